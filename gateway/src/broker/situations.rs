@@ -57,7 +57,7 @@ impl Hub {
     }
 
     pub fn deliver_occurrences(&mut self, origin: Origin<'_>, routed: &mut Routed) {
-        let mut is_rules = false;
+        let (mut is_rules, _transaction) = (false, self.store.transaction());
         for Occurrence { query, topic, group, tags, delivery, .. } in self.engine.take_occurrences() {
             let original = Message::from_broker(topic.as_str(), "", QoS::ExactlyOnce).tagged(&tags);
             if let Some(audiences) = self.subscriptions.queries.get_mut(&query) {

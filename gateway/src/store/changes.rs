@@ -19,12 +19,14 @@ pub enum Table {
     Spool,
     Receipts,
     Situations,
+    Rules,
+    Outbox,
     /// Its rows take a way of their own.
     History,
 }
 
 impl Table {
-    pub const ALL: [(Table, &str); 10] = [
+    pub const ALL: [(Table, &str); 12] = [
         (Table::Bridges, "bridges"),
         (Table::Sessions, "sessions"),
         (Table::Subscriptions, "subscriptions"),
@@ -34,6 +36,8 @@ impl Table {
         (Table::Spool, "spool"),
         (Table::Receipts, "receipts"),
         (Table::Situations, "situations"),
+        (Table::Rules, "rules"),
+        (Table::Outbox, "outbox"),
         (Table::History, "history"),
     ];
 
@@ -81,6 +85,14 @@ pub struct Change {
     pub data: Option<Bytes>,
     /// The database has no such row.
     is_new: bool,
+    /// It was made in a [transaction](super::Store::transaction), or takes the place of one that was.
+    pub is_atomic: bool,
+}
+
+impl Change {
+    pub fn is_lone_deletion(&self) -> bool {
+        self.data.is_none() && !self.is_atomic
+    }
 }
 
 #[derive(Default)]
@@ -99,11 +111,11 @@ impl Changes {
     }
 
     pub fn put(&mut self, key: Key, data: Bytes, is_new: bool) {
-        self.apply(key, Change { data: Some(data), is_new });
+        self.apply(key, Change { data: Some(data), is_new, is_atomic: false });
     }
 
     pub fn delete(&mut self, key: Key) {
-        self.apply(key, Change { data: None, is_new: false });
+        self.apply(key, Change { data: None, is_new: false, is_atomic: false });
     }
 
     /// Adds the changes that were made after these.
@@ -111,9 +123,15 @@ impl Changes {
         later.rows.into_iter().for_each(|(key, change)| self.apply(key, change));
     }
 
+    /// Marks them all as one transaction's.
+    pub fn into_atomic(mut self) -> Changes {
+        self.rows.values_mut().for_each(|change| change.is_atomic = true);
+        self
+    }
+
     fn apply(&mut self, key: Key, mut change: Change) {
         if let Some(earlier) = self.remove(&key) {
-            change.is_new = earlier.is_new;
+            (change.is_new, change.is_atomic) = (earlier.is_new, change.is_atomic || earlier.is_atomic);
         }
         if change.data.is_some() || !change.is_new {
             self.spool_bytes += spool_weight(&key, &change);
@@ -125,10 +143,10 @@ impl Changes {
         self.rows.remove(key).inspect(|change| self.spool_bytes -= spool_weight(key, change))
     }
 
-    /// Deletions come first, since they make room.
+    /// Deletions that are in no transaction come first, since they make room.
     pub fn in_order(&self) -> Vec<(Key, Change)> {
         let mut rows: Vec<_> = self.rows.iter().map(|(key, change)| (key.clone(), change.clone())).collect();
-        rows.sort_by_key(|(_, change)| change.data.is_some());
+        rows.sort_by_key(|(_, change)| (!change.is_lone_deletion(), change.data.is_some()));
         rows
     }
 

@@ -164,7 +164,8 @@ impl Database {
             ))
         };
         contents.spools = spools.query_map([], size)?.collect::<rusqlite::Result<_>>()?;
-        let last = "SELECT max(coalesce((SELECT max(item) FROM queue), 0), coalesce((SELECT max(item) FROM spool), 0))";
+        let last = "SELECT max(coalesce((SELECT max(item) FROM queue), 0), coalesce((SELECT max(item) FROM spool), 0),
+            coalesce((SELECT max(item) FROM outbox), 0))";
         contents.last_number = self.connection.query_row(last, [], |row| row.get(0))?;
         Ok(contents)
     }

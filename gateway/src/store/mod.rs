@@ -51,6 +51,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     changes: Changes,
+    /// The changes of the transaction that is open, which the writer does not see yet.
+    staged: Option<Changes>,
     /// When the oldest change that a power cut could lose was made.
     unsafe_since: Option<Instant>,
     /// Changes have been taken and are not committed yet.
@@ -72,6 +74,20 @@ enum Request {
     Spool { bridge: ByteString, after: i64 },
     Summaries(RangeInclusive<i64>, Order),
     Batch(i64),
+}
+
+/// See [`Store::transaction`]. It has no store if it lies inside another.
+pub struct Transaction(Option<Store>);
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        let Some(store) = &self.0 else { return };
+        let staged = store.0.state.lock().staged.take();
+        if let Some(staged) = staged.filter(|staged| !staged.is_empty()) {
+            store.change(|changes| changes.extend(staged.into_atomic()));
+            store.hurry();
+        }
+    }
 }
 
 impl Store {
@@ -101,6 +117,16 @@ impl Store {
     /// A number above that of every row, which puts a new one last.
     pub fn next_number(&self) -> i64 {
         self.0.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// The changes that are made until the result is dropped reach the disk together, or not at all. Their writing
+    /// starts then. Hold it under the broker's lock, and never across an `await`.
+    #[must_use]
+    pub fn transaction(&self) -> Transaction {
+        let staged = &mut self.0.state.lock().staged;
+        let is_outermost = staged.is_none();
+        staged.get_or_insert_default();
+        Transaction(is_outermost.then(|| self.clone()))
     }
 
     /// Adds a row that does not exist. If it is deleted before it is written, the disk never sees it.
@@ -140,7 +166,9 @@ impl Store {
 
     fn change(&self, change: impl FnOnce(&mut Changes)) {
         let mut state = self.0.state.lock();
-        if state.unsafe_since.is_none() {
+        if let Some(staged) = &mut state.staged {
+            return change(staged);
+        } else if state.unsafe_since.is_none() {
             state.unsafe_since = Some(Instant::now());
             self.0.work.notify_one();
         }

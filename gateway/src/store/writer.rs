@@ -117,9 +117,13 @@ fn write_all(changes: &mut Changes, database: &mut Database) -> Result<(), Strin
     while !rest.is_empty() {
         let weight = |(_, change): &(Key, Change)| change.data.as_ref().map_or(0, Bytes::len);
         let mut count = count_within(rest.iter().map(weight), TRANSACTION_ROWS, TRANSACTION_BYTES);
+        if rest[..count].iter().any(|(_, change)| change.is_atomic) {
+            count =
+                count.max(rest.iter().rposition(|(_, change)| change.is_atomic).map_or(0, |last| last + 1));
+        }
         let mut outcome = database.write(&rest[..count]);
         // The deletions by themselves may fit, and make room.
-        let deletions = rest[..count].partition_point(|(_, change)| change.data.is_none());
+        let deletions = rest[..count].partition_point(|(_, change)| change.is_lone_deletion());
         if outcome.is_err() && (1..count).contains(&deletions) {
             (count, outcome) = (deletions, database.write(&rest[..deletions]));
         }
