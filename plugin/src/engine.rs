@@ -6,8 +6,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use jiff::tz::TimeZone;
 use tildemq_relatedness::{Relatedness, Table};
 
-use crate::decode::{Decoder, Document, MAX_TOPIC_BYTES, Refusal, is_birth};
-use crate::discovery::{Discovery, Lesson, is_gateways_own};
+use crate::decode::{Decoder, Document, MAX_TOPIC_BYTES, Refusal, data_topic, is_birth};
+use crate::discovery::{Discovery, Lesson, MayWrite, is_gateways_own};
 use crate::event::{Event, Message};
 use crate::lexicon::{Lexicon, covers};
 use crate::matcher::{Matcher, Plan, QueryId, Scores, Woken, related};
@@ -83,7 +83,7 @@ impl Engine {
             amendments: 0,
             table,
             decoder: Decoder::new(settings.layout.clone()),
-            discovery: Discovery::new(),
+            discovery: Discovery::new(settings.discovery_prefixes.clone()),
         }
     }
 
@@ -93,7 +93,7 @@ impl Engine {
     pub fn inherit(&mut self, earlier: Engine) {
         self.decoder.inherit(earlier.decoder);
         self.resolver.inherit(earlier.resolver);
-        self.discovery = earlier.discovery;
+        self.discovery.inherit(earlier.discovery);
         self.situations.inherit(earlier.situations);
         self.set_site(earlier.matcher.enricher.site);
     }
@@ -147,6 +147,12 @@ impl Engine {
         Ok(filter)
     }
 
+    /// Finds what [`Self::subscribe`] would refuse.
+    #[doc(hidden)]
+    pub fn check_query(&self, query: &str) -> Result<(), QueryError> {
+        self.matcher.read(query, &self.lexicon).map(drop)
+    }
+
     /// Adds a subscriber to a query.
     pub fn subscribe(&mut self, query: &str) -> Result<QueryId, QueryError> {
         self.subscribe_as(query, "", |_| true)
@@ -170,19 +176,43 @@ impl Engine {
     }
 
     /// Matches a new message against every query. Pass every publish, since some teach what others mean.
+    ///
+    /// Its publisher is believed about any topic. A broker with access rules calls [`Self::publish_as`] instead.
     pub fn publish<'a>(&'a mut self, message: &Message<'a>) -> Event<'a> {
+        self.publish_with(message, None)
+    }
+
+    /// As [`Self::publish`], for a publisher who `may_write` only some topics, and so cannot speak for the others.
+    ///
+    /// An announcement counts only for those topics, unless it is under one of the settings' `discovery_prefixes`.
+    pub fn publish_as<'a>(
+        &'a mut self,
+        message: &Message<'a>,
+        may_write: &dyn Fn(&str) -> bool,
+    ) -> Event<'a> {
+        self.publish_with(message, Some(may_write))
+    }
+
+    fn publish_with<'a>(&'a mut self, message: &Message<'a>, may_write: Option<MayWrite<'_>>) -> Event<'a> {
         self.situations.inherited.clear();
         self.situations.set_wall_offset(message.arrival_micros() - message.steady_micros());
         self.advance_to(message.steady_micros());
-        self.process(message, None)
+        self.process(message, Hearing::Live(may_write))
+    }
+
+    /// Teaches it a [lesson](Event::lesson) that was kept, with the rights that its publisher had. No query hears of it,
+    /// and no clock moves.
+    pub fn learn(&mut self, topic: &str, payload: &[u8], may_write: &dyn Fn(&str) -> bool) {
+        let _ = self.decode(&Message::new(topic, payload, UNIX_EPOCH), Some(Hearing::Live(Some(may_write))));
     }
 
     /// Matches a retained message against one query, and learns nothing from it.
     pub fn replay<'a>(&'a mut self, query: QueryId, message: &Message<'a>) -> Event<'a> {
-        self.process(message, Some(query))
+        self.process(message, Hearing::Replay(query))
     }
 
-    fn process<'a>(&'a mut self, message: &Message<'a>, replayed_for: Option<QueryId>) -> Event<'a> {
+    fn process<'a>(&'a mut self, message: &Message<'a>, hearing: Hearing<'_>) -> Event<'a> {
+        let replayed_for = if let Hearing::Replay(query) = hearing { Some(query) } else { None };
         let mut message = *message;
         let lessons = self.discovery.lessons();
         let is_repeat = is_gateways_own(message.topic);
@@ -191,7 +221,7 @@ impl Engine {
             self.document.remark("this is what a gateway tells Home Assistant, and is not read back");
             None
         } else {
-            self.decode(&message, replayed_for.is_none()).err()
+            self.decode(&message, Some(hearing)).err()
         };
         let lesson = match self.discovery.lessons() {
             now if now != lessons && self.discovery.has_learnt_from(message.topic) => Some(message.payload),
@@ -205,7 +235,7 @@ impl Engine {
         if replayed_for.is_none() {
             self.resolver.remember(&shape, &self.document, &self.lexicon);
             if !self.situations.watches.is_empty() {
-                self.tell(&message, &shape, &plan, Hearing::Live);
+                self.tell(&message, &shape, &plan, hearing);
             }
         }
         let Engine { lexicon, resolver, matcher, document, woken, .. } = self;
@@ -230,19 +260,31 @@ impl Engine {
 
     /// Reads a message that has been heard before, and learns nothing from it.
     pub(crate) fn read_again(&mut self, message: &Message<'_>) -> (Arc<Shape>, Arc<Plan>) {
-        let _ = self.decode(message, false);
+        let _ = self.decode(message, None);
         self.resolve(message)
     }
 
-    fn decode(&mut self, message: &Message<'_>, learns: bool) -> Result<(), Refusal> {
-        let remark = match self.discovery.hear(message.topic, message.payload, learns) {
+    fn decode(&mut self, message: &Message<'_>, hearing: Option<Hearing<'_>>) -> Result<(), Refusal> {
+        let (publisher, learns_birth): (Option<MayWrite<'_>>, _) = match hearing {
+            Some(Hearing::Live(may_write)) => (Some(may_write.unwrap_or(&|_| true)), true),
+            // Past Sparkplug data needs the birth of its time. A retained birth may be one that was refused.
+            Some(Hearing::Replay(_)) => (None, !message.is_retained),
+            _ => (None, false),
+        };
+        if let Some(may_write) = publisher
+            && data_topic(message.topic).is_some_and(|topic| !may_write(&topic))
+        {
+            self.document.clear();
+            return Err(Refusal::Announcement("the birth's publisher may not write its device's data"));
+        }
+        let remark = match self.discovery.hear(message.topic, message.payload, publisher) {
             Some(Lesson::Whole) => "this announces what other topics mean, and holds no readings",
             Some(Lesson::Refused(reason)) => {
                 self.document.clear();
                 return Err(Refusal::Announcement(reason));
             }
             Some(Lesson::Part) | None => {
-                return self.decoder.decode(message.topic, message.payload, &mut self.document);
+                return self.decoder.decode(message.topic, message.payload, learns_birth, &mut self.document);
             }
         };
         self.document.clear();

@@ -25,6 +25,8 @@ pub struct Message<'a> {
     pub(crate) tags: &'a [String],
     pub(crate) client: Option<&'a str>,
     pub(crate) is_retained: bool,
+    pub(crate) original_topic: Option<&'a str>,
+    pub(crate) causes: &'a [QueryId],
     arrival: SystemTime,
     steady: Option<Duration>,
 }
@@ -32,7 +34,17 @@ pub struct Message<'a> {
 impl<'a> Message<'a> {
     /// `arrival` is when the broker received it, and is its time unless the payload states one.
     pub fn new(topic: &'a str, payload: &'a [u8], arrival: SystemTime) -> Message<'a> {
-        Message { topic, payload, tags: &[], client: None, is_retained: false, arrival, steady: None }
+        Message {
+            topic,
+            payload,
+            tags: &[],
+            client: None,
+            is_retained: false,
+            original_topic: None,
+            causes: &[],
+            arrival,
+            steady: None,
+        }
     }
 
     /// Adds the publisher's theme tags. Each may be a list with commas.
@@ -45,13 +57,25 @@ impl<'a> Message<'a> {
         Message { client: Some(id), ..self }
     }
 
-    /// Says whether it is retained. Clearing a retained message ends what its source had made hold.
+    /// Says whether it is retained. An empty retained message clears any condition that its source had satisfied.
     pub fn with_retain(self, is_retained: bool) -> Message<'a> {
         Message { is_retained, ..self }
     }
 
+    /// Says that it is a delivery, published again, of a message on another topic. See [`Event::is_news_to`].
+    #[doc(hidden)]
+    pub fn with_original_topic(self, original_topic: Option<&'a str>) -> Message<'a> {
+        Message { original_topic, ..self }
+    }
+
+    /// Adds the situations whose deliveries have led to it. They do not hear it.
+    #[doc(hidden)]
+    pub fn with_causes(self, causes: &'a [QueryId]) -> Message<'a> {
+        Message { causes, ..self }
+    }
+
     /// Adds its arrival by a clock that is never set, so that setting the wall clock fires no timer. Without it, the
-    /// time since 1970 stands in.
+    /// time since 1970 stands in, so give it with every message that an engine is to [publish](Engine::publish), or with none.
     pub fn with_steady_time(self, time: Duration) -> Message<'a> {
         Message { steady: Some(time), ..self }
     }
@@ -89,7 +113,7 @@ impl Event<'_> {
 
     /// The payload to keep for this topic, if the message changed how others are read. An empty one says to keep none.
     ///
-    /// Publishing what was kept to a new engine, in the order in which it came, teaches it the same.
+    /// Give what was kept to a new engine by [`Engine::learn`], in the order in which it came.
     pub fn lesson(&self) -> Option<&[u8]> {
         self.lesson
     }
@@ -102,6 +126,15 @@ impl Event<'_> {
     /// The queries that the message satisfies, each once, in no particular order.
     pub fn matched(&self) -> impl Iterator<Item = QueryId> {
         self.engine.woken.matched.iter().copied()
+    }
+
+    /// Whether a match is for a subscriber who `sees` these topics. A republished delivery is not, if the subscriber has
+    /// had the original, unless the query is written for deliveries.
+    #[doc(hidden)]
+    pub fn is_news_to(&self, query: QueryId, sees: impl Fn(&str) -> bool) -> bool {
+        self.message
+            .original_topic
+            .is_none_or(|topic| !sees(topic) || self.engine.matcher.asks_for_deliveries(query))
     }
 
     /// Whether it has any reading, and so could match something.

@@ -22,6 +22,7 @@ mod matcher;
 mod number;
 mod query;
 mod render;
+mod republishing;
 mod resolve;
 mod settings;
 mod site;

@@ -23,6 +23,9 @@ pub struct Settings {
     /// 6 kilobytes of it. With too little, results stay the same but cost a hundred times more, and
     /// `$explain` forgets devices. At 0, nothing is reused.
     pub(crate) cache_mb: u16,
+    /// Home Assistant's configs under these may describe any topic, whoever has published them.
+    #[serde(deserialize_with = "one_or_many")]
+    pub(crate) discovery_prefixes: Vec<String>,
     pub(crate) situations: SituationSettings,
     pub(crate) synonyms: Vec<Vec<String>>,
     pub(crate) opposites: Vec<Vec<String>>,
@@ -39,6 +42,7 @@ impl Default for Settings {
             units: UnitSystem::Metric,
             zone: None,
             cache_mb: 48,
+            discovery_prefixes: vec!["homeassistant".into()],
             situations: SituationSettings::default(),
             synonyms: Vec::new(),
             opposites: Vec::new(),
@@ -118,6 +122,12 @@ impl SettingsError {
 }
 
 impl Settings {
+    /// For the prefix on which a gateway itself talks to Home Assistant.
+    #[doc(hidden)]
+    pub fn add_discovery_prefix(&mut self, prefix: &str) {
+        self.discovery_prefixes.push(prefix.into());
+    }
+
     /// The faults that deserialising cannot see, by key.
     pub(crate) fn faults(&self, lexicon: &Lexicon) -> Vec<(String, String)> {
         let mut faults = Vec::new();
@@ -134,6 +144,14 @@ impl Settings {
         }
         for (name, setting) in &self.quantity {
             report(format!("quantity.{name}"), check_quantity(name, setting, lexicon));
+        }
+        let is_bad =
+            |prefix: &String| prefix.is_empty() || prefix.ends_with('/') || prefix.contains(['+', '#']);
+        if self.discovery_prefixes.iter().any(is_bad) {
+            report(
+                "discovery_prefixes".into(),
+                Err("each is a topic's first levels, with no `+`, `#` or last `/`".into()),
+            );
         }
         for (key, groups) in [("synonyms", &self.synonyms), ("opposites", &self.opposites)] {
             if groups.iter().any(|group| group.len() < 2 || group.iter().any(|text| text.trim().is_empty())) {

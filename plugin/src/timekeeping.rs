@@ -2,23 +2,24 @@
 
 use std::cell::OnceCell;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use crate::discovery::MayWrite;
 use crate::engine::Engine;
 use crate::event::Message;
 use crate::matcher::{Plan, QueryId};
 use crate::query::{Form, Micros, QueryError};
 use crate::render::{Occurrence, Testimony, occur};
 use crate::resolve::Shape;
-use crate::situation::{Heard, Record, Watch, When};
+use crate::situation::{Account, Heard, Record, Stamps, Watch};
 
 /// How situations come to hear of a message.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Hearing {
-    /// It may have to wait for earlier ones.
-    Live,
+#[derive(Clone, Copy)]
+pub(crate) enum Hearing<'a> {
+    /// It may have to wait for earlier ones. With its publisher's rights, if those are limited.
+    Live(Option<MayWrite<'a>>),
     /// It has waited.
-    Due(When),
+    Due(&'a Record),
     Replay(QueryId),
 }
 
@@ -67,51 +68,62 @@ impl Engine {
     pub(crate) fn advance_to(&mut self, now: Micros) {
         while let Some(record) = self.situations.advance(now - self.situations.lateness()) {
             let (shape, plan) = self.read_again(&record.message());
-            self.tell(&record.message(), &shape, &plan, Hearing::Due(record.when));
+            self.tell(&record.message(), &shape, &plan, Hearing::Due(&record));
         }
     }
 
-    pub(crate) fn tell(&mut self, message: &Message<'_>, shape: &Shape, plan: &Plan, hearing: Hearing) {
+    pub(crate) fn tell(&mut self, message: &Message<'_>, shape: &Shape, plan: &Plan, hearing: Hearing<'_>) {
         let Engine { situations, matcher, resolver, document, lexicon, zone, .. } = self;
         let evaluation = matcher.evaluation(plan, resolver.resolved(shape, document, lexicon));
         evaluation.listeners(&mut situations.listeners);
-        if let Hearing::Replay(only) = hearing {
-            situations.listeners.retain(|id| *id == only);
-        }
+        let only = if let Hearing::Replay(query) = hearing { Some(query) } else { None };
+        situations.listeners.retain(|id| only.is_none_or(|only| *id == only));
         let is_clearing = message.is_retained && message.payload.is_empty();
         if situations.listeners.is_empty() && !is_clearing {
             return;
         }
-        let (arrival, stated) =
-            (message.arrival_micros(), shape.clock.read(document, message.arrival(), zone).as_microsecond());
-        // No message is from the future, whatever its sender's clock says.
-        let (time, is_own) = (stated.min(arrival), stated < arrival);
-        let when = match hearing {
-            Hearing::Due(when) => when,
-            _ => When { time, is_rounded: is_own && time % 1_000_000 == 0, is_own, era: situations.era },
+        let (topic, arrival, lateness) = (message.topic, message.arrival_micros(), situations.lateness());
+        let stated = shape.clock.read(document, message.arrival(), zone).as_microsecond();
+        let source = match hearing {
+            Hearing::Live(Some(may_write)) if !is_clearing => {
+                situations.sources.vouch(topic, &shape.source, may_write)
+            }
+            Hearing::Due(record) => &record.source,
+            _ => &shape.source,
         };
-        let (kept, budget) = (OnceCell::new(), situations.budget.clone());
-        let record =
-            || kept.get_or_init(|| Arc::new(Record::new(message, &shape.source, when, &budget))).clone();
-        if hearing == Hearing::Live
-            && situations.delay(
-                message.steady_micros() - (arrival - when.time),
-                message.payload.len(),
-                record,
-            )
+        let (stamps, has_own_time) = (Stamps { stated, arrival, era: situations.era }, stated != arrival);
+        let when = match hearing {
+            Hearing::Due(record) => record.when,
+            Hearing::Live(_) if has_own_time => situations.clocks.read((topic, source), stamps, lateness),
+            _ => stamps.when(lateness),
+        };
+        let (kept, budgets) = ([OnceCell::new(), OnceCell::new()], situations.budgets.clone());
+        let is_crowded = !budgets[0].has_room(message.payload.len());
+        let record = |account: &Account| {
+            let which = usize::from(is_crowded && *account == Account::Broker);
+            kept[which].get_or_init(|| Arc::new(Record::new(message, source, when, &budgets[which]))).clone()
+        };
+        let due = message.steady_micros() - (arrival - when.corrected());
+        if matches!(hearing, Hearing::Live(_))
+            && situations.delay(due, message.payload.len(), || record(&Account::Shared))
         {
             return;
         } else if is_clearing {
-            return situations.forget(message.topic);
+            return situations.forget(topic, only, message.causes);
         } else if message.is_retained {
-            situations.note_retained(message.topic, &shape.source);
+            situations.sources.note_retained(topic, source);
         }
-        let (topic, source, is_replay) =
-            (message.topic, shape.source.as_str(), matches!(hearing, Hearing::Replay(_)));
-        situations.hear(
-            &Heard { evaluation: &evaluation, topic, source, when, is_replay, record: &record },
-            stated != arrival,
-        );
+        let heard = Heard {
+            evaluation: &evaluation,
+            topic,
+            source,
+            when,
+            is_replay: only.is_some(),
+            original_topic: message.original_topic,
+            causes: message.causes,
+            record: &record,
+        };
+        situations.hear(&heard, has_own_time);
     }
 
     /// Starts a new situation from retained messages, which must be in the order of their arrival. Only what is active
@@ -126,12 +138,66 @@ impl Engine {
         let oldest = self.situations.oldest_of_use(query);
         for message in retained.into_iter().filter(|message| message.arrival_micros() >= oldest) {
             let (shape, plan) = self.read_again(&message);
-            self.tell(&message, &shape, &plan, Hearing::Replay(query));
+            self.tell(&message.with_retain(true), &shape, &plan, Hearing::Replay(query));
             if form != Form::Reading {
                 self.situations.ledger.pending.truncate(before);
             }
         }
         self.situations.repeat_active(query);
+    }
+
+    /// Starts a new situation as if it had heard these messages, each so long ago and the oldest first. What is active
+    /// after them is delivered. Take the occurrences before, and after.
+    #[doc(hidden)]
+    pub fn start_from<'a>(
+        &mut self,
+        query: QueryId,
+        past: impl IntoIterator<Item = (Message<'a>, Duration)>,
+    ) {
+        let before = self.situations.ledger.pending.len();
+        for (message, age) in past {
+            let Some(watch) = self.situations.watches.get_mut(&query) else { return };
+            (watch.offset, watch.is_catching_up) = (-micros(age), true);
+            let (shape, plan) = self.read_again(&message);
+            self.tell(&message, &shape, &plan, Hearing::Replay(query));
+            self.situations.ledger.pending.truncate(before);
+        }
+        let Some(watch) = self.situations.watches.get_mut(&query) else { return };
+        (watch.offset, watch.is_catching_up) = (0, false);
+        watch.tick_all(&mut self.situations.ledger);
+        self.situations.ledger.pending.truncate(before);
+        self.situations.repeat_active(query);
+    }
+
+    /// The clearings that a situation owes if it ends now, with the reason `rule`. It stays as it is. Take the
+    /// occurrences before.
+    #[doc(hidden)]
+    pub fn owed_clearings(&mut self, query: QueryId) -> Vec<Occurrence> {
+        self.situations.note_clearings(query, "rule");
+        self.take_occurrences()
+    }
+
+    /// Counts a situation's state against a user's share, and keeps it out of the reserve of those that are no user's.
+    #[doc(hidden)]
+    pub fn charge(&mut self, query: QueryId, user: &str) {
+        let Some(watch) = self.situations.watches.get_mut(&query) else { return };
+        let own = Account::User(user.into());
+        let account = if [&Account::Broker, &own].contains(&&watch.account) { own } else { Account::Shared };
+        watch.set_account(account, &mut self.situations.ledger);
+    }
+
+    /// Sets the wall clock, by which timers' deliveries are dated, and moves the steady clock on.
+    #[doc(hidden)]
+    pub fn set_time(&mut self, wall: SystemTime, steady: Duration) {
+        let wall = wall.duration_since(SystemTime::UNIX_EPOCH).map_or(0, micros);
+        self.situations.set_wall_offset(wall - micros(steady));
+        self.advance(steady);
+    }
+
+    /// Whether, since the last call, a situation that is [saved](Self::save) has changed in a way that must not be lost.
+    #[doc(hidden)]
+    pub fn take_need_to_save(&mut self) -> bool {
+        std::mem::take(&mut self.situations.ledger.has_urgent_changes)
     }
 
     /// The situations that have fired or cleared since the last call, in order. Call it after each message and advance.
@@ -166,7 +232,7 @@ impl Engine {
     }
 
     /// The rows of a situation's state that have changed, by name; `None` deletes one. Without `in_full`, only those
-    /// that have fired, cleared or started a timer. Changes are noted from the first call on.
+    /// that a crash must not lose, such as a firing or a timer's start. Changes are noted from the first call on.
     pub fn save(&mut self, query: QueryId, in_full: bool) -> Vec<(String, Option<Vec<u8>>)> {
         self.situations.save(query, in_full)
     }

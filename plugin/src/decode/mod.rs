@@ -15,7 +15,7 @@ mod xml;
 pub use document::{Content, Document, NodeId};
 use document::{MAX_DEPTH, MAX_NODES, MAX_PATH_BYTES};
 pub use layout::Layout;
-pub use sparkplug::is_birth;
+pub use sparkplug::{data_topic, is_birth};
 pub use text::{Amount, amount, as_text};
 
 pub const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
@@ -59,13 +59,25 @@ impl Decoder {
         self.births = earlier.births;
     }
 
-    /// Fills `document`, which is left empty by an empty payload and by a refusal.
-    pub fn decode(&mut self, topic: &str, payload: &[u8], document: &mut Document) -> Result<(), Refusal> {
+    /// Fills `document`, which is left empty by an empty payload and by a refusal. With `learns`, a birth is remembered.
+    pub fn decode(
+        &mut self,
+        topic: &str,
+        payload: &[u8],
+        learns: bool,
+        document: &mut Document,
+    ) -> Result<(), Refusal> {
         document.clear();
-        self.fill(topic, payload, document).inspect_err(|_| document.clear())
+        self.fill(topic, payload, learns, document).inspect_err(|_| document.clear())
     }
 
-    fn fill(&mut self, topic: &str, payload: &[u8], document: &mut Document) -> Result<(), Refusal> {
+    fn fill(
+        &mut self,
+        topic: &str,
+        payload: &[u8],
+        learns: bool,
+        document: &mut Document,
+    ) -> Result<(), Refusal> {
         if topic.len() > MAX_TOPIC_BYTES {
             return Err(Refusal::TopicTooLong);
         } else if payload.len() > MAX_PAYLOAD_BYTES {
@@ -78,7 +90,7 @@ impl Decoder {
         }
         // Some Sparkplug nodes send JSON on the same topics.
         if let Some(topic) = sparkplug::Topic::parse(topic).filter(|_| payload[0] != b'{') {
-            return self.births.decode(&topic, payload, document);
+            return self.births.decode(&topic, payload, learns, document);
         }
         match as_text(payload) {
             Some(text) => decode_text(&text, document),

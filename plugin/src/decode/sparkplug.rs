@@ -28,6 +28,12 @@ pub fn is_birth(topic: &str) -> bool {
     Topic::parse(topic).is_some_and(|topic| topic.is_birth)
 }
 
+/// The topic whose messages a birth describes. `None` for any other than a birth's topic.
+pub fn data_topic(birth: &str) -> Option<String> {
+    let Topic { group, device, .. } = Topic::parse(birth).filter(|topic| topic.is_birth)?;
+    Some(format!("spBv1.0/{group}/{}DATA/{device}", if device.contains('/') { 'D' } else { 'N' }))
+}
+
 /// What each device's latest birth said of its metrics.
 #[derive(Clone)]
 pub struct Births(Cache<String, Vec<Metric>>);
@@ -42,6 +48,7 @@ impl Births {
         &mut self,
         topic: &Topic<'_>,
         payload: &[u8],
+        learns: bool,
         document: &mut Document,
     ) -> Result<(), Refusal> {
         let payload = Payload::decode(payload).map_err(|_| MALFORMED)?;
@@ -66,7 +73,7 @@ impl Births {
         }
         document.close();
         document.close();
-        if topic.is_birth {
+        if topic.is_birth && learns {
             let bytes = described.iter().map(Metric::bytes).sum::<usize>() + device.len();
             self.0.insert(device, described, bytes);
         }

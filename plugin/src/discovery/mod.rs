@@ -16,6 +16,11 @@ const MAX_TOTAL_BYTES: usize = 16 << 20;
 const MAX_HINTS_A_TOPIC: usize = 1024;
 const MAX_HINTS_AN_ANNOUNCEMENT: usize = 16_384;
 const MAX_TEXT_BYTES: usize = 160;
+/// A unit on `x/unit` is also that of the values on these below `x`.
+const VALUE_LEVELS: [&str; 3] = ["/value", "/state", "/val"];
+
+/// Says whether a message's publisher may write a topic.
+pub type MayWrite<'a> = &'a dyn Fn(&str) -> bool;
 
 /// What was announced of one field.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,6 +48,12 @@ struct Announced {
 }
 
 impl Announced {
+    /// The topics whose values it can change.
+    fn topics(&self) -> Vec<String> {
+        let below = VALUE_LEVELS.iter().filter(|_| self.path.is_none());
+        [self.topic.clone()].into_iter().chain(below.map(|last| format!("{}{last}", self.topic))).collect()
+    }
+
     fn bytes(&self) -> usize {
         let Hint { name, quantity, unit, truths, .. } = &self.hint;
         let texts = [name, quantity, unit, &self.path].into_iter().flatten().chain(truths.iter().flatten());
@@ -62,23 +73,64 @@ pub enum Lesson {
 #[derive(Clone)]
 pub struct Discovery {
     classes: home_assistant::DeviceClasses,
-    /// By the topic that it came on.
-    announcements: HashMap<String, Vec<Announced>>,
-    /// For each topic that is spoken of, where the announcements about it are.
+    /// Home Assistant's configs under these may speak of any topic.
+    prefixes: Vec<String>,
+    /// By the topic that it came on, each with whether its publisher may write the topic that it speaks of.
+    announcements: HashMap<String, Vec<(Announced, bool)>>,
+    /// For each topic that is spoken of, where the announcements about it are that count.
     index: HashMap<String, Vec<(String, usize)>>,
     bytes: usize,
     lessons: u64,
 }
 
 impl Discovery {
-    pub fn new() -> Discovery {
+    pub fn new(prefixes: Vec<String>) -> Discovery {
         let classes = crate::lexicon::built_in(include_str!("../../data/device_classes.toml"));
         Discovery {
             classes,
+            prefixes,
             announcements: HashMap::default(),
             index: HashMap::default(),
             bytes: 0,
             lessons: 0,
+        }
+    }
+
+    /// Takes on what was announced under other settings, and judges it by its own prefixes.
+    pub fn inherit(&mut self, earlier: Discovery) {
+        let prefixes = std::mem::take(&mut self.prefixes);
+        let is_same = prefixes == earlier.prefixes;
+        *self = Discovery { prefixes, ..earlier };
+        if !is_same {
+            self.index.clear();
+            let mut announcers: Vec<_> = self.announcements.keys().cloned().collect();
+            announcers.sort();
+            announcers.iter().for_each(|announcer| self.add_to_index(announcer));
+        }
+    }
+
+    /// Whether a topic is `prefix/component/[node/]object/config` with one of the prefixes.
+    fn is_trusted(&self, announcer: &str) -> bool {
+        let levels = |prefix: &String| {
+            Some(
+                announcer
+                    .strip_prefix(prefix)?
+                    .strip_prefix('/')?
+                    .strip_suffix("/config")?
+                    .split('/')
+                    .count(),
+            )
+        };
+        self.prefixes.iter().any(|prefix| matches!(levels(prefix), Some(2 | 3)))
+    }
+
+    fn add_to_index(&mut self, announcer: &str) {
+        let is_trusted = self.is_trusted(announcer);
+        for (position, (one, is_own)) in self.announcements.get(announcer).into_iter().flatten().enumerate() {
+            if is_trusted || *is_own {
+                let places = self.index.entry(one.topic.clone()).or_default();
+                places.extend((places.len() < MAX_HINTS_A_TOPIC).then(|| (announcer.to_string(), position)));
+            }
         }
     }
 
@@ -91,8 +143,8 @@ impl Discovery {
         self.announcements.contains_key(announcer)
     }
 
-    /// Reads a message if it is an announcement. Without `learns`, it only says whether it is.
-    pub fn hear(&mut self, topic: &str, payload: &[u8], learns: bool) -> Option<Lesson> {
+    /// Reads a message if it is an announcement. Without its publisher's rights, it only says whether it is.
+    pub fn hear(&mut self, topic: &str, payload: &[u8], publisher: Option<MayWrite<'_>>) -> Option<Lesson> {
         const ENDINGS: [&str; 7] =
             ["config", "$description", "devices", "$name", "nit", "nits", "unit_of_measurement"];
         if !ENDINGS.iter().any(|ending| topic.ends_with(ending)) {
@@ -117,23 +169,41 @@ impl Discovery {
             None if is_whole => zigbee2mqtt::read(above.strip_suffix("/bridge")?, &text)?,
             None => vec![homie::attribute(above, last, &text).filter(|_| text.len() <= MAX_TEXT_BYTES)?],
         };
-        match learns.then(|| self.replace(topic, announced)) {
+        match publisher.map(|may_write| self.replace(topic, announced, may_write)) {
             Some(Err(reason)) => Some(Lesson::Refused(reason)),
             _ => Some(if is_whole { Lesson::Whole } else { Lesson::Part }),
         }
     }
 
-    fn replace(&mut self, announcer: &str, mut new: Vec<Announced>) -> Result<(), &'static str> {
-        new.retain(|one| one.topic.len() <= MAX_TOPIC_BYTES);
+    fn replace(
+        &mut self,
+        announcer: &str,
+        new: Vec<Announced>,
+        may_write: MayWrite<'_>,
+    ) -> Result<(), &'static str> {
+        let judged = |one: Announced| {
+            let is_own = one.topics().iter().all(|topic| may_write(topic));
+            (one, is_own)
+        };
+        let new: Vec<_> =
+            new.into_iter().filter(|one| one.topic.len() <= MAX_TOPIC_BYTES).map(judged).collect();
+        let verdict = match self.is_trusted(announcer) || new.iter().all(|(_, is_own)| *is_own) {
+            true => Ok(()),
+            false => {
+                Err("the announcement counts only for topics that its publisher may write, since it is not \
+                          under one of matching.discovery_prefixes")
+            }
+        };
         if self.announcements.get(announcer).map_or(new.is_empty(), |old| *old == new) {
-            return Ok(());
+            return verdict;
         }
         self.lessons += 1;
-        let bytes =
-            |all: &[Announced]| all.iter().map(|one| one.bytes() + 2 * announcer.len()).sum::<usize>();
+        let bytes = |all: &[(Announced, bool)]| {
+            all.iter().map(|(one, _)| one.bytes() + 2 * announcer.len()).sum::<usize>()
+        };
         let old = self.announcements.remove(announcer).unwrap_or_default();
         self.bytes -= bytes(&old);
-        for Announced { topic, .. } in &old {
+        for (Announced { topic, .. }, _) in &old {
             let Some(places) = self.index.get_mut(topic) else { continue };
             places.retain(|(whose, _)| whose != announcer);
             if places.is_empty() {
@@ -146,12 +216,9 @@ impl Discovery {
             return Ok(());
         }
         self.bytes += bytes(&new);
-        for (position, Announced { topic, .. }) in new.iter().enumerate() {
-            let places = self.index.entry(topic.clone()).or_default();
-            places.extend((places.len() < MAX_HINTS_A_TOPIC).then(|| (announcer.to_string(), position)));
-        }
         self.announcements.insert(announcer.into(), new);
-        Ok(())
+        self.add_to_index(announcer);
+        verdict
     }
 
     /// The latest first.
@@ -161,12 +228,12 @@ impl Discovery {
             .into_iter()
             .flatten()
             .rev()
-            .filter_map(|(whose, position)| self.announcements.get(whose)?.get(*position))
+            .filter_map(|(whose, position)| Some(&self.announcements.get(whose)?.get(*position)?.0))
     }
 
     pub fn is_known_to_home_assistant(&self, topic: &str, path: &str) -> bool {
         let is_of_field = |whose: &String, position: usize| {
-            self.announcements.get(whose).is_some_and(|all| all[position].path.as_deref() == Some(path))
+            self.announcements.get(whose).is_some_and(|all| all[position].0.path.as_deref() == Some(path))
         };
         let mut places = self.index.get(topic).into_iter().flatten();
         places.any(|(whose, position)| whose.ends_with("/config") && is_of_field(whose, *position))
@@ -195,8 +262,7 @@ impl Discovery {
 
     /// The unit on `x/unit` or `x_unit`, for the value on `x`, `x/value` or `x/state`.
     pub fn sibling_unit(&self, topic: &str) -> Option<&str> {
-        let subject =
-            ["/value", "/state", "/val"].iter().find_map(|last| topic.strip_suffix(last)).unwrap_or(topic);
+        let subject = VALUE_LEVELS.iter().find_map(|last| topic.strip_suffix(last)).unwrap_or(topic);
         self.about(subject).find(|one| one.path.is_none())?.hint.unit.as_deref()
     }
 }

@@ -37,6 +37,7 @@ use waking::{Openings, Positions, affirmed, wakers};
 use crate::cache::Cache;
 use crate::lexicon::Lexicon;
 use crate::query::{self, Condition, Options, Outcome, Query, QueryError};
+use crate::republishing::asks_for_deliveries;
 use crate::resolve::{Resolved, Shape};
 use crate::situation::Definition;
 use crate::snug::snug;
@@ -100,6 +101,7 @@ struct Standing {
     options: Options,
     /// It is not in any index, and matches no message by itself.
     is_situation: bool,
+    asks_for_deliveries: bool,
     form: FormKey,
     affirmed: Positions,
     watching: Positions,
@@ -166,6 +168,7 @@ impl Matcher {
         }
         let (query, terms) = self.read(text, lexicon)?;
         let definition = Definition::new(text, &query, &terms);
+        let asks_for_deliveries = asks_for_deliveries(&query);
         let scope = if self.shares { "" } else { text };
         let predicates: Vec<_> = query
             .predicates
@@ -186,6 +189,7 @@ impl Matcher {
             predicates,
             options: query.options,
             is_situation: definition.is_some(),
+            asks_for_deliveries,
             form,
             affirmed,
             watching: 0,
@@ -312,6 +316,10 @@ impl Matcher {
 
     pub fn options(&self, id: QueryId) -> Option<&Options> {
         Some(&self.queries.get(id.0)?.options)
+    }
+
+    pub fn asks_for_deliveries(&self, id: QueryId) -> bool {
+        self.queries.get(id.0).is_some_and(|query| query.asks_for_deliveries)
     }
 
     pub fn query_count(&self) -> usize {

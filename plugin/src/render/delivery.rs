@@ -22,6 +22,26 @@ pub struct Delivery {
     pub state: Option<&'static str>,
 }
 
+impl Delivery {
+    /// Puts together again one that was stored.
+    #[doc(hidden)]
+    pub fn from_parts(
+        payload: Vec<u8>,
+        score: f64,
+        content_type: Option<&str>,
+        state: Option<&str>,
+    ) -> Delivery {
+        let types = ["application/json", "text/plain", "application/cbor", "application/senml+json"];
+        let content_type = types.into_iter().find(|known| content_type == Some(known));
+        Delivery {
+            payload,
+            score,
+            content_type,
+            state: ["fired", "cleared"].into_iter().find(|known| state == Some(known)),
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct Match<'a> {
     topic: &'a str,

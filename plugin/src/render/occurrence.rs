@@ -63,6 +63,8 @@ impl Testimony {
 struct Whole<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
     #[serde(flatten)]
     head: Listed<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -101,7 +103,7 @@ fn time(micros: Micros) -> String {
 
 /// `testimonies` are in the order of time.
 pub fn occur(
-    Pending { id, group, turn, time: when }: Pending,
+    Pending { id, group, turn, time: when, reason }: Pending,
     definition: &Definition,
     testimonies: &[Testimony],
 ) -> Option<Occurrence> {
@@ -135,6 +137,7 @@ pub fn occur(
     };
     let whole = Whole {
         state,
+        reason,
         head: Listed { time: time(when), score: Score(turn.score), values: Keyed(values), ..listed(last) },
         aggregate: aggregate.zip(turn.aggregate).map(|(function, (_, samples))| {
             let unit = unit.as_ref().filter(|_| function != Function::Count);

@@ -1,7 +1,8 @@
 //! What a situation asks for, apart from its state.
 
 use crate::matcher::Term;
-use crate::query::{Condition, Form, Grouping, Micros, Options, Query, Trust};
+use crate::query::{Condition, Form, Function, Grouping, Micros, Options, Query, SECOND, Trust};
+use crate::republishing::asks_for_deliveries;
 
 /// Each sensor of these watches its own door or pipe, so two that differ do not disagree.
 const SEPARATE_QUANTITIES: [&str; 4] = ["contact", "leak", "smoke", "battery_low"];
@@ -13,6 +14,7 @@ pub struct Definition {
     pub grouping: Grouping,
     pub hold: Micros,
     pub options: Options,
+    pub asks_for_deliveries: bool,
     /// The first predicate's term, and the unit that its numbers are added up in.
     pub measure: (String, Option<String>),
 }
@@ -47,11 +49,20 @@ impl Definition {
             grouping: situation.grouping,
             hold: situation.hold,
             options: query.options.clone(),
+            asks_for_deliveries: asks_for_deliveries(query),
             measure: (
                 first.term.as_ref().map_or("*", |term| &term.text).into(),
                 unit.map(|unit| unit.symbol.clone()),
             ),
         })
+    }
+
+    /// Whether a count is worth a write at each change: it has not passed its threshold, which takes a second a step.
+    pub fn is_counting(&self, count: u64) -> bool {
+        let Form::Aggregate(aggregate) = self.form else { return false };
+        aggregate.function == Function::Count
+            && count as f64 <= aggregate.threshold + 1.0
+            && aggregate.window.is_none_or(|window| (window / SECOND) as f64 >= aggregate.threshold)
     }
 
     /// The predicates of its conditions.

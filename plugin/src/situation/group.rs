@@ -23,6 +23,8 @@ pub struct Clock {
     pub now: Micros,
     /// How long a source's last value counts.
     pub stale: Micros,
+    /// Past messages are being gone through, so a state is not to fire yet.
+    pub is_catching_up: bool,
 }
 
 /// What one message says of a situation's conditions.
@@ -75,7 +77,7 @@ impl Output<'_> {
     /// What was active is cleared first, so that the two always take turns.
     pub fn fire(&mut self, score: f32, mut witnesses: Vec<Witness>) {
         self.clear(|| None);
-        witnesses.sort_by_key(|witness| (witness.record.when.era.number, witness.record.when.time));
+        witnesses.sort_by_key(|witness| (witness.record.when.era.number, witness.record.when.corrected()));
         witnesses.drain(..witnesses.len().saturating_sub(MAX_LISTED));
         witnesses.shrink_to_fit();
         self.turns.push(
@@ -165,6 +167,7 @@ impl Group {
                     output.clear(|| Some(seen.witness(usize::from(!seen.is(0, false) && seen.is(1, false)))))
                 }
                 (None, _) => output.clear(|| None),
+                (Some(_), _) if clock.is_catching_up => {}
                 (Some(since), _) if !output.is_active() && since + definition.hold <= clock.now => {
                     let (score, mut witnesses) = self.memory.evidence();
                     if witnesses.is_empty() {
@@ -197,7 +200,11 @@ impl Group {
 
     /// The sources whose leaving would change it.
     pub fn sources(&self) -> BTreeSet<Arc<str>> {
-        let own: Vec<_> = match &self.memory {
+        self.witnesses().into_iter().map(|witness| witness.record.source.clone()).collect()
+    }
+
+    pub fn witnesses(&self) -> Vec<&Witness> {
+        match &self.memory {
             Memory::Silence(last) => last
                 .iter()
                 .map(|(last, _)| last)
@@ -206,8 +213,23 @@ impl Group {
             Memory::Latest(latest) => latest.witnesses().iter().collect(),
             Memory::Sequence(sequence) => sequence.witnesses().collect(),
             memory => memory.states().iter().flat_map(State::witnesses).collect(),
-        };
-        own.into_iter().map(|witness| witness.record.source.clone()).collect()
+        }
+    }
+
+    /// How many samples an aggregate has.
+    pub fn samples(&self) -> u64 {
+        match &self.memory {
+            Memory::Latest(latest) => latest.total().count,
+            Memory::Window(window) => window.total().count,
+            _ => 0,
+        }
+    }
+
+    /// Gives a source more time before it counts as silent, but not beyond `latest`.
+    pub fn put_off_silence(&mut self, by: Micros, latest: Micros) {
+        if let Memory::Silence(Some((_, due))) = &mut self.memory {
+            *due = latest.min(*due + by);
+        }
     }
 
     /// In sources' states. One that weighs nothing and has no deadline can go.

@@ -3,35 +3,39 @@
 mod aggregate;
 mod allen;
 mod definition;
+mod device_clock;
 mod group;
+mod quota;
 mod recent;
 mod record;
 mod saving;
 mod sequence;
+mod sources;
 mod state;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 pub use definition::Definition;
+use device_clock::DeviceClocks;
+pub use device_clock::Stamps;
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
 pub use group::Turn;
+pub use quota::Account;
+use quota::Quota;
 pub use record::{Budget, Era, Record, When, Witness};
 use serde::Deserialize;
+use sources::Sources;
 pub use watch::{Heard, Watch};
 
-use crate::cache::Cache;
 use crate::matcher::QueryId;
 use crate::query::{Form, Micros, SECOND};
 
 const MAX_WAITING: usize = 100_000;
 const MAX_TURNS: usize = 100_000;
-const SOURCE_BYTES: usize = 2 << 20;
-/// A device whose clock has been set back is heard again after this long.
-const CLOCK_PATIENCE: Micros = 600 * SECOND;
+/// The rest of those are the broker's own.
+const MAX_TURNS_OF_SUBSCRIBERS: usize = 75_000;
 /// The two clocks are not read at one instant, so less than this is no step.
 const LEAST_STEP: Micros = SECOND / 10;
 
@@ -69,6 +73,8 @@ pub struct Pending {
     pub turn: Turn,
     /// By the wall clock.
     pub time: Micros,
+    /// Of a clearing that its condition has not brought about.
+    pub reason: Option<&'static str>,
 }
 
 /// What all situations share.
@@ -81,7 +87,9 @@ pub struct Ledger {
     settings: SituationSettings,
     timers: BTreeMap<Due, (QueryId, Option<Arc<str>>)>,
     serial: u64,
-    weight: usize,
+    quota: Quota,
+    /// Some situation has a change that a restart must not lose.
+    pub has_urgent_changes: bool,
     pub pending: Vec<Pending>,
     pub overflowed: BTreeSet<QueryId>,
     key: String,
@@ -89,7 +97,7 @@ pub struct Ledger {
 
 impl Ledger {
     fn has_room(&self, watch: &Watch) -> bool {
-        watch.weight < self.settings.states_per_query && self.weight < self.settings.states
+        watch.weight < self.settings.states_per_query && self.quota.has_room(&watch.account)
     }
 
     fn due(&mut self, time: Micros) -> Due {
@@ -113,14 +121,22 @@ impl Ledger {
     }
 
     /// `time` is that of the message that caused it, if one did.
-    fn note(&mut self, id: QueryId, group: &str, turn: Turn, time: Option<Micros>) {
-        if self.pending.len() >= MAX_TURNS {
+    fn note(&mut self, watch: &Watch, group: &str, turn: Turn, time: Option<Micros>) {
+        let (id, most) =
+            (watch.id, if watch.account == Account::Broker { MAX_TURNS } else { MAX_TURNS_OF_SUBSCRIBERS });
+        if self.pending.len() >= most {
             self.overflowed.insert(id);
             return;
         }
         // Timers that wait for a time to pass are set a microsecond after it.
         let by_timer = (self.now + self.wall_offset) / 1000 * 1000;
-        self.pending.push(Pending { id, group: group.into(), turn, time: time.unwrap_or(by_timer) });
+        self.pending.push(Pending {
+            id,
+            group: group.into(),
+            turn,
+            time: time.unwrap_or(by_timer),
+            reason: None,
+        });
     }
 }
 
@@ -129,18 +145,16 @@ pub struct Situations {
     /// An earlier engine's, by query and viewer, until they are asked for again.
     pub inherited: HashMap<(String, String), Watch>,
     pub ledger: Ledger,
-    pub budget: Budget,
+    pub budgets: [Budget; 2],
     pub era: Era,
+    knows_wall_clock: bool,
     /// Messages that wait for their turn, by their own times.
     waiting: BTreeMap<Due, Arc<Record>>,
     /// The latest time of any message that has been heard, and how many have come after a later one.
     newest: When,
     pub late: u64,
-    /// Each source's latest time, and when that came.
-    latest: Cache<u64, (When, Micros)>,
-    /// The source of each retained topic that is not its own.
-    sources: Cache<u64, Arc<str>>,
-    hasher: RandomState,
+    pub clocks: DeviceClocks,
+    pub sources: Sources,
     pub listeners: Vec<QueryId>,
 }
 
@@ -148,7 +162,7 @@ impl Situations {
     pub fn new(settings: SituationSettings) -> Situations {
         let (timers, pending, overflowed, key) = Default::default();
         let stale = Micros::from(settings.stale_seconds) * SECOND;
-        let (watches, budget, waiting, newest, hasher, listeners) = Default::default();
+        let (watches, waiting, newest, listeners) = Default::default();
         let now = Micros::MIN / 2;
         let ledger = Ledger {
             now,
@@ -157,25 +171,25 @@ impl Situations {
             settings,
             timers,
             serial: 0,
-            weight: 0,
+            quota: Quota::new(settings.states),
+            has_urgent_changes: false,
             pending,
             overflowed,
             key,
         };
-        let (latest, sources) = (Cache::new(SOURCE_BYTES), Cache::new(SOURCE_BYTES));
         let era = Era { number: 1, stepped: 0 };
         Situations {
             watches,
             inherited: HashMap::default(),
             ledger,
-            budget,
+            budgets: Budget::pair(),
             era,
+            knows_wall_clock: false,
             waiting,
             newest,
             late: 0,
-            latest,
-            sources,
-            hasher,
+            clocks: DeviceClocks::new(),
+            sources: Sources::new(),
             listeners,
         }
     }
@@ -197,6 +211,10 @@ impl Situations {
     }
 
     pub fn set_wall_offset(&mut self, offset: Micros) {
+        // The first reading is no step.
+        if !std::mem::replace(&mut self.knows_wall_clock, true) {
+            self.ledger.wall_offset = offset;
+        }
         let step = offset - std::mem::replace(&mut self.ledger.wall_offset, offset);
         if step.abs() >= LEAST_STEP {
             self.era = Era { number: self.era.number + 1, stepped: self.era.stepped + step };
@@ -234,25 +252,20 @@ impl Situations {
 
     /// Keeps a message back until its time, if that is still to come and there is room.
     pub fn delay(&mut self, time: Micros, bytes: usize, record: impl FnOnce() -> Arc<Record>) -> bool {
-        let waits = time > self.ledger.now && self.waiting.len() < MAX_WAITING && self.budget.has_room(bytes);
+        let waits =
+            time > self.ledger.now && self.waiting.len() < MAX_WAITING && self.budgets[0].has_room(bytes);
         self.waiting.extend(waits.then(|| (self.ledger.due(time), record())));
         waits
     }
 
     /// Tells the listeners of a message, unless its source has sent a later one.
     pub fn hear(&mut self, heard: &Heard<'_>, has_own_time: bool) {
-        let (now, when) = (self.ledger.now, heard.when);
+        let when = heard.when;
         if has_own_time && !heard.is_replay {
             self.late += u64::from(when.is_surely_before(self.newest));
-            let key = self.hasher.hash_one((heard.topic, heard.source));
-            if self
-                .latest
-                .get(&key)
-                .is_some_and(|&(latest, came)| when.is_surely_before(latest) && now - came < CLOCK_PATIENCE)
-            {
+            if !self.clocks.admit((heard.topic, heard.source), when) {
                 return;
             }
-            self.latest.insert(key, (when, now), 0);
         }
         if !heard.is_replay && (!has_own_time || when.since(self.newest) > 0) {
             self.newest = when;
@@ -262,17 +275,13 @@ impl Situations {
         }
     }
 
-    pub fn note_retained(&mut self, topic: &str, source: &str) {
-        let key = self.hasher.hash_one(topic);
-        if topic != source && self.sources.get(&key).is_none_or(|known| **known != *source) {
-            self.sources.insert(key, source.into(), source.len());
-        }
-    }
-
-    /// A topic's retained message has been cleared.
-    pub fn forget(&mut self, topic: &str) {
-        let source = self.sources.get(&self.hasher.hash_one(topic)).cloned().unwrap_or(topic.into());
-        let mut seeing: Vec<_> = self.watches.values_mut().filter(|watch| (watch.sees)(topic)).collect();
+    /// A topic's retained message has been cleared. With `only`, that is told to one situation.
+    pub fn forget(&mut self, topic: &str, only: Option<QueryId>, causes: &[QueryId]) {
+        let source = self.sources.of_retained(topic).to_owned();
+        let hears = |watch: &&mut Watch| {
+            only.is_none_or(|id| id == watch.id) && !causes.contains(&watch.id) && (watch.sees)(topic)
+        };
+        let mut seeing: Vec<_> = self.watches.values_mut().filter(hears).collect();
         seeing.sort_by_key(|watch| watch.id);
         seeing.into_iter().for_each(|watch| watch.forget(&source, &mut self.ledger));
     }
@@ -293,12 +302,20 @@ impl Situations {
 
     /// Has each of a situation's active groups delivered again.
     pub fn repeat_active(&mut self, id: QueryId) {
-        let groups = self.watches.get(&id).into_iter().flat_map(|watch| &watch.groups);
-        let active: BTreeMap<_, _> =
-            groups.filter_map(|(key, entry)| Some((key, entry.group.active.clone()?))).collect();
-        for (key, turn) in active {
+        let Some(watch) = self.watches.get(&id) else { return };
+        for (key, turn) in watch.active() {
             let time = turn.witnesses.last().map(|witness| witness.record.when.time);
-            self.ledger.note(id, key, turn, time);
+            self.ledger.note(watch, key, turn.clone(), time);
+        }
+    }
+
+    /// Has a clearing delivered for each active group, which stays as it is.
+    pub fn note_clearings(&mut self, id: QueryId, reason: &'static str) {
+        let time = (self.ledger.now + self.ledger.wall_offset) / 1000 * 1000;
+        for (key, fired) in self.watches.get(&id).map(Watch::active).unwrap_or_default() {
+            let witnesses = fired.witnesses.last().cloned().into_iter().collect();
+            let turn = Turn { has_fired: false, score: fired.score, witnesses, aggregate: fired.aggregate };
+            self.ledger.pending.push(Pending { id, group: key.into(), turn, time, reason: Some(reason) });
         }
     }
 }

@@ -7,15 +7,24 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::Message;
+use crate::matcher::QueryId;
 use crate::query::{Micros, SECOND};
 
 /// Past this, records are kept without their payloads, and deliveries list them without values.
 const MAX_PAYLOAD_BYTES: usize = 32 << 20;
+/// More than that, for the broker's own situations alone.
+const RESERVE_BYTES: usize = 8 << 20;
 
 /// When something happened, by the wall clock.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct When {
     pub time: Micros,
+    /// How far the device's clock was behind the gateway's.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub offset: Micros,
+    /// Equal for times by one device's clock, and 0 for the gateway's.
+    #[serde(skip)]
+    pub clock: u64,
     /// A device gave it in whole seconds, so it may have been up to a second later.
     pub is_rounded: bool,
     /// It is by the device's clock, which a step of ours does not move.
@@ -34,18 +43,40 @@ pub struct Era {
     pub stepped: Micros,
 }
 
+fn is_zero(offset: &Micros) -> bool {
+    *offset == 0
+}
+
 impl When {
+    /// By the gateway's clock.
+    pub fn corrected(self) -> Micros {
+        self.time + self.offset
+    }
+
+    fn shares_clock_with(self, other: When) -> bool {
+        self.clock != 0 && self.clock == other.clock
+    }
+
     pub fn is_surely_before(self, other: When) -> bool {
-        if self.era.number != other.era.number && !(self.is_own && other.is_own) {
+        let is_direct = self.shares_clock_with(other);
+        let spans_steps = self.is_own && other.is_own && self.era.number.min(other.era.number) > 0;
+        if self.era.number != other.era.number && !is_direct && !spans_steps {
             return self.era.number < other.era.number;
         }
-        self.time + if self.is_rounded { SECOND - 1 } else { 0 } < other.time
+        // An offset is taken from an arrival, which is exact.
+        let is_rounded = self.is_rounded && (is_direct || self.offset == 0);
+        other.since(self) > if is_rounded { SECOND - 1 } else { 0 }
     }
 
     /// Without the steps of the wall clock in between.
     pub fn since(self, other: When) -> Micros {
-        let is_direct = self.is_own && other.is_own || self.era.number.min(other.era.number) == 0;
-        self.time - other.time - if is_direct { 0 } else { self.era.stepped - other.era.stepped }
+        if self.shares_clock_with(other) {
+            return self.time - other.time;
+        }
+        let spans_restart = self.era.number.min(other.era.number) == 0;
+        self.corrected()
+            - other.corrected()
+            - if spans_restart { 0 } else { self.era.stepped - other.era.stepped }
     }
 }
 
@@ -61,23 +92,35 @@ pub struct Record {
     pub when: When,
     pub is_retained: bool,
     #[serde(skip)]
+    original_topic: Option<Box<str>>,
+    #[serde(skip)]
+    causes: Box<[QueryId]>,
+    #[serde(skip)]
     budget: Option<Budget>,
 }
 
 /// The bytes of all payloads that are kept.
-#[derive(Clone, Default)]
-pub struct Budget(Arc<AtomicUsize>);
+#[derive(Clone)]
+pub struct Budget {
+    used: Arc<AtomicUsize>,
+    most: usize,
+}
 
 impl Budget {
+    /// The one that all situations share, and the reserve.
+    pub fn pair() -> [Budget; 2] {
+        [MAX_PAYLOAD_BYTES, RESERVE_BYTES].map(|most| Budget { used: Arc::default(), most })
+    }
+
     pub fn has_room(&self, bytes: usize) -> bool {
-        self.0.load(Ordering::Relaxed) + bytes <= MAX_PAYLOAD_BYTES
+        self.used.load(Ordering::Relaxed) + bytes <= self.most
     }
 }
 
 impl Record {
     pub fn new(message: &Message<'_>, source: &str, when: When, budget: &Budget) -> Record {
         let payload = if budget.has_room(message.payload.len()) { message.payload } else { &[] };
-        budget.0.fetch_add(payload.len(), Ordering::Relaxed);
+        budget.used.fetch_add(payload.len(), Ordering::Relaxed);
         Record {
             topic: message.topic.into(),
             source: source.into(),
@@ -87,6 +130,8 @@ impl Record {
             arrival: message.arrival_micros(),
             when,
             is_retained: message.is_retained,
+            original_topic: message.original_topic.map(Into::into),
+            causes: message.causes.into(),
             budget: Some(budget.clone()),
         }
     }
@@ -95,13 +140,15 @@ impl Record {
         let arrival = SystemTime::UNIX_EPOCH + Duration::from_micros(self.arrival.max(0) as u64);
         let mut message = Message::new(&self.topic, &self.payload, arrival).with_tags(&self.tags);
         (message.client, message.is_retained) = (self.client.as_deref(), self.is_retained);
-        message
+        message.with_original_topic(self.original_topic.as_deref()).with_causes(&self.causes)
     }
 }
 
 impl Drop for Record {
     fn drop(&mut self) {
-        self.budget.iter().for_each(|budget| _ = budget.0.fetch_sub(self.payload.len(), Ordering::Relaxed));
+        self.budget
+            .iter()
+            .for_each(|budget| _ = budget.used.fetch_sub(self.payload.len(), Ordering::Relaxed));
     }
 }
 

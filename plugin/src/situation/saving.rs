@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Situations;
 use super::group::Group;
+use super::record::Record;
 use crate::matcher::QueryId;
-use crate::query::Micros;
+use crate::query::{Form, Micros};
 use crate::render::to_cbor;
 
 const VERSION: u32 = 1;
@@ -17,11 +18,18 @@ struct Head {
     /// The state of another query would mean nothing.
     query: String,
     now: Micros,
+    /// Some groups may not have been saved since then.
+    #[serde(default)]
+    saved_in_full: Option<Micros>,
 }
 
 impl Situations {
     pub fn save(&mut self, id: QueryId, in_full: bool) -> Vec<(String, Option<Vec<u8>>)> {
         let Some(watch) = self.watches.get_mut(&id) else { return Vec::new() };
+        let now = self.ledger.now + watch.offset;
+        if in_full || watch.saved_in_full.is_none() {
+            watch.saved_in_full = Some(now);
+        }
         let changed =
             watch.changes.get_or_insert_default().extract_if(.., |_, is_urgent| *is_urgent || in_full);
         let mut rows: Vec<_> = changed
@@ -33,7 +41,8 @@ impl Situations {
             let head = Head {
                 version: VERSION,
                 query: watch.definition.text.clone(),
-                now: self.ledger.now + watch.offset,
+                now,
+                saved_in_full: watch.saved_in_full,
             };
             rows.push((String::new(), Some(to_cbor(&head))));
         }
@@ -42,6 +51,7 @@ impl Situations {
 
     pub fn restore(&mut self, id: QueryId, rows: &[(&str, &[u8])]) -> bool {
         let Some(watch) = self.watches.get_mut(&id) else { return false };
+        watch.changes = Some(Default::default());
         let head = rows
             .iter()
             .find(|(key, _)| key.is_empty())
@@ -54,9 +64,27 @@ impl Situations {
         let is_whole = saved.is_some();
         if let Some((head, groups)) = saved {
             watch.offset = head.now - self.ledger.now;
-            groups.into_iter().for_each(|(key, group)| watch.restore(key, group, &mut self.ledger));
+            watch.saved_in_full = head.saved_in_full;
+            for (key, mut group) in groups {
+                // After a crash, a source may have reported at any time since the last full save.
+                if let Form::Silence(time) = watch.definition.form {
+                    group.put_off_silence(
+                        head.now - head.saved_in_full.unwrap_or(head.now),
+                        head.now + time + 1,
+                    );
+                }
+                for Record { topic, source, when, is_retained, .. } in
+                    group.witnesses().iter().map(|one| &*one.record)
+                {
+                    self.clocks.restore((topic, source), *when, self.era);
+                    self.sources.note_owner(topic, source);
+                    if *is_retained {
+                        self.sources.note_retained(topic, source);
+                    }
+                }
+                watch.restore(key, group, &mut self.ledger);
+            }
         }
-        watch.changes = Some(Default::default());
         is_whole
     }
 }

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::aggregate::Summary;
 use super::definition::Definition;
 use super::group::{Clock, Group, Observation, Step, Turn};
+use super::quota::Account;
 use super::recent::{Recent, Said};
 use super::record::{Record, When, Witness};
 use super::state::is_trusted;
@@ -23,6 +24,8 @@ pub struct Watch {
     pub definition: Definition,
     pub viewer: String,
     pub sees: Sight,
+    pub account: Account,
+    pub is_catching_up: bool,
     pub groups: HashMap<Arc<str>, Entry>,
     /// The group that each source was last in, where groups are not sources.
     members: HashMap<Arc<str>, Arc<str>>,
@@ -33,6 +36,8 @@ pub struct Watch {
     pub offset: Micros,
     /// For one that is saved: the groups that have changed, and whether in a way that a restart must not lose.
     pub changes: Option<BTreeMap<Arc<str>, bool>>,
+    /// When all of those were last saved, by its own clock.
+    pub saved_in_full: Option<Micros>,
 }
 
 pub struct Entry {
@@ -49,7 +54,10 @@ pub struct Heard<'a> {
     pub source: &'a str,
     pub when: When,
     pub is_replay: bool,
-    pub record: &'a dyn Fn() -> Arc<Record>,
+    /// Of a republished delivery.
+    pub original_topic: Option<&'a str>,
+    pub causes: &'a [QueryId],
+    pub record: &'a dyn Fn(&Account) -> Arc<Record>,
 }
 
 impl Watch {
@@ -60,6 +68,8 @@ impl Watch {
             definition,
             viewer: viewer.into(),
             sees,
+            account: Account::default(),
+            is_catching_up: false,
             groups,
             members,
             recent,
@@ -67,12 +77,16 @@ impl Watch {
             weight: 0,
             offset: 0,
             changes: None,
+            saved_in_full: None,
         }
     }
 
     pub fn hear(&mut self, heard: &Heard<'_>, ledger: &mut Ledger) {
         let (Heard { evaluation, source, .. }, id, now) = (*heard, self.id, ledger.now + self.offset);
-        if self.definition.options.recent.is_some() && !self.remember(heard, ledger) {
+        let is_repeat = heard.original_topic.is_some_and(&self.sees) && !self.definition.asks_for_deliveries;
+        if is_repeat || heard.causes.contains(&id) {
+            return;
+        } else if self.definition.options.recent.is_some() && !self.remember(heard, ledger) {
             return;
         }
         let (definition, recent) = (&self.definition, &self.recent);
@@ -133,7 +147,7 @@ impl Watch {
             return true;
         }
         for (at, outcome) in own() {
-            self.recent.note(at, Said { outcome, record: (heard.record)(), until });
+            self.recent.note(at, Said { outcome, record: (heard.record)(&self.account), until });
         }
         self.settle_recent(before, ledger);
         true
@@ -168,10 +182,11 @@ impl Watch {
             (positions | definition.grouped(), earlier.unwrap_or_default())
         };
         let evidence: [(u32, Box<[Witness]>); 2] = [evidence(0), evidence(1)];
+        let account = self.account.clone();
         let witness = |side: usize| {
             let (positions, earlier) = evidence[side].clone();
             Witness {
-                record: (heard.record)(),
+                record: (heard.record)(&account),
                 positions,
                 score: sides[side].map_or(0.0, |(_, score)| score),
                 earlier,
@@ -179,7 +194,7 @@ impl Watch {
         };
         if definition.form == Form::Reading {
             let turn = Turn { has_fired: true, score, witnesses: vec![witness(0)], aggregate: None };
-            return ledger.note(id, key, turn, Some(when.time));
+            return ledger.note(self, key, turn, Some(when.time));
         }
         let seen = Observation {
             source,
@@ -213,7 +228,7 @@ impl Watch {
             ledger.overflowed.insert(self.id);
             return false;
         }
-        let source = (heard.record)().source.clone();
+        let source = (heard.record)(&self.account).source.clone();
         let key = self.groups.get_key_value(key).map(|(key, _)| key.clone()).unwrap_or(if is_own_group {
             source.clone()
         } else {
@@ -265,20 +280,29 @@ impl Watch {
     }
 
     fn step(&mut self, key: &str, step: Step<'_>, ledger: &mut Ledger) {
-        let clock = Clock { now: ledger.now + self.offset, stale: ledger.stale };
+        let clock =
+            Clock { now: ledger.now + self.offset, stale: ledger.stale, is_catching_up: self.is_catching_up };
         let Some(Entry { group, timer, .. }) = self.groups.get_mut(key) else { return };
-        let (before, had_timer) = (group.weight(), timer.is_some());
+        let (before, samples, had_timer) = (group.weight(), group.samples(), timer.is_some());
         let (turns, has_overflowed) = group.step(&self.definition, step, clock);
         let (after, deadline) = (group.weight(), group.deadline(&self.definition, clock.stale));
         ledger.arm(timer, deadline.map(|time| time - self.offset), || (self.id, Some(key.into())));
         ledger.overflowed.extend(has_overflowed.then_some(self.id));
         if let Some(changes) = &mut self.changes {
             let is_new_timer = matches!(step, Step::Observe(_)) && !had_timer && deadline.is_some();
-            *changes.entry(key.into()).or_default() |=
-                !turns.is_empty() || is_new_timer || (before == 0) != (after == 0);
+            let has_counted = group.samples() != samples && self.definition.is_counting(group.samples());
+            // The state of a group of several sources can change without a turn, and none of them may report again.
+            let has_other_holders = before != after && !matches!(self.definition.form, Form::Aggregate(_));
+            let is_urgent = !turns.is_empty()
+                || is_new_timer
+                || has_counted
+                || has_other_holders
+                || (before == 0) != (after == 0);
+            *changes.entry(key.into()).or_default() |= is_urgent;
+            ledger.has_urgent_changes |= is_urgent;
         }
         let time = if let Step::Observe(seen) = step { Some(seen.when.time) } else { None };
-        turns.into_iter().for_each(|turn| ledger.note(self.id, key, turn, time));
+        turns.into_iter().for_each(|turn| ledger.note(self, key, turn, time));
         self.reweigh(before, after, ledger);
         if after == 0 && deadline.is_none() {
             self.remove(key, ledger);
@@ -311,7 +335,25 @@ impl Watch {
 
     fn reweigh(&mut self, before: usize, after: usize, ledger: &mut Ledger) {
         self.weight = self.weight + after - before;
-        ledger.weight = ledger.weight + after - before;
+        ledger.quota.reweigh(&self.account, before, after);
+    }
+
+    /// The firing of each group that is active.
+    pub fn active(&self) -> BTreeMap<&str, &Turn> {
+        self.groups.iter().filter_map(|(key, entry)| Some((&**key, entry.group.active.as_ref()?))).collect()
+    }
+
+    pub fn set_account(&mut self, account: Account, ledger: &mut Ledger) {
+        ledger.quota.reweigh(&self.account, self.weight, 0);
+        ledger.quota.reweigh(&account, 0, self.weight);
+        self.account = account;
+    }
+
+    /// Does what has become due in each group, after its clock has been moved.
+    pub fn tick_all(&mut self, ledger: &mut Ledger) {
+        let keys: BTreeSet<_> = self.groups.keys().cloned().collect();
+        keys.iter().for_each(|key| self.step(key, Step::Tick, ledger));
+        self.settle_recent(self.recent.len(), ledger);
     }
 
     /// Takes on a group that was saved.
@@ -325,7 +367,8 @@ impl Watch {
 
     /// Takes on the state that the same situation had in an earlier engine.
     pub fn inherit(&mut self, earlier: Watch, ledger: &mut Ledger) {
-        (self.offset, self.recent) = (earlier.offset, earlier.recent);
+        (self.offset, self.recent, self.account) = (earlier.offset, earlier.recent, earlier.account);
+        (self.changes, self.saved_in_full) = (earlier.changes, earlier.saved_in_full);
         self.settle_recent(0, ledger);
         let in_order: BTreeMap<_, _> = earlier.groups.into_iter().collect();
         in_order.into_iter().for_each(|(key, entry)| self.restore(&key, entry.group, ledger));
@@ -334,6 +377,6 @@ impl Watch {
     pub fn end(mut self, ledger: &mut Ledger) {
         let timers = self.groups.drain().filter_map(|(_, entry)| entry.timer).chain(self.recent_timer);
         timers.for_each(|due| _ = ledger.timers.remove(&due));
-        ledger.weight -= self.weight;
+        ledger.quota.reweigh(&self.account, self.weight, 0);
     }
 }

@@ -1,0 +1,162 @@
+//! How far each device's clock is behind the gateway's, and whether a message is from a backlog.
+//!
+//! A message's lag is its arrival less its own time. A wrong clock gives the same lag again and again. A backlog gives
+//! lags that shrink as it is sent, or that lie between those of live messages.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+
+use super::record::{Era, When};
+use crate::cache::Cache;
+use crate::query::{Micros, SECOND};
+
+const BYTES: usize = 4 << 20;
+/// A greater lag is that of a clock which was never set, and the message's arrival takes the place of its time.
+const LONGEST_BACKLOG: Micros = 31 * 86_400 * SECOND;
+/// A lag up to this, or up to the lateness, is the time that the message was on its way.
+const TRANSIT: Micros = SECOND;
+const JITTER: Micros = SECOND / 10;
+/// A poor crystal loses one part in so many.
+const DRIFT: Micros = 5_000;
+/// A new lag that has held for this long is the clock's.
+const CONFIRMATION: Micros = 2 * SECOND;
+
+/// After this long a quiet, an earlier time than the last is that of a clock which was set back.
+const QUIET: Micros = 600 * SECOND;
+
+/// A message's two times, by the wall clock.
+#[derive(Clone, Copy)]
+pub struct Stamps {
+    pub stated: Micros,
+    pub arrival: Micros,
+    pub era: Era,
+}
+
+#[derive(Clone, Copy)]
+struct DeviceClock {
+    /// It gets a new one when it has been set back.
+    id: u64,
+    offset: Micros,
+    last: Stamps,
+    /// The first of the latest messages whose lags are alike, and greater than the offset.
+    candidate: Option<Stamps>,
+    /// The latest that situations have heard.
+    heard: Option<When>,
+}
+
+pub struct DeviceClocks {
+    clocks: Cache<u64, DeviceClock>,
+    hasher: RandomState,
+    last_id: u64,
+}
+
+impl Stamps {
+    fn lag(self) -> Micros {
+        self.arrival - self.stated
+    }
+
+    fn rounding(self) -> Micros {
+        if self.stated % SECOND == 0 { SECOND } else { 0 }
+    }
+
+    /// The time between two arrivals, without the steps of the gateway's clock.
+    fn since(self, earlier: Stamps) -> Micros {
+        self.arrival - earlier.arrival - (self.era.stepped - earlier.era.stepped)
+    }
+
+    fn is_on_time(self, lateness: Micros) -> bool {
+        self.lag() <= lateness.max(TRANSIT) + self.rounding()
+    }
+
+    /// Whether the device's clock has run at the gateway's pace since an earlier message.
+    fn keeps_pace_with(self, earlier: Stamps) -> bool {
+        let elapsed = self.since(earlier);
+        let tolerance = (elapsed / 4).min(2 * SECOND + elapsed / DRIFT) + self.rounding();
+        (self.stated - earlier.stated - elapsed).abs() <= tolerance
+    }
+
+    /// Its time as that of a device which has not been heard before: a lag is taken for a wrong clock.
+    pub fn when(self, lateness: Micros) -> When {
+        let Stamps { stated, arrival, era } = self;
+        // No message is from the future, whatever its sender's clock says.
+        if !(1..=LONGEST_BACKLOG).contains(&self.lag()) {
+            return When { time: arrival, era, ..When::default() };
+        }
+        let offset = if self.is_on_time(lateness) { 0 } else { self.lag() };
+        When { time: stated, offset, is_rounded: self.rounding() > 0, is_own: true, clock: 0, era }
+    }
+}
+
+impl DeviceClock {
+    /// Returns whether the clock has been set back.
+    fn learn(&mut self, stamps: Stamps, lateness: Micros) -> bool {
+        let earlier = std::mem::replace(&mut self.last, stamps);
+        self.offset = (self.offset + stamps.era.stepped - earlier.era.stepped).max(0);
+        let slack = JITTER + stamps.rounding() + stamps.since(earlier).max(0) / DRIFT;
+        if stamps.is_on_time(lateness) || stamps.lag() <= self.offset + slack {
+            (self.offset, self.candidate) = (stamps.when(lateness).offset, None);
+            return false;
+        }
+        let first = self.candidate.take().filter(|first| stamps.keeps_pace_with(*first)).unwrap_or(stamps);
+        let is_confirmed = stamps.since(first) >= CONFIRMATION && stamps.stated > first.stated
+            || stamps.since(earlier) >= QUIET && stamps.stated < earlier.stated;
+        if is_confirmed {
+            self.offset = stamps.lag();
+        } else {
+            self.candidate = Some(first);
+        }
+        is_confirmed
+    }
+}
+
+impl DeviceClocks {
+    pub fn new() -> DeviceClocks {
+        DeviceClocks { clocks: Cache::new(BYTES), hasher: RandomState::default(), last_id: 0 }
+    }
+
+    fn new_clock(&mut self, last: Stamps, offset: Micros) -> DeviceClock {
+        self.last_id += 1;
+        DeviceClock { id: self.last_id, offset, last, candidate: None, heard: None }
+    }
+
+    /// Learns from a live message that states its time, and says when it was measured. `sender` is its topic and source.
+    pub fn read(&mut self, sender: (&str, &str), stamps: Stamps, lateness: Micros) -> When {
+        let (key, when) = (self.hasher.hash_one(sender), stamps.when(lateness));
+        if stamps.lag() > LONGEST_BACKLOG {
+            return when;
+        }
+        // A fast clock counts as a right one.
+        let stamps = Stamps { stated: when.time, ..stamps };
+        let mut known = self.clocks.get(&key).copied();
+        known.take_if(|clock| clock.learn(stamps, lateness));
+        let clock = known.unwrap_or_else(|| self.new_clock(stamps, when.offset));
+        self.clocks.insert(key, clock, 0);
+        When { offset: clock.offset, clock: if when.is_own { clock.id } else { 0 }, ..when }
+    }
+
+    /// Notes that situations hear a message. Returns false, and notes nothing, if they have heard a later one of its sender's.
+    pub fn admit(&mut self, sender: (&str, &str), when: When) -> bool {
+        let key = self.hasher.hash_one(sender);
+        let Some(clock) = self.clocks.get(&key).copied() else { return true };
+        let is_outdated = clock.heard.is_some_and(|heard| when.is_surely_before(heard));
+        if !is_outdated {
+            self.clocks.insert(key, DeviceClock { heard: Some(when), ..clock }, 0);
+        }
+        !is_outdated
+    }
+
+    /// Takes on what a saved message shows of its sender's clock.
+    pub fn restore(&mut self, sender: (&str, &str), when: When, era: Era) {
+        let key = self.hasher.hash_one(sender);
+        if when.is_own && self.clocks.get(&key).is_none_or(|known| known.last.stated < when.time) {
+            let last = Stamps { stated: when.time, arrival: when.time + when.offset, era };
+            let clock = self.new_clock(last, when.offset);
+            self.clocks.insert(
+                key,
+                DeviceClock { heard: Some(When { clock: clock.id, ..when }), ..clock },
+                0,
+            );
+        }
+    }
+}
