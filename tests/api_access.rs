@@ -112,7 +112,7 @@ async fn without_a_login_only_this_machine_gets_in_and_only_an_unconfined_visito
 }
 
 #[tokio::test]
-async fn a_logout_ends_a_token_and_a_new_password_ends_its_streams_too() {
+async fn a_logout_or_a_new_password_ends_a_token_and_its_streams() {
     let site = Site::with_users(RULES, &["ann", "bob"]);
     let mut gateway = site.start();
     let web = gateway.web();
@@ -122,8 +122,11 @@ async fn a_logout_ends_a_token_and_a_new_password_ends_its_streams_too() {
     };
     assert_eq!(web.send("POST /api/session", json!({"user": "ann", "password": "bob"})).status, 401);
     let (ann, leaving, bob) = (log_in("ann"), log_in("ann"), log_in("bob"));
+    let [mut staying, mut left, mut live] = [&ann, &leaving, &bob].map(|one| one.watch("*"));
     leaving.change("DELETE /api/session", "");
-    let mut live = bob.watch("*");
+    ann.change("POST /api/ingest/lab/probe", HOT);
+    assert_eq!(left.next(), None);
+    assert_eq!(staying.next().unwrap()["topic"], "lab/probe");
     assert_eq!(site.run(&["user", "password", "bob"], "another").code, 0);
     gateway.reload();
     assert_eq!([&ann, &leaving, &bob].map(|one| one.status("GET /api/devices")), [200, 401, 401]);

@@ -1,5 +1,8 @@
 //! What was acknowledged survives SIGKILL, which is what dropping a gateway sends.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use rumqttc::v5::mqttbytes::v5::{Filter, Packet, PubComp, PubRec, Publish};
 
 use crate::rig::Version::{V3, V5};
@@ -161,4 +164,41 @@ async fn what_discovery_has_taught_survives_although_it_was_not_retained() {
     subscriber.publish("probe", "86").await;
     subscriber.publish("spBv1.0/site/NDATA/edge", b"\x12\x04\x10\x07\x50\x15").await;
     assert_eq!(subscriber.texts().await, ["30", "21"]);
+}
+
+/// The kills fall among the firings. The publisher sends its messages again after each, as a device would.
+#[tokio::test]
+async fn sixty_kills_lose_no_alarm() {
+    const KILLS: usize = 60;
+    const PROBES: usize = 40;
+    let action = "publish = 'alarms'\npayload = '{{source}}'";
+    let (site, login) = (
+        Site::new(&rule("hot", "temperature~ > 26 °C; on=change", "", action)),
+        Login::persistent(V5, "manager"),
+    );
+    let mut gateway = site.start();
+    let mut manager = gateway.login(login.clone()).await;
+    manager.subscribe("alarms").await;
+    manager.disconnect().await;
+    let topics: Vec<_> = (0..KILLS * PROBES).map(|number| format!("lab/probe{number}")).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in topics.chunks(PROBES) {
+        let messages = || round.iter().map(|topic| Outgoing::new(topic, HOT));
+        let (mut probes, mut watcher) =
+            (gateway.client(V5, "probes").await, gateway.subscriber(V5, "w", "alarms").await);
+        let (alarms, pause) = (random.usize(1..PROBES / 2), Duration::from_micros(random.u64(..2000)));
+        let kill = async {
+            for _ in 0..alarms {
+                watcher.next().await;
+            }
+            std::thread::sleep(pause);
+            drop(gateway);
+        };
+        tokio::join!(probes.offer_all(messages()), kill);
+        gateway = site.start();
+        assert!(gateway.client(V5, "probes").await.send_all(messages()).await);
+    }
+    let told: BTreeSet<_> = gateway.login(login).await.texts().await.into_iter().collect();
+    let lost: Vec<_> = topics.iter().filter(|topic| !told.contains(*topic)).collect();
+    assert!(lost.is_empty(), "{} lost: {lost:?}", lost.len());
 }

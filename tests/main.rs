@@ -3,6 +3,8 @@
 
 mod access;
 mod admin;
+mod alarm_model;
+mod announcements;
 mod api;
 mod api_access;
 mod backlog;
@@ -27,6 +29,7 @@ mod query_life;
 mod reloading;
 mod retained;
 mod rig;
+mod rule_changes;
 mod rules;
 mod sessions;
 mod shared_groups;
@@ -35,4 +38,5 @@ mod situations;
 mod stopping;
 mod storage;
 mod themes;
+mod webhooks;
 mod wills;

@@ -1,14 +1,7 @@
 //! Rules in the config file.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-
 use crate::rig::Version::V5;
 use crate::rig::*;
-
-fn rule(name: &str, query: &str, rest: &str, action: &str) -> String {
-    format!("[[rule]]\nname = '{name}'\nquery = '{query}'\n{rest}\n[[rule.action]]\n{action}\n")
-}
 
 fn alarm(query: &str) -> String {
     rule("alarm", query, "", "on = 'both'\npublish = 'alarms/{{source}}'\npayload = '{{state}}'")
@@ -104,32 +97,114 @@ async fn a_restart_neither_repeats_an_alarm_nor_acts_on_retained_messages() {
 }
 
 #[tokio::test]
-async fn a_rule_whose_topics_have_changed_starts_afresh() {
-    let site = Site::new("");
-    for (topics, expected) in [("#", &["fired"][..]), ("lab/#", &["fired"]), ("lab/#", &[])] {
-        let heard = format!("topics = '{topics}'\n[[rule.action");
-        site.configure(&alarm("temperature~ > 26 °C; on=change").replace("[[rule.action", &heard));
-        let gateway = site.start();
-        let mut client = gateway.subscriber(V5, "c", "alarms/#").await;
-        client.publish("lab/probe", HOT).await;
-        assert_eq!(client.texts().await, expected, "{topics}");
-        gateway.stop().await;
-    }
-}
-
-#[tokio::test]
-async fn a_firing_that_waits_for_a_cool_down_is_not_lost_in_a_restart() {
+async fn a_firing_that_waits_for_a_cool_down_is_acted_on_after_a_crash() {
     let site = Site::new(
         &alarm("temperature~ > 26 °C; on=change")
             .replace("[[rule.action", "cooldown_seconds = 3600\n[[rule.action"),
     );
-    for (payloads, expected) in [(&[HOT, COOL, HOT][..], &["fired", "cleared"][..]), (&[HOT], &["fired"])] {
-        let gateway = site.start();
-        let mut client = gateway.subscriber(V5, "c", "alarms/#").await;
-        assert!(client.send_all(payloads.iter().map(|payload| Outgoing::new("lab/probe", payload))).await);
-        assert_eq!(client.texts().await, expected);
-        gateway.stop().await;
+    let (gateway, login) = (site.start(), Login::persistent(V5, "manager"));
+    let mut manager = gateway.login(login.clone()).await;
+    manager.subscribe("alarms/#").await;
+    manager.disconnect().await;
+    let messages = [HOT, COOL, HOT].map(|payload| Outgoing::new("lab/probe", payload));
+    assert!(gateway.client(V5, "probe").await.send_all(messages).await);
+    drop(gateway);
+    assert_eq!(site.start().login(login).await.texts().await, ["fired", "cleared", "fired"]);
+}
+
+#[tokio::test]
+async fn timers_run_after_a_restart_with_an_announcement() {
+    let site = Site::new(&alarm("co2~ > 1000 ppm for 1 s"));
+    let config = r#"{"stat_t": "probe", "dev_cla": "temperature"}"#;
+    site.start().client(V5, "hub").await.publish("homeassistant/sensor/x/config", config).await;
+    let gateway = site.start();
+    let mut client = gateway.subscriber(V5, "c", "alarms/#").await;
+    client.subscribe("$match/silent(co2~) for 2 s/lab/#").await;
+    client.publish("lab/air", r#"{"co2": 1500}"#).await;
+    assert_eq!(client.next().await.topic, "alarms/lab/air");
+    assert_eq!(client.next().await.json()["state"], "fired");
+}
+
+#[tokio::test]
+async fn a_rule_hears_neither_its_own_alarm_nor_anothers_as_a_device() {
+    let total = "sum(power~) > 8 kW";
+    for payload in ["", "payload = { state = '{{state}}', power_kw = '{{power}}' }"] {
+        let gateway = Gateway::with_config(&rule(
+            "peak",
+            total,
+            "",
+            &format!("on = 'both'\npublish = 'alarm'\n{payload}"),
+        ));
+        let mut client = gateway.subscriber(V5, "c", "alarm").await;
+        for power in [9, 1, 0, 12, 0] {
+            client.publish("meter", format!(r#"{{"power_kw": {power}}}"#)).await;
+        }
+        let states: Vec<_> =
+            client.received().await.iter().map(|alarm| alarm.json()["state"].clone()).collect();
+        assert_eq!(states, ["fired", "cleared", "fired", "cleared"], "{payload}");
     }
+
+    let site = Site::new(
+        &(rule("peak", total, "", "publish = 'alarms/peak'\nretain = true")
+            + &rule("ghost", "count(power~) > 1", "", "publish = 'told/ghost'\npayload = 'x'")
+            + &rule("by topic", "power~", "topics = 'alarms/#'", "publish = 'told/topic'\npayload = 'x'")
+            + &rule("by state", "state = fired", "", "publish = 'told/state'\npayload = 'x'")),
+    );
+    let mut gateway = site.start();
+    let (web, mut client) = (gateway.web(), gateway.subscriber(V5, "c", "told/#").await);
+    let mut manager = gateway.subscriber(V5, "manager", "$match/power~/#").await;
+    client.publish("meter", r#"{"power_kw": 9}"#).await;
+    assert_eq!(client.topics().await, ["told/topic", "told/state"]);
+    let delivery = manager.only().await;
+    // As a flow in another program would.
+    client.publish("copies/meter", delivery.payload).await;
+    client.has_nothing().await;
+    manager.has_nothing().await;
+    assert_eq!(web.get("devices")["devices"].as_array().unwrap().len(), 1);
+    gateway.stop().await;
+
+    let gateway = site.start();
+    gateway.subscriber(V5, "c", "$match/power~/#").await.has_nothing().await;
+    assert_eq!(gateway.subscriber(V5, "c", "$match/power~/alarms/#").await.received().await.len(), 1);
+    assert_eq!(site.run(&["history", "power~", "--json", "--data", "data"], "").objects().len(), 1);
+}
+
+#[tokio::test]
+async fn subscribers_leave_room_for_rules_and_for_each_other() {
+    let gateway = Gateway::with_config(&format!(
+        "matching.situations.states = 40\n{}",
+        alarm("leak = true; on=change")
+    ));
+    let flood = async |id: &str| {
+        let mut greedy = gateway.client(V5, id).await;
+        for hours in 1..=10 {
+            greedy.subscribe(&format!("$match/silent(temperature~) for {hours} h/{id}/#")).await;
+        }
+        assert!(
+            greedy.send_all((0..20).map(|number| Outgoing::new(&format!("{id}/probe{number}"), HOT))).await
+        );
+        greedy
+    };
+    let (_first, mut other) =
+        (flood("a").await, gateway.subscriber(V5, "other", "$match/smoke = true; on=change").await);
+    other.publish("hall/detector", r#"{"smoke": true}"#).await;
+    assert_eq!(other.only().await.json()["state"], "fired");
+    let _others = [flood("b").await, flood("c").await, flood("d").await, flood("e").await];
+    other.subscribe("alarms/#").await;
+    other.publish("cellar/floor", r#"{"leak": true}"#).await;
+    assert_eq!(other.texts().await, ["fired"]);
+}
+
+#[tokio::test]
+async fn a_rule_acts_on_a_state_that_a_bridge_learns_from_a_retained_message() {
+    let upstream = Gateway::start();
+    upstream.client(V5, "sensor").await.retain("cellar/floor", r#"{"leak": true}"#).await;
+    let bridge = format!(
+        "[[bridge]]\nname = 'up'\naddress = 'mqtt://127.0.0.1:{}'\nin = ['cellar/#']\n",
+        upstream.port
+    );
+    let gateway = Gateway::with_config(&(bridge + &alarm("leak = true; on=change") + "retain = true"));
+    assert_eq!(gateway.subscriber(V5, "c", "alarms/#").await.next().await.text(), "fired");
 }
 
 #[tokio::test]
@@ -171,34 +246,6 @@ async fn a_running_timer_survives_a_crash() {
     drop(gateway);
     let gateway = site.start();
     assert_eq!(gateway.subscriber(V5, "manager", "alarm").await.next().await.text(), "lab/probe");
-}
-
-#[tokio::test]
-async fn a_webhook_is_tried_again_after_a_server_error() {
-    let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    let action = format!(
-        "webhook = 'http://{}/hook?from={{{{source}}}}'\npayload = {{ t = '{{{{temperature}}}}' }}",
-        server.local_addr().unwrap()
-    );
-    let gateway = Gateway::with_config(&rule("tell", "temperature~ > 26 °C", "", &action));
-    gateway.client(V5, "probe").await.publish("lab/probe", HOT).await;
-    let (sender, requests) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        for status in ["503 Busy", "200 OK"] {
-            let (mut socket, mut body) = (BufReader::new(server.accept().unwrap().0), [0; 8]);
-            let head: Vec<_> =
-                socket.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            socket.read_exact(&mut body).unwrap();
-            write!(socket.get_mut(), "HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").unwrap();
-            sender.send((head[0].clone(), body)).unwrap();
-        }
-    });
-    for _ in 0..2 {
-        assert_eq!(
-            requests.recv_timeout(PATIENCE).unwrap(),
-            ("POST /hook?from=lab%2Fprobe HTTP/1.1".into(), *br#"{"t":30}"#)
-        );
-    }
 }
 
 #[test]

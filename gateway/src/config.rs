@@ -124,6 +124,10 @@ impl Config {
         faults.finish(Some(access.rights("", Some(user))))
     }
 
+    pub fn has_access_rules(&self) -> bool {
+        self.acl_file.is_some() || !self.access.is_empty()
+    }
+
     /// A file that cannot be used is a fault if it is `flagged`, or if `is_strict`.
     fn sources(&self, flagged: &[PathBuf], is_strict: bool, faults: &mut Faults) -> Sources {
         let listed = self.site.files.iter().map(|path| self.path(path));
@@ -158,7 +162,11 @@ impl Config {
         let report = |error: tildemq_plugin::SettingsError| {
             error.faults().for_each(|(key, cause)| faults.add(&format!("matching.{key}"), cause));
         };
-        let mut engine = Engine::new(&self.matching, table).map_err(report).ok()?;
+        let mut settings = self.matching.clone();
+        if let Some(prefix) = self.home_assistant.custom_prefix() {
+            settings.add_discovery_prefix(prefix);
+        }
+        let mut engine = Engine::new(&settings, table).map_err(report).ok()?;
         engine.set_site(site.clone());
         Some(engine)
     }
@@ -175,6 +183,6 @@ impl Config {
     fn engine_mark(&self) -> String {
         let table = self.relatedness_table.as_ref().map(|path| self.path(path));
         let changed = table.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
-        format!("{:?}", (&self.matching, table, changed))
+        format!("{:?}", (&self.matching, self.home_assistant.custom_prefix(), table, changed))
     }
 }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tildemq_plugin::{Delivery, Occurrence};
 
@@ -9,6 +12,8 @@ use tildemq_plugin::{Delivery, Occurrence};
 pub const INSTANT: Duration = Duration::from_micros(1);
 
 /// A delivery, and what it came from.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(from = "StoredTrigger", into = "StoredTrigger")]
 pub struct Trigger {
     pub topic: String,
     /// Of a situation.
@@ -22,7 +27,44 @@ impl From<Occurrence> for Trigger {
     }
 }
 
+/// A stored format: a field may be added, with a default, and no more.
+#[derive(Deserialize, Serialize)]
+struct StoredTrigger {
+    topic: String,
+    group: Option<String>,
+    payload: Bytes,
+    score: f64,
+    content_type: Option<String>,
+    state: Option<String>,
+}
+
+impl From<Trigger> for StoredTrigger {
+    fn from(Trigger { topic, group, delivery }: Trigger) -> StoredTrigger {
+        let [content_type, state] =
+            [delivery.content_type, delivery.state].map(|text| text.map(String::from));
+        StoredTrigger {
+            topic,
+            group,
+            payload: delivery.payload.into(),
+            score: delivery.score,
+            content_type,
+            state,
+        }
+    }
+}
+
+impl From<StoredTrigger> for Trigger {
+    fn from(StoredTrigger { topic, group, payload, score, content_type, state }: StoredTrigger) -> Trigger {
+        let delivery = Delivery::from_parts(payload.into(), score, content_type.as_deref(), state.as_deref());
+        Trigger { topic, group, delivery }
+    }
+}
+
 impl Trigger {
+    pub fn is_clearing(&self) -> bool {
+        self.delivery.state == Some("cleared")
+    }
+
     /// What templates can name.
     pub fn facts(&self) -> Value {
         let Trigger { topic, delivery, .. } = self;
@@ -33,6 +75,12 @@ impl Trigger {
             let payload = String::from_utf8_lossy(&delivery.payload);
             json!({"topic": topic, "score": delivery.score, "state": delivery.state, "payload": payload})
         })
+    }
+
+    pub fn facts_for(&self, rule: &str) -> Value {
+        let mut facts = self.facts();
+        (facts["rule"], facts["state"]) = (rule.into(), self.delivery.state.unwrap_or("fired").into());
+        facts
     }
 
     pub fn into_object(self) -> Vec<u8> {
@@ -53,4 +101,20 @@ pub fn as_object(delivery: Delivery, topic: &str) -> Vec<u8> {
     };
     delivery.state.inspect(|state| object["state"] = (*state).into());
     object.to_string().into()
+}
+
+/// The topic that a payload tells of, if it is a delivery in JSON.
+pub fn original_topic(payload: &[u8]) -> Option<&str> {
+    #[derive(Deserialize)]
+    struct Outline<'a> {
+        topic: &'a str,
+        #[serde(rename = "score")]
+        _score: f64,
+        #[serde(rename = "matches")]
+        _matches: Vec<IgnoredAny>,
+    }
+    // Every message comes here, so few may be parsed.
+    let starts: [&[u8]; 3] = [br#"{"topic":"#, br#"{"state":"fired""#, br#"{"state":"cleared""#];
+    let is_likely = starts.iter().any(|start| payload.starts_with(start));
+    is_likely.then(|| serde_json::from_slice::<Outline<'_>>(payload).ok())?.map(|outline| outline.topic)
 }

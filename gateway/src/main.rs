@@ -12,6 +12,7 @@ mod figure;
 mod history;
 mod home_assistant;
 mod http;
+mod input;
 mod logging;
 mod manual;
 mod moment;

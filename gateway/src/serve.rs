@@ -186,6 +186,7 @@ impl Gateway {
         let engine =
             (std::mem::replace(&mut self.engine_mark, engine_mark) != self.engine_mark).then_some(engine);
         self.site.reload(sources).await;
+        self.broker.prepare_for(&overrides.rules_beside(&config.rules)).await;
         self.bridges.shutdown().await;
         logging::set_level(config.log_level);
         self.broker.reload(

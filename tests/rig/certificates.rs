@@ -7,7 +7,7 @@ use rcgen::{
     KeyIdMethod, KeyPair, RevokedCertParams, SerialNumber, date_time_ymd,
 };
 use rustls::pki_types::PrivateKeyDer;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 use super::Site;
 
@@ -56,6 +56,13 @@ impl Authority {
             key_identifier_method: KeyIdMethod::Sha256,
         };
         list.signed_by(&self.0).unwrap().pem().unwrap()
+    }
+
+    #[allow(deprecated, reason = "the gateway's own provider")]
+    pub fn server(&self) -> ServerConfig {
+        let (certificate, key) = self.issue("server");
+        let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate.into()], key).unwrap()
     }
 
     /// A client that trusts this authority, and shows a certificate with a name from some authority.

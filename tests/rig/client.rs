@@ -210,6 +210,18 @@ impl Client {
         all_accepted
     }
 
+    /// Sends to a gateway that may be killed meanwhile, until all are answered or the connection ends.
+    pub async fn offer_all(&mut self, messages: impl IntoIterator<Item = Outgoing>) {
+        let mut unanswered = 0;
+        for message in messages {
+            self.link.publish(message).await;
+            unanswered += 1;
+        }
+        while unanswered > 0 && !matches!(self.answer().await, Event::Closed) {
+            unanswered -= 1;
+        }
+    }
+
     pub async fn publish(&mut self, topic: &str, payload: impl AsRef<[u8]>) {
         assert!(self.send(Outgoing::new(topic, payload)).await, "{topic}");
     }

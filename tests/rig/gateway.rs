@@ -29,8 +29,18 @@ impl Gateway {
     }
 
     pub fn run(arguments: &[&str]) -> Gateway {
-        let mut gateway =
-            Gateway { port: 0, http_port: None, process: Process::spawn(arguments, Path::new(".")) };
+        Gateway::launch(command(arguments))
+    }
+
+    /// With the authorities in this file in place of the system's.
+    pub fn trusting(roots: &Path, arguments: &[&str]) -> Gateway {
+        let mut command = command(arguments);
+        command.env("SSL_CERT_FILE", roots).env_remove("SSL_CERT_DIR");
+        Gateway::launch(command)
+    }
+
+    fn launch(mut command: Command) -> Gateway {
+        let mut gateway = Gateway { port: 0, http_port: None, process: Process::spawn(&mut command) };
         gateway.port = gateway.next_port();
         gateway
     }
@@ -154,9 +164,16 @@ impl Gateway {
 
 /// Runs the binary in `folder`, expects exit code 2, and returns what it said.
 pub fn refusal(arguments: &[&str], folder: &Path) -> String {
-    let (status, log) = Process::spawn(arguments, folder).end();
+    let (status, log) = Process::spawn(command(arguments).current_dir(folder)).end();
     assert_eq!(status.code(), Some(2), "{log}");
     log
+}
+
+fn command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tildemq"));
+    let is_server = matches!(arguments[0], "serve" | "demo") && !arguments.contains(&"--http");
+    command.args(arguments).args(["--http", "127.0.0.1:0"].iter().filter(|_| is_server));
+    command
 }
 
 struct Process {
@@ -168,12 +185,8 @@ struct Process {
 }
 
 impl Process {
-    fn spawn(arguments: &[&str], folder: &Path) -> Process {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tildemq"));
-        let is_server = matches!(arguments[0], "serve" | "demo") && !arguments.contains(&"--http");
-        command.args(arguments).args(["--http", "127.0.0.1:0"].iter().filter(|_| is_server));
-        command.current_dir(folder).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
+    fn spawn(command: &mut Command) -> Process {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (output, log) = (lines(child.stdout.take().unwrap()), lines(child.stderr.take().unwrap()));
         Process { child, output, log, read: Vec::new() }
     }

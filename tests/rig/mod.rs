@@ -10,6 +10,7 @@ mod link;
 mod mosquitto;
 #[path = "../../benches/src/proxy.rs"]
 mod proxy;
+mod receiver;
 mod site;
 mod stepper;
 mod web;
@@ -21,6 +22,7 @@ pub use client::{Client, Login, Outgoing, Received, Version, topics};
 pub use gateway::{Gateway, refusal};
 pub use mosquitto::Mosquitto;
 pub use proxy::Proxy;
+pub use receiver::Receiver;
 pub use rumqttc::v5::mqttbytes::QoS;
 pub use site::{Outcome, Site};
 pub use stepper::Stepper;
@@ -39,4 +41,9 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// [`HOT_QUERY`] with a topic or a filter after it.
 pub fn hot(topic: &str) -> String {
     format!("{HOT_QUERY}/{topic}")
+}
+
+/// A rule with one action, for a config. `rest` is more of its keys.
+pub fn rule(name: &str, query: &str, rest: &str, action: &str) -> String {
+    format!("[[rule]]\nname = '{name}'\nquery = '{query}'\n{rest}\n[[rule.action]]\n{action}\n")
 }

@@ -1,6 +1,7 @@
 //! Who may connect, and what each may read and write. `docs/access.md` is the guide.
 
 pub mod acl_file;
+pub mod announcing;
 mod gate;
 mod password;
 mod rules;

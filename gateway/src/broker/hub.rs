@@ -52,12 +52,14 @@ pub struct Hub {
     pub announcer: Announcer,
     pub history: History,
     history_bytes: u64,
+    pub last_batch_at_start: i64,
     pub replays: VecDeque<Replay>,
     pub replay_started: Arc<Notify>,
-    /// The steady clock: its start, its last reading, and when rules' state was last saved in full.
+    /// The steady clock: its start, its last reading, and when rules' state and counts were last saved.
     pub started: Instant,
     pub now: Duration,
     pub saved: Duration,
+    pub counts_saved: Duration,
     pub report: Report,
     pub stopping: bool,
     store_was_failing: bool,
@@ -85,11 +87,13 @@ impl Hub {
             rules: Rules::new(store.clone()),
             history: History::new(store.clone()),
             history_bytes: 0,
+            last_batch_at_start: 0,
             replays: VecDeque::new(),
             replay_started: Arc::default(),
             started: Instant::now(),
             now: Duration::ZERO,
             saved: Duration::ZERO,
+            counts_saved: Duration::ZERO,
             store,
             report: Report::new(Instant::now()),
             stopping: false,
@@ -143,7 +147,11 @@ impl Hub {
     /// Hands the store what it has not been told yet.
     pub fn put_away(&mut self) {
         self.history.seal();
-        self.rules.save(&mut self.engine, true);
+        self.advance();
+        self.save_rules();
+        if let (calls @ 1.., false) = (self.rules.outbox.len(), self.store.is_durable()) {
+            tracing::warn!("{calls} webhook calls are lost, since there is no data folder to keep them in");
+        }
     }
 
     pub fn figures(&self) -> Vec<Figure> {
@@ -153,6 +161,7 @@ impl Hub {
             ("subscriptions", self.subscriptions.count()),
             ("queries", self.engine.query_count()),
             ("retained/bytes", self.retained.bytes()),
+            ("rules/waiting_calls", self.rules.outbox.len()),
             ("backlog/bytes", self.backlogs.get()),
             ("storage/failing", self.store.fault().is_some().into()),
         ];

@@ -44,7 +44,7 @@ impl Broker {
             // A copy, since the body may be a slice of the connection's buffer.
             let message =
                 Message::from_broker(topic, Bytes::copy_from_slice(&payload), qos(level)).tagged(&themes);
-            hub.route(Sender::Http, Message { retain, expires, ..message })
+            hub.route(Sender::Http(rights), Message { retain, expires, ..message })
         };
         let is_written = routed.is_written(&self.store, level > 0).await && !routed.has_no_room;
         if is_written || level == 0 { Ok(()) } else { Err(Unaccepted::NotStored) }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use bytestring::ByteString;
 use rmqtt::codec::v5::PublishProperties;
 use rmqtt::types::{CodecPublish, QoS};
-use tildemq_plugin::Delivery;
+use tildemq_plugin::{Delivery, Occurrence};
 
 use crate::access::Rights;
 use crate::config::Limits;
@@ -110,6 +110,15 @@ impl Message {
             expires: None,
             origin: None,
         }
+    }
+
+    /// A situation's firing or clearing. `on` gives the topic to deliver it on, from that of its last message.
+    pub fn of_occurrence(
+        Occurrence { topic, tags, delivery, .. }: Occurrence,
+        on: impl Fn(&str) -> ByteString,
+    ) -> Message {
+        let original = Message::from_broker(topic, "", QoS::ExactlyOnce).tagged(&tags);
+        original.matched(delivery, on(&original.topic))
     }
 
     /// Of a message that has been published, and not of a match.

@@ -6,11 +6,13 @@
 
 mod announcements;
 mod backlog;
+mod calling;
 mod connecting;
 mod connection;
 mod filter_tree;
 mod hub;
 mod ingesting;
+mod last_messages;
 mod message;
 mod observing;
 mod outlet;
@@ -18,13 +20,16 @@ mod parcel;
 mod port;
 mod publishing;
 mod reloading;
+mod renewing;
 mod repeats;
 mod replaying;
 mod report;
 mod restoring;
 mod retained;
 mod round;
+mod rule_changes;
 mod ruling;
+mod running_rule;
 mod session;
 mod situations;
 mod subscribing;
@@ -39,6 +44,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustls::ServerConfig;
 use tildemq_plugin::{Engine, Site};
+use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 
 use hub::Hub;
@@ -75,6 +81,8 @@ pub struct Broker {
     hub: SharedHub,
     wire: Arc<Wire>,
     store: Store,
+    /// Set once the devices from before the start have been looked for.
+    recalled: Arc<OnceCell<()>>,
 }
 
 impl Broker {
@@ -92,13 +100,18 @@ impl Broker {
         let mut hub = Hub::new(config, access, engine, overrides, store.clone());
         hub.restore(contents);
         hub.apply_config();
-        hub.tick(Instant::now());
-        let hub = Arc::new(Mutex::new(hub));
+        let (rules, hub) = (hub.wanted_rules(), Arc::new(Mutex::new(hub)));
         let wire = Wire::new(hub.clone(), store.clone(), tls)?;
+        let broker =
+            Broker { hub: hub.clone(), wire: wire.clone(), store: store.clone(), recalled: Arc::default() };
+        broker.prepare_for(&rules).await;
+        hub.lock().apply_rules();
+        hub.lock().tick(Instant::now());
         let addresses = wire::listen(&wire, &listeners, &limits, tasks).await?;
         tasks.spawn(keep_time(hub.clone()));
         tasks.spawn(replaying::run(hub.clone(), store.clone()));
-        Ok((Broker { hub, wire, store }, addresses))
+        tasks.spawn(calling::run(hub));
+        Ok((broker, addresses))
     }
 
     /// `engine` is given where the matching has changed, and `tls` where the listeners have not.
@@ -179,8 +192,8 @@ impl Broker {
     pub fn set_overrides(&self, overrides: Overrides) {
         let mut hub = self.hub.lock();
         hub.overrides = overrides.into();
-        hub.advance();
-        hub.apply_overrides();
+        hub.apply_corrections();
+        hub.apply_rules();
     }
 
     /// Routing waits for `work`, which must be brief and leave no query behind.

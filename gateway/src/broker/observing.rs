@@ -1,18 +1,17 @@
 //! What the console is shown of the broker. Each is a copy, so that routing waits for no more than the copying.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
-use bytes::Bytes;
 use bytestring::ByteString;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tildemq_plugin::Engine;
 use tildemq_plugin::survey::Active;
-use tildemq_plugin::{Engine, QueryId};
 
 use super::Broker;
 use super::hub::Hub;
-use super::ruling::Record;
+use super::retained::Retained;
+use super::running_rule::{Record, Running};
 use super::subscriptions::Interest;
 use crate::history::Entry;
 use crate::roster::Heard;
@@ -26,15 +25,6 @@ const LISTED_SUBSCRIBED: usize = 100;
 
 /// Equal for as long as messages are read alike.
 pub type Revision = (u64, u64);
-
-/// A retained message.
-pub struct Kept {
-    pub topic: ByteString,
-    pub payload: Bytes,
-    pub themes: Vec<String>,
-    pub client: String,
-    pub arrived: SystemTime,
-}
 
 /// A rule, or a situation that a client has subscribed to.
 pub struct Standing {
@@ -84,17 +74,8 @@ impl Broker {
     }
 
     /// The retained messages from before the start.
-    pub fn earlier_retained(&self) -> Vec<Kept> {
-        let hub = self.hub.lock();
-        let start = SystemTime::now() - hub.started.elapsed();
-        let all = hub.retained.matching("#").filter(|kept| kept.arrived < start).map(|kept| Kept {
-            topic: kept.message.topic.clone(),
-            payload: kept.message.payload.clone(),
-            themes: kept.themes.clone(),
-            client: kept.client.clone(),
-            arrived: kept.arrived,
-        });
-        all.collect()
+    pub fn earlier_retained(&self) -> Vec<Retained> {
+        self.hub.lock().retained.matching("#").filter(|kept| kept.received.is_none()).cloned().collect()
     }
 
     /// The number of the history's last batch in the store, and the batch that is still open.
@@ -107,16 +88,20 @@ impl Broker {
     pub fn rules(&self) -> Vec<(Rule, Record, bool)> {
         let hub = self.hub.lock();
         let is_in_config = |rule: &Rule| hub.config.rules.iter().any(|own| own.name == rule.name);
-        hub.rules.all().map(|(rule, _, record)| (rule.clone(), record.clone(), is_in_config(rule))).collect()
+        hub.rules
+            .running
+            .iter()
+            .map(|Running { rule, record, .. }| (rule.clone(), record.clone(), is_in_config(rule)))
+            .collect()
     }
 
     /// With `subscribed`, clients' situations follow the rules.
     pub fn standing(&self, subscribed: bool) -> Vec<Standing> {
         let hub = &mut *self.hub.lock();
         hub.advance();
-        let of_rule = |(Rule { name, query: text, topics, .. }, query, _): (&Rule, QueryId, &Record)| {
+        let of_rule = |Running { rule: Rule { name, query: text, topics, .. }, query, .. }: &Running| {
             (
-                query,
+                *query,
                 Standing {
                     rule: Some(name.clone()),
                     client: None,
@@ -126,7 +111,8 @@ impl Broker {
                 },
             )
         };
-        let (rules, mut others) = (hub.rules.all().map(of_rule).collect::<Vec<_>>(), BTreeMap::new());
+        let (rules, mut others) =
+            (hub.rules.running.iter().map(of_rule).collect::<Vec<_>>(), BTreeMap::new());
         for session in hub.sessions.values().filter(|session| subscribed && session.queries > 0) {
             for held in session.subscriptions.values() {
                 let Interest::Match { query, prefix, topics } = &held.interest else { continue };

@@ -24,6 +24,8 @@ pub struct Outlet {
     record: records::Bridge,
     pub client_id: String,
     routes: Vec<Route>,
+    /// The filters on what comes in.
+    inbound: Vec<String>,
     most_bytes: u64,
     /// Told of each message that is spooled.
     pub arrival: Arc<Notify>,
@@ -51,6 +53,7 @@ impl Outlet {
             record,
             client_id: String::new(),
             routes: Vec::new(),
+            inbound: Vec::new(),
             most_bytes: u64::MAX,
             arrival: Arc::default(),
             is_connected: false,
@@ -76,6 +79,7 @@ impl Outlet {
         }
         self.client_id = bridge.client_id.clone().unwrap_or(record.client_id.clone());
         self.most_bytes = bridge.spool_bytes.map_or(u64::MAX, Into::into);
+        self.inbound = bridge.inbound().into_iter().map(|route| route.filter).collect();
         for config::Route { filter, prefix } in bridge.outbound() {
             let (query, topics) = match engine.read_filter(&filter) {
                 Ok(Filter::Match { query, topics }) => {
@@ -100,13 +104,32 @@ impl Outlet {
         {
             let (query, topics) = (self.routes[index].query, self.routes[index].topics.clone());
             for kept in retained.matching(&topics) {
-                let event = query.map(|query| engine.replay(query, &kept.input()));
+                let event = query.map(|query| engine.replay(query, &kept.input().message()));
                 self.outgoing(index, &kept.message, event.as_ref()).inspect(|message| self.spool(message));
             }
         }
         if record != self.record {
             self.store.update(Key::only(Table::Bridges, &self.name), &record);
             self.record = record;
+        }
+    }
+
+    pub fn takes_in(&self, topic: &str) -> bool {
+        self.inbound.iter().any(|filter| topic_matches(filter, topic))
+    }
+
+    /// Spools the clearings that are owed by the situations which a bridge's new config lacks.
+    pub fn clear_removed(&mut self, bridge: &config::Bridge, engine: &mut Engine, report: &mut Report) {
+        let kept: Vec<_> = bridge.outbound().into_iter().map(|route| (route.prefix, route.filter)).collect();
+        for index in 0..self.routes.len() {
+            let Some(query) = self.routes[index].query.filter(|_| !kept.contains(&self.record.rules[index]))
+            else {
+                continue;
+            };
+            for occurrence in engine.owed_clearings(query) {
+                let message = Message::of_occurrence(occurrence, |topic| topic.into());
+                self.spool_occurrence(index, &message, &mut Routed::default(), report);
+            }
         }
     }
 
@@ -129,10 +152,19 @@ impl Outlet {
             .filter(|&index| self.routes[index].query == Some(query))
             .collect::<Vec<_>>()
         {
-            let record = message().record();
-            let topic = format!("{}{}", self.routes[index].prefix, record.topic);
-            self.spool_if_room(&records::Message { topic, origin: None, ..record }, routed, report);
+            self.spool_occurrence(index, &message(), routed, report);
         }
+    }
+
+    fn spool_occurrence(
+        &mut self,
+        index: usize,
+        message: &Message,
+        routed: &mut Routed,
+        report: &mut Report,
+    ) {
+        let topic = format!("{}{}", self.routes[index].prefix, message.topic);
+        self.spool_if_room(&records::Message { topic, origin: None, ..message.record() }, routed, report);
     }
 
     fn spool_if_room(&mut self, outgoing: &records::Message, routed: &mut Routed, report: &mut Report) {
@@ -164,7 +196,8 @@ impl Outlet {
         }
         let record = match route.query.zip(event) {
             Some((query, event)) => {
-                event.matched().find(|matched| *matched == query)?;
+                let sees = |topic: &str| topic_matches(&route.topics, topic);
+                event.matched().find(|matched| *matched == query && event.is_news_to(query, sees))?;
                 let matched =
                     message.tagged(event.tags()).matched(event.render(query)?, message.topic.clone());
                 records::Message { retain: false, ..matched.record() }

@@ -103,7 +103,7 @@ impl Port {
                 message.properties.message_expiry_interval.or(hub.config.limits.message_expiry_seconds),
             );
             hub.outlets[self.index].received += 1;
-            hub.route_from(Sender::Bridge(self.index), message, Origin { chain: &[], is_replay })
+            hub.route_from(Sender::Bridge(self.index), message, Origin { is_replay, ..Origin::default() })
         };
         // What a limit refuses would only come again, and hold up all that follows it.
         routed.is_written(&self.store, is_owed).await || !is_owed

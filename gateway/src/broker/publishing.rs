@@ -1,6 +1,7 @@
 //! A message's way from its publisher into the backlog of each subscriber.
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, RefCell};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -13,7 +14,11 @@ use super::message::Message;
 use super::report::{Loss, Refused};
 use super::retained::Retained;
 use super::round::Round;
+use super::running_rule::RuleId;
+use crate::access::{Rights, announcing};
+use crate::delivery::original_topic;
 use crate::history::{Entry, number_at};
+use crate::input::{Input, MayWrite, Receipt};
 use crate::roster::OWN_CLIENT;
 use crate::store::Store;
 use crate::topic;
@@ -24,13 +29,15 @@ pub enum Sender<'a> {
     Client(&'a ClientId),
     /// With the index of its outlet.
     Bridge(usize),
-    Http,
+    Http(&'a Rights),
 }
 
 /// What has led to a message, as far as rules care.
 #[derive(Clone, Copy, Default)]
 pub struct Origin<'a> {
-    pub chain: &'a [usize],
+    pub chain: &'a [RuleId],
+    /// Of a delivery that a rule publishes as it is.
+    pub original_topic: Option<&'a str>,
     /// It is another broker's retained message, sent again on connecting.
     pub is_replay: bool,
 }
@@ -136,17 +143,33 @@ impl Hub {
         }
         let (themes, arrived) = (message.themes(), SystemTime::now());
         let original = Arc::new(message);
-        let topic = &*original.topic;
-        let client = match sender {
-            Sender::Client(id) => id,
-            Sender::Broker => OWN_CLIENT,
-            Sender::Bridge(_) | Sender::Http => "",
+        let (topic, payload, retain) = (&*original.topic, &original.payload[..], original.retain);
+        let (client, rights) = match sender {
+            Sender::Client(id) => (&**id, self.sessions.get(id).map(|session| &session.rights)),
+            Sender::Http(rights) => ("", Some(rights)),
+            Sender::Broker => (OWN_CLIENT, None),
+            Sender::Bridge(_) => ("", None),
         };
-        let revision = self.engine.revision();
-        let input = tildemq_plugin::Message::new(topic, &original.payload, arrived)
-            .with_tags(&themes)
-            .with_client(client);
-        let event = self.engine.publish(&input.with_retain(original.retain).with_steady_time(self.now));
+        // A delivery from another gateway is all that is known here of its device.
+        let original_topic = origin.original_topic.or_else(|| {
+            original_topic(payload).filter(|stated| *stated != topic && self.roster.has_topic(stated))
+        });
+        let forbidden = RefCell::new(BTreeSet::new());
+        let may_write = |other: &str| {
+            let is_allowed = match (rights, sender) {
+                (Some(rights), _) => rights.may_write(other),
+                (None, Sender::Bridge(index)) if !self.outlets[index].takes_in(other) => false,
+                (None, _) => announcing::is_in_reach(topic, other),
+            };
+            forbidden.borrow_mut().extend((!is_allowed).then(|| other.to_owned()));
+            is_allowed
+        };
+        let may_write = (rights != Some(&Rights::All)).then_some::<MayWrite<'_>>(&may_write);
+        let (revision, causes) = (self.engine.revision(), self.rules.queries_of(origin.chain));
+        let input =
+            Input { topic, payload, themes: &themes, client, retain, arrival: arrived, original_topic };
+        let event =
+            input.publish(&mut self.engine, Receipt { steady_time: self.now, may_write, causes: &causes });
         let fault = event.undecodable();
         fault.iter().for_each(|reason| self.report.undecodable(topic, reason));
         let tagged = LazyCell::new(|| original.tagged(event.tags()));
@@ -160,28 +183,41 @@ impl Hub {
             report: &mut self.report,
             sender,
             original: &original,
+            repeated_topic: None,
             routed: &mut routed,
         };
         self.subscriptions.plain.visit(topic, &mut |audience| round.serve(audience, || Some(&plain)));
         for query in event.matched() {
             let Some(audiences) = self.subscriptions.queries.get_mut(&query) else { continue };
+            round.repeated_topic = original_topic.filter(|_| !event.is_news_to(query, |_| true));
             round.serve_query(audiences, |on| Some(tagged.matched(event.render(query)?, on)));
         }
         if !origin.is_replay {
-            self.rules.offer(topic, &event, origin.chain, self.now, &mut self.report);
+            self.rules.offer(topic, &event, origin.chain);
         }
         if !topic.starts_with('$') {
-            let (kind, arrival, qos, retain) =
-                (event.kind(), number_at(arrived), original.qos.value(), original.retain);
-            let (themes, payload) = (&themes.join(","), &original.payload[..]);
-            let entry = Entry { kind, arrival, qos, retain, topic, client, themes, payload };
-            if event.has_readings() || retain && payload.is_empty() {
+            let (kind, arrival, qos) = (event.kind(), number_at(arrived), original.qos.value());
+            let entry = Entry {
+                kind,
+                arrival,
+                qos,
+                retain,
+                topic,
+                client,
+                original_topic,
+                themes: &themes.join(","),
+                payload,
+            };
+            let is_clearing = retain && payload.is_empty();
+            if event.has_readings() || is_clearing {
                 self.history.record(&entry, self.now);
             }
-            if event.has_readings() || fault.is_some() {
-                self.roster.note(&entry, fault.as_deref());
+            if is_clearing {
+                self.roster.note_clearing(topic, self.now);
+            } else if event.has_readings() || fault.is_some() {
+                self.roster.note(&entry, fault.as_deref(), Some(self.now));
             }
-            if !self.announcer.hear(topic, payload, &event, revision, self.now) {
+            if original_topic.is_none() && !self.announcer.hear(topic, payload, &event, revision, self.now) {
                 self.report.lost(Loss::EntitiesFull, topic);
             }
         }
@@ -193,14 +229,21 @@ impl Hub {
         }
         if let Some(lesson) = event.lesson() {
             routed.must_store = true;
-            if !self.announcements.keep(&original.topic, original.payload.slice_ref(lesson)) {
+            if !self.announcements.keep(&original.topic, original.payload.slice_ref(lesson), forbidden.take())
+            {
                 self.report.lost(Loss::AnnouncementsFull, topic);
             }
         }
         if original.retain {
             routed.must_store = true;
-            let retained =
-                Retained { message: plain, themes: themes.clone(), client: client.into(), arrived };
+            let retained = Retained {
+                message: plain,
+                themes: themes.clone(),
+                client: client.into(),
+                arrived,
+                received: Some(self.now),
+                original_topic: original_topic.map(String::from),
+            };
             if !self.retained.set(retained, self.config.limits.retained_bytes.get()) {
                 self.report.lost(Loss::RetainedFull, topic);
                 routed.has_no_room = true;

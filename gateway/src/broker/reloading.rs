@@ -4,6 +4,7 @@ use tildemq_plugin::Engine;
 
 use super::hub::Hub;
 use super::outlet::Outlet;
+use super::publishing::{Origin, Routed};
 use super::retained::Retained;
 use super::subscriptions::Subscriptions;
 use crate::access::Access;
@@ -21,26 +22,48 @@ impl Hub {
         engine: Option<Engine>,
         overrides: Option<Overrides>,
     ) {
-        // Their readers come back, and are judged by the new rules.
-        std::mem::take(&mut self.taps).into_iter().for_each(|tap| tap.close(&mut self.engine));
+        self.advance();
+        let _transaction = self.store.transaction();
+        (self.config, self.access) = (config, access.into());
+        overrides.into_iter().for_each(|overrides| self.overrides = overrides.into());
+
+        // What ends is cleared by the engine that it has run in.
+        self.close_outdated_taps(engine.as_ref());
+        let (interrupted, fresh) = (self.update_rights(engine.as_ref()), self.retire_rules());
+        for outlet in &mut self.outlets {
+            if let Some(bridge) = self.config.bridges.iter().find(|bridge| bridge.name == *outlet.name) {
+                outlet.clear_removed(bridge, &mut self.engine, &mut self.report);
+            }
+        }
         // Held until the bridges have subscribed again, so that their situations go on.
         let mut held: Vec<_> = self.outlets.iter_mut().flat_map(Outlet::close).collect();
-        (self.config, self.access) = (config, access.into());
         if let Some(engine) = engine {
             held.clear();
             self.replace_engine(engine);
         }
-        overrides.into_iter().for_each(|overrides| self.overrides = overrides.into());
         self.apply_config();
         held.into_iter().for_each(|query| self.engine.unsubscribe(query));
+
+        // Nothing may be published before this, since the new engine then forgets the situations that nobody has taken on.
+        self.deliver_occurrences(Origin::default(), &mut Routed::default());
+        self.resume(interrupted);
+        self.start_rules(fresh);
+        self.follow_timers();
     }
 
-    pub fn apply_overrides(&mut self) {
+    /// Puts the rules into effect after the start, or after a change that the console has made.
+    pub fn apply_rules(&mut self) {
+        self.advance();
+        let _transaction = self.store.transaction();
+        let fresh = self.retire_rules();
+        self.start_rules(fresh);
+        self.follow_timers();
+    }
+
+    pub fn apply_corrections(&mut self) {
         if let Err(error) = self.engine.set_overrides(&self.overrides.matching) {
             tracing::error!("the console's corrections do not fit the config: {error}");
         }
-        self.engine.advance(self.now);
-        self.rules.apply(&self.overrides.rules_beside(&self.config.rules), &mut self.engine);
     }
 
     /// Withdraws what was announced under other settings, also before a restart.
@@ -61,12 +84,17 @@ impl Hub {
 
     fn replace_engine(&mut self, engine: Engine) {
         self.abandon_replays();
-        self.rules.suspend(&mut self.engine);
         let earlier = std::mem::replace(&mut self.engine, engine);
         self.engines += 1;
         self.engine.inherit(earlier);
-        self.engine.advance(self.now);
         self.introduce_retained();
+        self.rules.running.retain_mut(|running| {
+            let outcome = running.resubscribe(&mut self.engine);
+            outcome
+                .inspect_err(|error| tracing::error!("the rule {:?} cannot run: {error}", running.rule.name))
+                .is_ok()
+        });
+        self.resubscribe_taps();
         self.subscriptions = Subscriptions::default();
         let mut all = Vec::new();
         for (client, session) in &mut self.sessions {
@@ -83,10 +111,9 @@ impl Hub {
         }
     }
 
-    /// Holds every session to the access rules, starts the rules, and opens the bridges' outlets.
+    /// Holds every session to its rights, and opens the bridges' outlets.
     pub fn apply_config(&mut self) {
         for (client, session) in &mut self.sessions {
-            session.rights = self.access.rights(client, session.terms.user.as_deref());
             session.backlog.drop_forbidden(&session.rights, &mut self.report);
             if let Some(connection) =
                 session.connection.as_ref().filter(|one| !self.access.admits(&one.login))
@@ -99,7 +126,7 @@ impl Hub {
         for client in self.sessions.keys().cloned().collect::<Vec<_>>() {
             self.renew_situations(&client);
         }
-        self.apply_overrides();
+        self.apply_corrections();
         self.apply_announcements();
         let quota = self.store.is_durable().then_some(self.config.storage.quota_bytes.0);
         self.history.set_retention(self.config.history.retention(quota));

@@ -1,7 +1,6 @@
 //! From the store's rows back to the broker's state.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use rmqtt::codec::v5::RetainHandling;
 use rmqtt::types::{SubOptionsV5, SubscriptionOptions};
@@ -11,7 +10,9 @@ use super::hub::Hub;
 use super::message::qos;
 use super::outlet::Outlet;
 use super::report::Loss;
+use super::running_rule::Stored;
 use super::session::Session;
+use crate::access::announcing;
 use crate::store::{Contents, Item, Key, Table, records};
 
 /// So many retained messages are shown to a new engine, so that `$explain` knows their devices at once.
@@ -19,14 +20,11 @@ const INTRODUCED: usize = 1000;
 
 impl Hub {
     pub fn restore(&mut self, mut contents: Contents) {
+        self.set_time();
         let mut announcements = self.take::<records::Announcement>(&mut contents, Table::Announcements);
         announcements.sort_by_key(|(_, announcement)| announcement.order);
         for (Key { owner: topic, .. }, announcement) in announcements {
-            self.engine.publish(&tildemq_plugin::Message::new(
-                &topic,
-                &announcement.payload,
-                SystemTime::now(),
-            ));
+            announcing::teach(&mut self.engine, &topic, &announcement, self.config.has_access_rules());
             self.announcements.restore(&topic, &announcement);
         }
         for (_, retained) in self.take(&mut contents, Table::Retained) {
@@ -35,10 +33,8 @@ impl Hub {
         self.introduce_retained();
         self.restore_sessions(&mut contents);
         self.history.last_sealed = contents.last_batch;
-        for (key, row) in self.take::<bytes::Bytes>(&mut contents, Table::Situations) {
-            let Item::Text(group) = key.item else { continue };
-            self.rules.saved.entry(key.owner.to_string()).or_default().insert(group.to_string(), row.into());
-        }
+        self.last_batch_at_start = contents.last_batch;
+        self.restore_rule_rows(&mut contents);
         let mut bridges: BTreeMap<_, records::Bridge> =
             contents.spools.keys().map(|name| (name.clone(), Default::default())).collect();
         bridges.extend(
@@ -52,9 +48,25 @@ impl Hub {
         }
     }
 
+    fn restore_rule_rows(&mut self, contents: &mut Contents) {
+        let mut rules = BTreeMap::<String, Stored>::new();
+        for (key, row) in contents.rows.remove(&Table::Rules).unwrap_or_default() {
+            rules.entry(key.owner.to_string()).or_default().own.insert(key.item, row.into());
+        }
+        for (key, row) in self.take::<bytes::Bytes>(contents, Table::Situations) {
+            let Item::Text(group) = key.item else { continue };
+            rules.entry(key.owner.to_string()).or_default().state.insert(group.to_string(), row);
+        }
+        self.restore_rules(rules);
+        let mut calls = self.take(contents, Table::Outbox);
+        calls.sort_by_key(|(key, _)| key.number());
+        calls.into_iter().for_each(|(key, call)| self.rules.outbox.restore(&key.owner, key.number(), call));
+    }
+
     fn restore_sessions(&mut self, contents: &mut Contents) {
         for (Key { owner: client, .. }, terms) in self.take::<records::Session>(contents, Table::Sessions) {
             let mut session = Session::new(client.clone(), true, &self.store, &self.backlogs);
+            session.rights = self.access.rights(&client, terms.user.as_deref());
             session.restore(terms);
             self.sessions.insert(client, session);
             self.persistent_sessions += 1;
@@ -102,7 +114,7 @@ impl Hub {
         // A replay teaches nothing, but needs a query.
         let Ok(query) = self.engine.subscribe("*") else { return };
         for retained in self.retained.matching("#").take(INTRODUCED) {
-            self.engine.replay(query, &retained.input());
+            self.engine.replay(query, &retained.input().message());
         }
         self.engine.unsubscribe(query);
     }

@@ -3,28 +3,42 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytestring::ByteString;
 use tildemq_plugin::topic_matches;
 
 use super::message::Message;
+use crate::delivery::original_topic;
+use crate::input::Input;
+use crate::roster::OWN_CLIENT;
 use crate::store::records::{self, WallTime};
 use crate::store::{Key, Store, Table};
 
+#[derive(Clone)]
 pub struct Retained {
     pub message: Arc<Message>,
     /// The publisher's own tags and id, and the time of arrival: a query sees the message as it first came.
     pub themes: Vec<String>,
     pub client: String,
     pub arrived: SystemTime,
+    /// By the steady clock. `None` if it is from before the start.
+    pub received: Option<Duration>,
+    /// See [`Input::original_topic`].
+    pub original_topic: Option<String>,
 }
 
 impl Retained {
-    pub fn input(&self) -> tildemq_plugin::Message<'_> {
-        tildemq_plugin::Message::new(&self.message.topic, &self.message.payload, self.arrived)
-            .with_tags(&self.themes)
-            .with_client(&self.client)
+    pub fn input(&self) -> Input<'_> {
+        Input {
+            topic: &self.message.topic,
+            payload: &self.message.payload,
+            themes: &self.themes,
+            client: &self.client,
+            retain: true,
+            arrival: self.arrived,
+            original_topic: self.original_topic.as_deref(),
+        }
     }
 
     /// The broker's figures take nothing of the limit, and are not stored.
@@ -33,7 +47,10 @@ impl Retained {
         if self.message.topic.starts_with("$SYS/tildemq/") {
             0
         } else {
-            self.message.weight() + themes + self.client.len()
+            self.message.weight()
+                + themes
+                + self.client.len()
+                + self.original_topic.as_ref().map_or(0, String::len)
         }
     }
 
@@ -69,7 +86,11 @@ impl RetainedStore {
     /// Takes on a row of the store.
     pub fn restore(&mut self, record: records::Retained) {
         let message = Arc::new(Message::from_record(record.message));
+        // The first release did not mark a rule's deliveries.
+        let stated = original_topic(&message.payload).filter(|_| record.client == OWN_CLIENT);
         self.add(Retained {
+            original_topic: record.original_topic.or(stated.map(String::from)),
+            received: None,
             message,
             themes: record.themes,
             client: record.client,
@@ -105,6 +126,7 @@ impl RetainedStore {
                 themes,
                 client: new.client.clone(),
                 arrived: WallTime::of(new.arrived),
+                original_topic: new.original_topic.clone(),
             };
             if old.is_some() { self.store.update(key, &record) } else { self.store.insert(key, &record) }
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytestring::ByteString;
 use rmqtt::types::{ClientId, HashMap, QoS};
+use tildemq_plugin::topic_matches;
 
 use super::message::Message;
 use super::parcel::{Cause, Parcel};
@@ -20,6 +21,8 @@ pub struct Round<'a> {
     pub report: &'a mut Report,
     pub sender: Sender<'a>,
     pub original: &'a Message,
+    /// The message repeats one on this topic, and so is no match for those who have had that.
+    pub repeated_topic: Option<&'a str>,
     pub routed: &'a mut Routed,
 }
 
@@ -40,13 +43,16 @@ impl Round<'_> {
     }
 
     pub fn serve<'m>(&mut self, audience: &mut Audience, message: impl Fn() -> Option<&'m Arc<Message>>) {
+        let repeated_topic = self
+            .repeated_topic
+            .filter(|topic| topic_matches(audience.topics.as_deref().unwrap_or("#"), topic));
         for subscriber in &audience.individuals {
-            self.send(subscriber, &message);
+            self.send(subscriber, repeated_topic, &message);
         }
         for group in audience.groups.values_mut() {
             if let Some(chosen) = self.choose(group) {
                 group.turn = chosen + 1;
-                self.send(&group.members[chosen], &message);
+                self.send(&group.members[chosen], repeated_topic, &message);
             }
         }
     }
@@ -71,12 +77,18 @@ impl Round<'_> {
         best.map(|(index, _)| index)
     }
 
-    fn send<'m>(&mut self, subscriber: &Subscriber, message: impl Fn() -> Option<&'m Arc<Message>>) {
+    fn send<'m>(
+        &mut self,
+        subscriber: &Subscriber,
+        repeated_topic: Option<&str>,
+        message: impl Fn() -> Option<&'m Arc<Message>>,
+    ) {
         let Subscriber { client, options } = subscriber;
         let Some(session) = self.sessions.get_mut(client) else { return };
         let is_echo = options.no_local() == Some(true) && self.sender == Sender::Client(client);
+        let is_repeat = repeated_topic.is_some_and(|topic| session.rights.may_read(topic));
         // A match, too, is judged by the topic that it came from.
-        if is_echo || !self.original.is_readable(&session.rights) {
+        if is_echo || is_repeat || !self.original.is_readable(&session.rights) {
             return;
         }
         let qos = self.original.qos.less_value(options.qos());

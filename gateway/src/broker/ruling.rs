@@ -1,254 +1,197 @@
-//! The config's rules at work: their cool-downs, their loops, and their state in the store.
+//! The rules at work: from a delivery to its actions, with cool-downs and a guard against loops.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use tildemq_plugin::{Delivery, Engine, Event, QueryId, topic_matches};
+use anyhow::ensure;
+use rmqtt::types::QoS;
+use tildemq_plugin::{Engine, Event, QueryId, topic_matches};
+use tokio::sync::Notify;
 
 use super::message::{Message, qos};
 use super::report::{Loss, Report};
+use super::running_rule::{RuleId, Running};
 use crate::delivery::Trigger;
-use crate::rules::{Cooling, Deed, Failure, Failures, Hook, Rule};
-use crate::store::{Item, Key, Store, Table};
+use crate::rules::{Deed, Outbox, Problem};
+use crate::store::Store;
 
 /// The most messages that rules publish on account of one.
 const MAX_CASCADE: usize = 10_000;
-/// The row that has the rule's topic filter. No group has this name.
-const TOPICS: &str = "#";
 
-/// A rule's saved state, by group.
-pub type Rows = BTreeMap<String, Vec<u8>>;
-/// The rules whose actions have led to a message, by position.
-pub type Chain = Arc<[usize]>;
+/// The rules whose actions have led to a message.
+pub type Chain = Arc<[RuleId]>;
 
-struct Running {
-    rule: Rule,
-    query: QueryId,
-    rows: Rows,
-    hook: Option<Hook>,
-    cooling: Cooling,
-    record: Record,
-}
-
-impl Running {
-    /// A firing that waits is not stored as active, or after a restart nobody would ever be told of it.
-    fn store(&self, group: &str, store: &Store) {
-        match self.rows.get(group).filter(|_| !self.cooling.is_waiting(group)) {
-            Some(row) => store.update(key(&self.rule.name, group), &bytes::Bytes::copy_from_slice(row)),
-            None => store.delete(key(&self.rule.name, group)),
-        }
-    }
-}
-
-/// What a rule has done since the gateway started.
-#[derive(Clone, Default)]
-pub struct Record {
-    pub firings: u64,
-    /// When it last fired, and on what.
-    pub last: Option<(SystemTime, Delivery)>,
-    pub fault: Option<(SystemTime, String)>,
+pub struct Publication {
+    pub message: Message,
+    pub chain: Chain,
+    /// Of a delivery that is published as it is.
+    pub original_topic: Option<String>,
 }
 
 pub struct Rules {
-    store: Store,
-    running: Vec<Running>,
-    /// The state of rules that are not running yet, by name.
-    pub saved: BTreeMap<String, Rows>,
-    failures: Failures,
-    outbox: VecDeque<(Message, Chain)>,
-    cascade: usize,
+    pub running: Vec<Running>,
+    last_id: u64,
+    /// Deliveries that have not been acted on. Both queues are empty whenever the broker's lock is free.
+    triggers: VecDeque<(RuleId, Trigger, Chain)>,
+    pub publications: VecDeque<Publication>,
+    pub outbox: Outbox,
+    pub call_queued: Arc<Notify>,
+    /// How many messages have been published since the queues were last empty.
+    pub cascade: usize,
     pub actions: u64,
 }
 
 impl Rules {
     pub fn new(store: Store) -> Rules {
-        let (running, saved, failures, outbox) = Default::default();
-        Rules { store, running, saved, failures, outbox, cascade: 0, actions: 0 }
+        let (running, triggers, publications, call_queued) = Default::default();
+        let outbox = Outbox::new(store);
+        Rules { running, last_id: 0, triggers, publications, outbox, call_queued, cascade: 0, actions: 0 }
     }
 
-    /// A rule whose name, query and topics are unchanged keeps its state.
-    pub fn apply(&mut self, rules: &[Rule], engine: &mut Engine) {
-        let mut earlier = std::mem::take(&mut self.running);
-        for rule in rules {
-            let topics = rule.topics.clone();
-            let viewer = format!("rule {:?} {topics}", rule.name);
-            let Ok(query) =
-                engine.subscribe_as(&rule.query, &viewer, move |topic| topic_matches(&topics, topic))
-            else {
-                continue;
-            };
-            let mut new = Running {
-                rule: rule.clone(),
-                query,
-                rows: Rows::new(),
-                hook: None,
-                cooling: Cooling::default(),
-                record: Record::default(),
-            };
-            match earlier.iter_mut().find(|old| old.rule.name == rule.name && old.query == query) {
-                Some(old) => {
-                    (new.rows, new.hook) = (std::mem::take(&mut old.rows), old.hook.take());
-                    (new.cooling, new.record) = (std::mem::take(&mut old.cooling), old.record.clone());
-                }
-                None => {
-                    // First, since the new rule's rows have the same keys.
-                    let replaced = earlier.iter_mut().find(|old| old.rule.name == rule.name);
-                    replaced
-                        .into_iter()
-                        .for_each(|old| self.delete(&rule.name, &std::mem::take(&mut old.rows)));
-                    self.restore(&mut new, engine);
-                }
-            }
-            self.running.push(new);
-        }
-        for old in earlier {
-            engine.unsubscribe(old.query);
-            self.delete(&old.rule.name, &old.rows);
-        }
-        std::mem::take(&mut self.saved).iter().for_each(|(name, rows)| self.delete(name, rows));
+    pub fn new_id(&mut self) -> RuleId {
+        self.last_id += 1;
+        RuleId(self.last_id)
     }
 
-    fn restore(&mut self, new: &mut Running, engine: &mut Engine) {
-        let (saved, topics) =
-            (self.saved.remove(&new.rule.name).unwrap_or_default(), new.rule.topics.as_bytes());
-        let is_own = saved.get(TOPICS).is_some_and(|row| row == topics);
-        let rows = saved.iter().filter(|(group, _)| is_own && *group != TOPICS);
-        let rows: Vec<_> = rows.map(|(group, row)| (group.as_str(), row.as_slice())).collect();
-        if engine.restore(new.query, &rows) || is_own && rows.is_empty() {
-            return new.rows = saved;
-        }
-        self.delete(&new.rule.name, &saved);
-        if engine.is_situation(new.query) {
-            new.rows.insert(TOPICS.into(), topics.into());
-            new.store(TOPICS, &self.store);
-        }
+    fn find(&self, id: RuleId) -> Option<&Running> {
+        self.running.iter().find(|running| running.id == id)
     }
 
-    /// Lets go of an engine, so that another can take the rules on.
-    pub fn suspend(&mut self, engine: &mut Engine) {
-        self.save(engine, true);
-        for mut old in self.running.drain(..) {
-            let mut rows = std::mem::take(&mut old.rows);
-            rows.retain(|group, _| !old.cooling.is_waiting(group));
-            self.saved.insert(old.rule.name, rows);
-        }
+    pub fn queries_of(&self, chain: &[RuleId]) -> Vec<QueryId> {
+        chain.iter().filter_map(|id| Some(self.find(*id)?.query)).collect()
     }
 
-    fn delete(&self, rule: &str, rows: &Rows) {
-        rows.keys().for_each(|group| self.store.delete(key(rule, group)));
+    pub fn store_state(&mut self, engine: &mut Engine, in_full: bool) {
+        self.running.iter_mut().for_each(|running| running.store_state(engine, in_full));
     }
 
-    /// Returns whether anything was saved.
-    pub fn save(&mut self, engine: &mut Engine, in_full: bool) -> bool {
-        let mut has_saved = false;
-        for running in &mut self.running {
-            for (group, row) in engine.save(running.query, in_full) {
-                has_saved = true;
-                match row {
-                    Some(row) => running.rows.insert(group.clone(), row),
-                    None => running.rows.remove(&group),
-                };
-                running.store(&group, &self.store);
-            }
-        }
-        has_saved
+    pub fn store_records(&mut self) {
+        self.running.iter_mut().for_each(Running::store_record);
     }
 
     /// Tells the rules whose plain queries a message has matched.
-    pub fn offer(
-        &mut self,
-        topic: &str,
-        event: &Event<'_>,
-        chain: &[usize],
-        now: Duration,
-        report: &mut Report,
-    ) {
-        for position in 0..self.running.len() {
-            let Running { rule, query, .. } = &self.running[position];
+    pub fn offer(&mut self, topic: &str, event: &Event<'_>, chain: &[RuleId]) {
+        for Running { id, rule, query, .. } in &self.running {
+            let sees = |topic: &str| topic_matches(&rule.topics, topic);
             if event.matched().any(|matched| matched == *query)
-                && topic_matches(&rule.topics, topic)
+                && sees(topic)
+                && event.is_news_to(*query, sees)
                 && let Some(delivery) = event.render(*query)
             {
-                self.trigger(
-                    position,
+                self.triggers.push_back((
+                    *id,
                     Trigger { topic: topic.into(), group: None, delivery },
-                    chain,
-                    now,
-                    report,
-                );
+                    chain.into(),
+                ));
             }
         }
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (&Rule, QueryId, &Record)> {
-        self.running.iter().map(|running| (&running.rule, running.query, &running.record))
+    /// Tells the rule whose situation this is, if it is a rule's.
+    pub fn offer_occurrence(&mut self, query: QueryId, trigger: Trigger, chain: &[RuleId]) {
+        let own = self.running.iter().find(|running| running.query == query);
+        self.triggers.extend(own.map(|running| (running.id, trigger, chain.into())));
     }
 
-    pub fn position_of(&self, query: QueryId) -> Option<usize> {
-        self.running.iter().position(|running| running.query == query)
+    /// Offers the firings that have outlasted their cool-downs.
+    pub fn offer_due(&mut self, now: Duration) {
+        for running in &mut self.running {
+            let due = running.cooling.take_due(now).into_iter();
+            self.triggers.extend(due.map(|(.., trigger)| (running.id, trigger, Chain::default())));
+        }
     }
 
-    pub fn trigger(
+    pub fn has_situation_to_act_on(&self) -> bool {
+        self.triggers.iter().any(|(_, trigger, _)| trigger.delivery.state.is_some())
+    }
+
+    /// Acts on all that has been offered. Returns whether a webhook call was queued.
+    pub fn act(&mut self, now: Duration, report: &mut Report) -> bool {
+        let mut has_called = false;
+        while let Some((id, trigger, chain)) = self.triggers.pop_front() {
+            if let Some(start) = chain.iter().position(|earlier| *earlier == id) {
+                let names = chain[start..]
+                    .iter()
+                    .chain([&id])
+                    .filter_map(|id| Some(self.find(*id)?.rule.name.as_str()));
+                report.lost(Loss::RuleLoop, &names.collect::<Vec<_>>().join(" > "));
+            } else if let Some(position) = self.running.iter().position(|running| running.id == id) {
+                has_called |= self.act_on(position, trigger, &chain, now, report);
+            }
+        }
+        has_called
+    }
+
+    /// Returns whether a webhook call was queued.
+    pub fn act_on(
         &mut self,
         position: usize,
         trigger: Trigger,
-        chain: &[usize],
+        chain: &[RuleId],
         now: Duration,
         report: &mut Report,
-    ) {
-        if let Some(start) = chain.iter().position(|&earlier| earlier == position) {
-            let names =
-                chain[start..].iter().chain([&position]).map(|&at| self.running[at].rule.name.as_str());
-            return report.lost(Loss::RuleLoop, &names.collect::<Vec<_>>().join(" > "));
+    ) -> bool {
+        let running = &mut self.running[position];
+        let chain: Chain = chain.iter().copied().chain([running.id]).collect();
+        let group = trigger.group.clone().filter(|_| trigger.delivery.state.is_some());
+        let withdrawals = group
+            .as_ref()
+            .filter(|_| trigger.is_clearing())
+            .and_then(|group| running.withdrawals.remove(group));
+        for topic in withdrawals.into_iter().flatten() {
+            let message = Message { retain: true, ..Message::from_broker(topic, "", QoS::AtLeastOnce) };
+            self.publications.push_back(Publication { message, chain: chain.clone(), original_topic: None });
         }
-        let Running { rule, cooling, hook, record, .. } = &mut self.running[position];
-        let Some((facts, delivery)) = cooling.admit(rule, trigger, now) else { return };
-        for deed in rule.actions.iter().filter_map(|action| action.deed(&facts, &delivery)) {
-            let outcome = deed.and_then(|deed| match deed {
+        let admitted = running.cooling.admit(&running.rule, trigger, now);
+        group.iter().for_each(|group| running.store_owed(group));
+        let Some((facts, trigger)) = admitted else { return false };
+        // Only what one action leads to can run away. One moment may rightly set off any number of situations.
+        let (name, is_chained, mut has_called) = (&running.rule.name, chain.len() > 1, false);
+        for action in running.rule.actions.iter().filter(|action| action.is_due(trigger.delivery.state)) {
+            let outcome = action.render(&facts, &trigger.delivery).and_then(|deed| match deed {
                 Deed::Publish { topic, payload, qos: level, retain } => {
-                    self.cascade += 1;
-                    anyhow::ensure!(
-                        self.cascade <= MAX_CASCADE,
+                    self.cascade += usize::from(is_chained);
+                    ensure!(
+                        !is_chained || self.cascade <= MAX_CASCADE,
                         "rules have published {MAX_CASCADE} messages on account of one"
                     );
                     let message = Message { retain, ..Message::from_broker(topic, payload, qos(level)) };
-                    self.outbox.push_back((message, chain.iter().copied().chain([position]).collect()));
+                    let original_topic = action.republishes().then(|| trigger.topic.clone());
+                    self.publications.push_back(Publication {
+                        message,
+                        chain: chain.clone(),
+                        original_topic,
+                    });
                     Ok(())
                 }
-                Deed::Post { url, headers, body } => hook
-                    .get_or_insert_with(|| Hook::start(rule.name.clone(), self.failures.clone()))
-                    .call(url, headers, body),
+                Deed::Post(_) => {
+                    self.outbox.push(name, action, &trigger, now).inspect(|()| has_called = true)
+                }
             });
             match outcome {
                 Ok(()) => self.actions += 1,
                 Err(error) => {
-                    report.lost(Loss::ActionFailed, &format!("{}: {error:#}", rule.name));
-                    record.fault = Some((SystemTime::now(), format!("{error:#}")));
+                    report.lost(Loss::ActionFailed, &format!("{name}: {error:#}"));
+                    running.record.fault = Some((SystemTime::now(), format!("{error:#}")));
                 }
             }
         }
-        if delivery.state != Some("cleared") {
-            (record.firings, record.last) = (record.firings + 1, Some((SystemTime::now(), delivery)));
+        if !trigger.is_clearing() {
+            running.note_firing(trigger);
         }
+        if group.is_some() || has_called {
+            running.store_record();
+        }
+        if has_called {
+            self.call_queued.notify_one();
+        }
+        has_called
     }
 
-    /// The next message that a rule has published.
-    pub fn next_message(&mut self) -> Option<(Message, Chain)> {
-        let next = self.outbox.pop_front();
-        self.cascade *= usize::from(next.is_some());
-        next
-    }
-
-    /// Fires the situations that have outlasted a cool-down, and reports what webhooks have met with.
-    pub fn tick(&mut self, now: Duration, report: &mut Report) {
-        for position in 0..self.running.len() {
-            for (_, group, trigger) in self.running[position].cooling.take_due(now) {
-                self.trigger(position, trigger, &[], now, report);
-                self.running[position].store(&group, &self.store);
-            }
-        }
-        for Failure { rule, cause, is_final } in std::mem::take(&mut *self.failures.lock()) {
+    /// Reports what webhooks have met with.
+    pub fn report_problems(&mut self, report: &mut Report) {
+        for Problem { rule, cause, is_final } in std::mem::take(&mut self.outbox.problems) {
             let own = self.running.iter_mut().filter(|running| running.rule.name == rule);
             own.for_each(|running| running.record.fault = Some((SystemTime::now(), cause.clone())));
             match is_final {
@@ -261,8 +204,4 @@ impl Rules {
             }
         }
     }
-}
-
-fn key(rule: &str, group: &str) -> Key {
-    Key { table: Table::Situations, owner: rule.into(), item: Item::Text(group.into()) }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytestring::ByteString;
 use rmqtt::codec::v5::{RetainHandling, SubscribeAckReason};
 use rmqtt::types::{ClientId, Id, QoS, Subscribe, SubscriptionOptions, Unsubscribe};
-use tildemq_plugin::Filter;
+use tildemq_plugin::{Filter, topic_matches};
 
 use super::hub::Hub;
 use super::message::Message;
@@ -110,10 +110,14 @@ impl Hub {
         options: SubscriptionOptions,
         wants_past: bool,
     ) -> Result<Interest, Refusal> {
-        let rights = self.sessions.get(client).map_or(Rights::none(), |session| session.rights.clone());
+        let session = self.sessions.get(client);
+        let rights = session.map_or(Rights::none(), |session| session.rights.clone());
+        let user = session
+            .and_then(|session| session.terms.user.clone())
+            .unwrap_or_else(|| format!("client {client}"));
         let interest = match kind {
             Filter::Match { query, topics } => Interest::Match {
-                query: self.subscribe_query(query, topics.unwrap_or("#"), rights).map_err(invalid)?,
+                query: self.subscribe_query(query, topics.unwrap_or("#"), &user, rights).map_err(invalid)?,
                 prefix: filter
                     .slice_ref(&filter[..filter.len() - topics.map_or(0, |topics| topics.len() + 1)]),
                 topics: topics.map(|topics| filter.slice_ref(topics)),
@@ -209,8 +213,9 @@ impl Hub {
             return candidates.map(|retained| retained.message.clone()).collect();
         };
         let matches = candidates.filter_map(|retained| {
-            let event = self.engine.replay(*query, &retained.input());
-            event.matched().next()?;
+            let event = self.engine.replay(*query, &retained.input().message());
+            let sees = |topic: &str| topic_matches(filter, topic) && rights.may_read(topic);
+            event.matched().find(|query| event.is_news_to(*query, sees))?;
             let topic = interest.delivered_on(&retained.message.topic);
             Some(Arc::new(retained.message.tagged(event.tags()).matched(event.render(*query)?, topic)))
         });

@@ -69,6 +69,8 @@ pub struct Group {
 /// Everyone with the same interest.
 #[derive(Default)]
 pub struct Audience {
+    /// The filter after its query.
+    pub topics: Option<ByteString>,
     pub individuals: Vec<Subscriber>,
     pub groups: HashMap<SharedGroup, Group>,
 }
@@ -140,7 +142,8 @@ impl Subscriptions {
     /// Changes an audience, and keeps nothing of one that ends up empty.
     fn update(&mut self, interest: &Interest, change: impl FnOnce(&mut Audience)) {
         let change = |place: &mut Option<Audience>| {
-            change(place.get_or_insert_default());
+            let topics = if let Interest::Match { topics, .. } = interest { topics } else { &None };
+            change(place.get_or_insert_with(|| Audience { topics: topics.clone(), ..Audience::default() }));
             place.take_if(|audience| audience.is_empty());
         };
         match interest {

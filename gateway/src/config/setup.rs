@@ -119,7 +119,8 @@ impl Setup {
             }
             other => (other.and_then(|loaded| faults.check("", loaded)), None),
         };
-        let (engine_mark, overrides) = (config.engine_mark(), overrides.unwrap_or_default());
+        let overrides = overrides.unwrap_or_else(Overrides::left_out);
+        let engine_mark = config.engine_mark();
         faults.finish(engine.map(|engine| Setup {
             config,
             engine,
@@ -149,8 +150,7 @@ pub fn access(config: &Config, faults: &mut Faults) -> Access {
     if let Some(path) = &config.acl_file {
         rules.extend(acl_file::read(&config.path(path), faults));
     }
-    let is_restricted = config.acl_file.is_some() || !rules.is_empty();
-    Access::new(config.allow_anonymous, users, is_restricted.then_some(rules))
+    Access::new(config.allow_anonymous, users, config.has_access_rules().then_some(rules))
 }
 
 fn check_exposure(config: &Config, listener: &Listener) -> Result<(), String> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use hyper::StatusCode;
+use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use super::call::{self, Answer, Call, Refusal};
@@ -73,6 +74,7 @@ pub async fn change(
         path.iter()
             .try_for_each(|path| overrides::write(path, &changed.text))
             .map_err(|error| Refusal::new(StatusCode::INSUFFICIENT_STORAGE, error))?;
+        Handle::current().block_on(broker.prepare_for(&changed.rules));
         broker.set_overrides(changed);
         *fault = None;
         call::done()

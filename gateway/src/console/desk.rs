@@ -1,23 +1,21 @@
 //! The devices that have been heard, as a twin of the engine reads them. One request has it at a time.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use tildemq_plugin::survey::{Doubt, Field, Mark};
-use tildemq_plugin::{Engine, Event, Message, QueryId};
+use tildemq_plugin::{Engine, Event, QueryId};
+use tokio::runtime::Handle;
 
 use super::call::{Answer, Call, Refusal};
-use super::past::Batches;
 use crate::broker::{Broker, Revision};
 use crate::config::text;
-use crate::history::{Batch, Entry, number_at};
+use crate::history::{Entry, number_at};
+use crate::input::Input;
 use crate::roster::Heard;
-use crate::store::Order;
 
-/// How long the first request after a start may spend on finding earlier devices in the history.
-const RECALL_TIME: Duration = Duration::from_secs(3);
 /// A note keeps so many of a message's fields, and of the site's and the message's short texts.
 const NOTED_FIELDS: usize = 200;
 const NOTED_TEXTS: usize = 16;
@@ -26,8 +24,7 @@ const TEXT_BYTES: usize = 48;
 pub struct Desk {
     broker: Broker,
     open: Option<Open>,
-    /// The history's last batch before the start, until its devices have been recalled.
-    unrecalled: Option<i64>,
+    has_recalled: bool,
     used: Instant,
 }
 
@@ -120,12 +117,7 @@ pub async fn at_desk(call: &Call, work: impl FnOnce(&mut Open) -> Answer + Send 
 
 impl Desk {
     pub fn new(broker: Broker) -> Desk {
-        Desk {
-            unrecalled: broker.store().is_durable().then(|| broker.history_end().0),
-            broker,
-            open: None,
-            used: Instant::now(),
-        }
+        Desk { has_recalled: false, broker, open: None, used: Instant::now() }
     }
 
     pub fn clear_if_unused_for(&mut self, time: Duration) -> Option<Open> {
@@ -142,8 +134,8 @@ impl Desk {
                 Open { twin, revision, heard: Vec::new(), notes, field_lists: HashSet::default() }
             }
         };
-        if let Some(last_batch) = self.unrecalled.take() {
-            self.recall(last_batch, &mut open.twin);
+        if !std::mem::replace(&mut self.has_recalled, true) {
+            self.recall(&mut open.twin);
         }
         open.heard = self.broker.heard();
         if open.notes.len() > open.heard.len() + open.heard.len() / 4 {
@@ -156,32 +148,25 @@ impl Desk {
     }
 
     /// Adds the devices that were last heard before the start. A dead sensor is among them.
-    fn recall(&self, last_batch: i64, twin: &mut Twin) {
-        let (mut batches, mut seen) = (
-            Batches::new(&self.broker, SystemTime::UNIX_EPOCH, Order::NewestFirst, RECALL_TIME),
-            HashSet::default(),
-        );
-        batches.stop_at(last_batch);
-        while let Some(bytes) = batches.next(|_, summary| summary.kinds().any(|kind| !seen.contains(&kind))) {
-            let Some(mut batch) = Batch::read(&bytes) else { continue };
-            let entries: Vec<_> =
-                std::iter::from_fn(|| batch.next_where(|kind, _| !seen.contains(&kind))).collect();
-            for entry in
-                entries.iter().rev().filter(|entry| seen.insert(entry.kind) && !entry.payload.is_empty())
-            {
-                self.broker.recall(entry, None);
-            }
-        }
+    fn recall(&self, twin: &mut Twin) {
+        Handle::current().block_on(self.broker.recall_devices());
         for kept in self.broker.earlier_retained() {
-            let (topic, client, payload, themes) =
-                (&*kept.topic, &*kept.client, &*kept.payload, &kept.themes.join(","));
-            let message =
-                Message::new(topic, payload, kept.arrived).with_tags(&kept.themes).with_client(client);
-            let (event, arrival) = (twin.engine.replay(twin.any, &message), number_at(kept.arrived));
-            let (fault, kind) = (event.undecodable(), event.kind());
+            let input @ Input { topic, payload, client, original_topic, .. } = kept.input();
+            let (event, arrival) = (twin.engine.replay(twin.any, &input.message()), number_at(kept.arrived));
+            let (fault, kind, themes) = (event.undecodable(), event.kind(), &kept.themes.join(","));
             if event.has_readings() || fault.is_some() {
                 self.broker.recall(
-                    &Entry { kind, arrival, qos: 0, retain: true, topic, client, themes, payload },
+                    &Entry {
+                        kind,
+                        arrival,
+                        qos: 0,
+                        retain: true,
+                        topic,
+                        client,
+                        original_topic,
+                        themes,
+                        payload,
+                    },
                     fault.as_deref(),
                 );
             }
@@ -203,7 +188,7 @@ impl Twin {
             Entry { payload: if heard.fault.is_some() { &[] } else { entry.payload }, ..entry },
             entry.tags(),
         );
-        Some(look(&self.engine.replay(self.any, &entry.message(&tags))))
+        Some(look(&self.engine.replay(self.any, &entry.input(&tags).message())))
     }
 }
 

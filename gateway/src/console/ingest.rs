@@ -42,7 +42,7 @@ pub async fn post(mut call: Call, topic: &str) -> Answer {
         .filter(|tag| !tag.is_empty() && !tag.contains(char::is_control))
         .map(String::from)
         .collect();
-    let who = format!("HTTP {}", call.visitor.user.as_deref().unwrap_or("anonymous"));
+    let who = format!("HTTP {}", call.visitor.login.user().unwrap_or("anonymous"));
     match call
         .console
         .broker

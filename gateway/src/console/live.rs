@@ -23,13 +23,19 @@ pub fn get(call: &Call) -> Answer {
     let Asked { query, topics } = call.parameters()?;
     call.sight(&topics).map(drop)?;
     let tapped =
-        call.console.broker.tap(&query, &topics, call.visitor.user.as_deref(), call.visitor.rights.clone());
+        call.console.broker.tap(&query, &topics, call.visitor.login.clone(), call.visitor.rights.clone());
     let tap = tapped.map_err(|error| match error {
         Untapped::Query(error) => error.into(),
         Untapped::HasSince => Refusal::bad("this gives live matches only; /api/history gives the past"),
         Untapped::TooMany => Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too many live queries are open"),
     })?;
-    let chunks = stream::iter([Bytes::from(": subscribed\n\n")]).chain(stream::unfold(Some(tap), next_chunk));
+    let lease = call.visitor.lease.clone();
+    let logged_out = async move {
+        let Some(mut lease) = lease else { return std::future::pending().await };
+        lease.ended().await;
+    };
+    let deliveries = stream::unfold(Some(tap), next_chunk).take_until(logged_out);
+    let chunks = stream::iter([Bytes::from(": subscribed\n\n")]).chain(deliveries);
     let body = StreamBody::new(chunks.map(|chunk| Ok::<_, Infallible>(Frame::data(chunk))));
     Ok(reply::with(Response::new(body.boxed_unsync()), header::CONTENT_TYPE, "text/event-stream"))
 }

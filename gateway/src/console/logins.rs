@@ -9,6 +9,7 @@ use ring::digest::{SHA256, digest};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::sync::watch;
 
 use super::Console;
 use super::call::{self, Answer, Call, Refusal};
@@ -21,14 +22,32 @@ const MOST_OF_ONE_USER: usize = 32;
 const LOGIN_BYTES: usize = 4096;
 
 pub struct Visitor {
-    pub user: Option<String>,
+    pub login: Login,
+    /// Of one who has shown a token.
+    pub lease: Option<Lease>,
     pub rights: Rights,
     pub is_admin: bool,
 }
 
 /// By the digest of a token, so that the time of a look-up says nothing of any.
 #[derive(Default)]
-pub struct Sessions(Mutex<HashMap<Vec<u8>, (Login, Instant)>>);
+pub struct Sessions(Mutex<HashMap<Vec<u8>, (Login, LastUse)>>);
+
+type LastUse = watch::Sender<Instant>;
+
+/// Lets an answer that goes on know when its token has ended. Holding one is no use of the token.
+#[derive(Clone)]
+pub struct Lease(watch::Receiver<Instant>);
+
+impl Lease {
+    /// Returns once the token has been logged out, has made room for another, or has been idle too long.
+    pub async fn ended(&mut self) {
+        loop {
+            let expiry = *self.0.borrow_and_update() + IDLE_TIME;
+            let Ok(Ok(())) = tokio::time::timeout_at(expiry.into(), self.0.changed()).await else { return };
+        }
+    }
+}
 
 fn key(token: &str) -> Vec<u8> {
     digest(&SHA256, token.as_bytes()).as_ref().into()
@@ -41,19 +60,21 @@ impl Sessions {
             .fill(&mut random)
             .map_err(|_| Refusal::failed("the system gives no random numbers"))?;
         let (token, mut all) = (hex::encode(random), self.0.lock());
-        all.retain(|_, (_, used)| used.elapsed() < IDLE_TIME);
+        all.retain(|_, (_, used)| used.borrow().elapsed() < IDLE_TIME);
         let own = || all.iter().filter(|(_, (other, _))| other.user() == login.user());
-        let oldest = own().min_by_key(|(_, (_, used))| *used).filter(|_| own().count() >= MOST_OF_ONE_USER);
+        let oldest =
+            own().min_by_key(|(_, (_, used))| *used.borrow()).filter(|_| own().count() >= MOST_OF_ONE_USER);
         oldest.map(|(key, _)| key.clone()).map(|key| all.remove(&key));
-        all.insert(key(&token), (login, Instant::now()));
+        all.insert(key(&token), (login, LastUse::new(Instant::now())));
         Ok(token)
     }
 
-    fn find(&self, token: &str) -> Option<Login> {
+    fn find(&self, token: &str) -> Option<(Login, Option<Lease>)> {
         let mut all = self.0.lock();
-        let (login, used) = all.get_mut(&key(token)).filter(|(_, used)| used.elapsed() < IDLE_TIME)?;
-        *used = Instant::now();
-        Some(login.clone())
+        let (login, used) =
+            all.get_mut(&key(token)).filter(|(_, used)| used.borrow().elapsed() < IDLE_TIME)?;
+        used.send_replace(Instant::now());
+        Some((login.clone(), Some(Lease(used.subscribe()))))
     }
 }
 
@@ -82,18 +103,17 @@ pub async fn identify(console: &Console, request: &Request, peer: Peer) -> Resul
     let is_local = guard::is_local(request, peer);
     let login = match (authorization(request, "bearer"), credentials(request)) {
         (Some(token), _) => console.sessions.find(token),
-        (_, Some(given)) => Some(check(console, peer, is_local, given).await?),
-        _ => is_local.then_some(Login::Anonymous { is_local }),
+        (_, Some(given)) => Some((check(console, peer, is_local, given).await?, None)),
+        _ => is_local.then_some((Login::Anonymous { is_local }, None)),
     };
-    let known =
-        login.and_then(|login| Some((login.user().map(String::from), console.broker.rights(&login)?)));
-    let (user, rights) = known.ok_or_else(|| unknown(console, "this needs a login"))?;
-    let is_admin = match &user {
-        Some(user) => console.terms().admins.contains(user),
+    let known = login.and_then(|(login, lease)| Some((console.broker.rights(&login)?, login, lease)));
+    let (rights, login, lease) = known.ok_or_else(|| unknown(console, "this needs a login"))?;
+    let is_admin = match login.user() {
+        Some(user) => console.terms().admins.iter().any(|admin| admin == user),
         // A rule would be a way round any access rule.
         None => rights == Rights::All && !console.broker.has_users(),
     };
-    Ok(Visitor { user, rights, is_admin })
+    Ok(Visitor { login, lease, rights, is_admin })
 }
 
 pub async fn log_in(console: &Console, mut request: Request, peer: Peer) -> Answer {
@@ -120,7 +140,7 @@ pub fn describe(Call { console, visitor, .. }: &Call) -> Answer {
         json!({"address": (!address.ip().is_unspecified()).then(|| address.ip()), "port": address.port(), "tls": has_tls})
     });
     call::json(&json!({
-        "user": visitor.user,
+        "user": visitor.login.user(),
         "admin": visitor.is_admin,
         "has_users": console.broker.has_users(),
         "saves": console.terms().overrides_path.is_some(),

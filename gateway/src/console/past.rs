@@ -51,10 +51,6 @@ impl Batches {
         }
     }
 
-    pub fn stop_at(&mut self, last: i64) {
-        (self.numbers, self.open) = (*self.numbers.start()..=last, None);
-    }
-
     /// The next batch that `is_wanted`, by its number and its summary.
     pub fn next(&mut self, mut is_wanted: impl FnMut(i64, &Summary<'_>) -> bool) -> Option<Vec<u8>> {
         let runtime = Handle::current();

@@ -16,7 +16,7 @@ use crate::broker::Standing;
 use crate::config::Faults;
 use crate::delivery::Trigger;
 use crate::history::{number_at, time_at};
-use crate::rules::{Cooling, Deed, Rule};
+use crate::rules::{Cooling, Deed, Post, Rule};
 use crate::store::Order;
 
 const MOST_RULES: usize = 1_000;
@@ -54,7 +54,9 @@ pub fn list(call: &Call) -> Answer {
     call.require_admin()?;
     let overrides = call.console.broker.overrides();
     let listed = call.console.broker.rules().into_iter().map(|(rule, record, is_in_config)| {
-        let last = record.last.map(|(time, delivery)| json!({"time": call::time(time), "delivery": Trigger { topic: String::new(), group: None, delivery }.facts()}));
+        let last = record
+            .last
+            .map(|(time, trigger)| json!({"time": call::time(time.time()), "delivery": trigger.facts()}));
         let fault = record.fault.map(|(time, cause)| json!({"time": call::time(time), "cause": cause}));
         json!({
             "in_config": is_in_config, "in_overrides": overrides.has_rule(&rule.name),
@@ -169,7 +171,9 @@ impl Rehearsal<'_> {
         let now = Duration::from_micros(time.max(0) as u64);
         let due = self.cooling.take_due(now).into_iter().map(|(time, _, trigger)| (time, trigger));
         for (time, trigger) in due.chain(trigger.map(|trigger| (now, trigger))) {
-            let Some((facts, delivery)) = self.cooling.admit(self.rule, trigger, time) else { continue };
+            let Some((facts, Trigger { delivery, .. })) = self.cooling.admit(self.rule, trigger, time) else {
+                continue;
+            };
             self.firings += u64::from(delivery.state != Some("cleared"));
             self.latest.push_back((time.as_micros() as i64, facts, delivery));
             self.latest.drain(..self.latest.len().saturating_sub(SHOWN_FIRINGS));
@@ -182,7 +186,9 @@ fn describe(rule: &Rule, time: i64, facts: &Value, delivery: &Delivery) -> Value
     let deeds =
         rule.actions.iter().filter_map(|action| action.deed(facts, delivery)).map(|deed| match deed {
             Ok(Deed::Publish { topic, payload, .. }) => json!({"publish": topic, "payload": text(&payload)}),
-            Ok(Deed::Post { url, body, .. }) => json!({"webhook": url.to_string(), "payload": text(&body)}),
+            Ok(Deed::Post(Post { url, body, .. })) => {
+                json!({"webhook": url.to_string(), "payload": text(&body)})
+            }
             Err(error) => json!({"error": format!("{error:#}")}),
         });
     json!({"time": call::time(time_at(time)), "delivery": facts, "actions": deeds.collect::<Vec<_>>()})

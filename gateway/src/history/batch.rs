@@ -1,11 +1,14 @@
 //! A batch's bytes: little-endian numbers, and each entry's lengths first, so that one can be passed over unread.
 
-use tildemq_plugin::Message;
-
 use super::time_at;
+use crate::delivery::original_topic;
+use crate::input::Input;
+use crate::roster::OWN_CLIENT;
 
 const VERSION: u8 = 1;
 const HEAD_BYTES: usize = 27;
+/// The flag of an entry that has an original topic in the place of its client.
+const REPUBLISHED: u8 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
@@ -17,6 +20,8 @@ pub struct Entry<'a> {
     pub retain: bool,
     pub topic: &'a str,
     pub client: &'a str,
+    /// See [`Input::original_topic`].
+    pub original_topic: Option<&'a str>,
     /// The publisher's tags, separated by commas.
     pub themes: &'a str,
     pub payload: &'a [u8],
@@ -29,15 +34,19 @@ pub fn begin(bytes: &mut Vec<u8>, previous: i64) {
 
 impl<'a> Entry<'a> {
     pub fn size(&self) -> usize {
-        HEAD_BYTES + self.topic.len() + self.client.len() + self.themes.len() + self.payload.len()
+        HEAD_BYTES
+            + self.topic.len()
+            + self.original_topic.unwrap_or(self.client).len()
+            + self.themes.len()
+            + self.payload.len()
     }
 
     pub fn append_to(&self, bytes: &mut Vec<u8>) {
-        let texts = [self.topic, self.client, self.themes]
+        let texts = [self.topic, self.original_topic.unwrap_or(self.client), self.themes]
             .map(|text| &text[..text.floor_char_boundary(u16::MAX.into())]);
         bytes.extend(self.kind.to_le_bytes());
         bytes.extend(self.arrival.to_le_bytes());
-        bytes.push(self.qos | u8::from(self.retain) << 2);
+        bytes.push(self.qos | u8::from(self.retain) << 2 | self.original_topic.map_or(0, |_| REPUBLISHED));
         texts.iter().for_each(|text| bytes.extend((text.len() as u16).to_le_bytes()));
         bytes.extend((self.payload.len() as u32).to_le_bytes());
         texts.iter().for_each(|text| bytes.extend_from_slice(text.as_bytes()));
@@ -54,11 +63,9 @@ impl<'a> Entry<'a> {
     }
 
     /// `themes` are its own [`Self::tags`].
-    pub fn message(&self, themes: &'a [String]) -> Message<'a> {
-        Message::new(self.topic, self.payload, time_at(self.arrival))
-            .with_tags(themes)
-            .with_client(self.client)
-            .with_retain(self.retain)
+    pub fn input(&self, themes: &'a [String]) -> Input<'a> {
+        let Entry { topic, payload, client, retain, original_topic, .. } = *self;
+        Input { topic, payload, themes, client, retain, arrival: time_at(self.arrival), original_topic }
     }
 }
 
@@ -109,7 +116,14 @@ impl<'a> Unread<'a> {
         let Unread { kind, arrival, flags, lengths, mut body } = self;
         let [topic, client, themes] = lengths.map(|length| str::from_utf8(body.split_off(..length)?).ok());
         let (topic, client, themes) = (topic?, client?, themes?);
+        let (client, original_topic) = match client {
+            original if flags & REPUBLISHED > 0 => ("", Some(original)),
+            // The first release set no flag.
+            OWN_CLIENT => (client, original_topic(body)),
+            _ => (client, None),
+        };
         Some(Entry {
+            original_topic,
             kind,
             arrival,
             qos: flags & 3,

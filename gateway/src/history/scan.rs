@@ -56,14 +56,19 @@ impl Scan {
             let mut is_worth_reading = sees(entry.topic);
             if is_worth_reading {
                 let tags = entry.tags();
-                let message = entry.message(&tags);
-                let event =
-                    if is_situation { engine.publish(&message) } else { engine.replay(query, &message) };
+                let original_topic = entry.original_topic.filter(|topic| sees(topic));
+                let input = Entry { original_topic, ..entry }.input(&tags);
+                let event = match is_situation {
+                    true => input.publish_recorded(engine),
+                    false => engine.replay(query, &input.message()),
+                };
                 // With other settings or another site, messages that were of one kind may no longer be.
                 is_worth_reading = self.is_worth_reading.contains_key(&entry.kind)
                     || event.kind() != entry.kind
                     || event.could_match(query);
-                each(&entry, &event);
+                if event.is_news_to(query, &sees) {
+                    each(&entry, &event);
+                }
                 if is_situation {
                     self.occurred
                         .extend(engine.take_occurrences().into_iter().map(|one| (entry.arrival, one.into())));

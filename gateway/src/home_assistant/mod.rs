@@ -47,6 +47,12 @@ impl Settings {
             .for_each(|filter| _ = faults.check("home_assistant.topics", topic::check_filter(filter)));
     }
 
+    /// The prefix, if it is not the usual one and has no mistake.
+    pub fn custom_prefix(&self) -> Option<&str> {
+        let is_valid = topic::check_name(&self.prefix).is_ok() && !self.prefix.ends_with('/');
+        (is_valid && self.prefix != Settings::default().prefix).then_some(&self.prefix)
+    }
+
     /// Whether these settings could have led to a retained config about a topic.
     pub fn covers(&self, config_topic: &str, about: &str) -> bool {
         let is_under_prefix = config_topic

@@ -10,9 +10,10 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tildemq_plugin::Message;
+use tildemq_plugin::{Engine, Event};
 
 use super::lines::Lines;
+use crate::input::Input;
 
 /// So many faults say that the file is something else, and more would only bury the first.
 const MAX_REPORTED: usize = 10;
@@ -28,11 +29,11 @@ pub struct Captured {
 }
 
 impl Captured {
-    pub fn message(&self) -> Message<'_> {
-        Message::new(&self.topic, &self.payload, self.arrival)
-            .with_tags(&self.tags)
-            .with_client(&self.client)
-            .with_retain(self.retain)
+    pub fn publish<'a>(&'a self, engine: &'a mut Engine) -> Event<'a> {
+        let Captured { topic, payload, tags, client, .. } = self;
+        let (retain, arrival) = (self.retain, self.arrival);
+        Input { topic, payload, themes: tags, client, retain, arrival, original_topic: None }
+            .publish_recorded(engine)
     }
 }
 

@@ -8,12 +8,12 @@ use std::time::SystemTime;
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use serde_json::Value;
-use tildemq_plugin::{Message, topic_matches};
+use tildemq_plugin::topic_matches;
 
 use super::ConfigFile;
 use super::matching::{subscribe, summary, warn_of_situations};
 use super::table::{cell, items, write_row};
-use crate::access::Rights;
+use crate::access::{Rights, announcing};
 use crate::config::Config;
 use crate::history::{Batch, Scan, Summary, number_at, unpack};
 use crate::store::Reader;
@@ -84,7 +84,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
     let from = options.since.or(by_query).unwrap_or(SystemTime::UNIX_EPOCH);
     ensure!(options.until.is_none_or(|until| until >= from), "--until is before --since");
     for (topic, announcement) in reader.announcements()? {
-        engine.publish(&Message::new(&topic, &announcement.payload, SystemTime::UNIX_EPOCH));
+        announcing::teach(&mut engine, &topic, &announcement, config.has_access_rules());
     }
 
     let (mut scan, mut after, mut printer) =

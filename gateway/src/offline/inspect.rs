@@ -34,7 +34,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
     let mut engine = options.config.engine()?;
     let mut printed = HashSet::new();
     capture::replay(options.file.as_deref(), out, |captured, out| {
-        let inspection = engine.publish(&captured.message()).inspect();
+        let inspection = captured.publish(&mut engine).inspect();
         if options.json {
             return Ok(write_numbered(out, &[("line", captured.line)], &inspection)?);
         }

@@ -60,7 +60,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
             printer.print_occurrences(&mut engine, last.0, out)?;
         }
         last = (captured.line, time.max(last.1));
-        let event = engine.publish(&captured.message());
+        let event = captured.publish(&mut engine);
         // As under `$match/<query>`, the broker's own topics are left out.
         let matched = event.matched().filter(|_| !captured.topic.starts_with('$'));
         let mut matched: Vec<_> =

@@ -45,7 +45,7 @@ pub fn run(Options { json, config, file }: &Options, out: &mut impl Write) -> an
 fn compare(engine: &mut Engine, file: &Path, devices: &Value, summary: &mut Value) -> anyhow::Result<()> {
     let (mut is_known, mut heard) = (BTreeMap::<String, bool>::new(), HashSet::new());
     let outcome = capture::replay(Some(file).filter(|file| *file != "-"), &mut io::sink(), |captured, _| {
-        let inspection: Value = serde_json::from_slice(&engine.publish(&captured.message()).inspect())?;
+        let inspection: Value = serde_json::from_slice(&captured.publish(engine).inspect())?;
         heard.extend(items(&inspection["entities"]).map(Value::to_string));
         if items(&inspection["readings"]).next().is_some()
             && !captured.topic.starts_with('$')

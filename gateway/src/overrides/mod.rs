@@ -27,6 +27,9 @@ pub struct Overrides {
     pub rules: Vec<Rule>,
     #[serde(skip)]
     pub text: String,
+    /// The file has a mistake, so its rules are not known.
+    #[serde(skip)]
+    pub is_left_out: bool,
 }
 
 /// A later release wrote the file.
@@ -42,6 +45,10 @@ impl std::fmt::Display for Newer {
 impl std::error::Error for Newer {}
 
 impl Overrides {
+    pub fn left_out() -> Overrides {
+        Overrides { is_left_out: true, ..Overrides::default() }
+    }
+
     /// What is right in the text, and the faults for [`Self::checked`].
     pub fn parse(path: &Path, text: String) -> anyhow::Result<(Overrides, Faults)> {
         let table = text.parse::<toml::Table>().unwrap_or_default();

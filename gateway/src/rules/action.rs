@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use hyper::header::{CONTENT_TYPE, HeaderName};
+use hyper::header::{CONTENT_TYPE, HeaderName, USER_AGENT};
 use hyper::{HeaderMap, Uri};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,7 +14,7 @@ use super::is_default;
 use super::template::{self, Place};
 use crate::topic;
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Action {
     /// The topic.
@@ -47,7 +47,13 @@ enum On {
 
 pub enum Deed {
     Publish { topic: String, payload: Bytes, qos: u8, retain: bool },
-    Post { url: Uri, headers: HeaderMap, body: Bytes },
+    Post(Post),
+}
+
+pub struct Post {
+    pub url: Uri,
+    pub headers: HeaderMap,
+    pub body: Bytes,
 }
 
 impl Action {
@@ -84,12 +90,36 @@ impl Action {
         self.fill(&stand_in, &[], None).map(drop)
     }
 
+    pub fn is_webhook(&self) -> bool {
+        self.webhook.is_some()
+    }
+
+    /// Whether it sends the query's delivery as it is.
+    pub fn republishes(&self) -> bool {
+        self.payload.is_none()
+    }
+
+    pub fn is_due(&self, state: Option<&str>) -> bool {
+        self.on == On::Both || (self.on == On::Cleared) == (state == Some("cleared"))
+    }
+
+    /// Whether it could have published on a topic.
+    pub fn may_publish_on(&self, topic: &str) -> bool {
+        self.publish.as_ref().is_some_and(|template| match template.split_once("{{") {
+            Some((start, rest)) => {
+                topic.starts_with(start) && topic.ends_with(rest.rsplit("}}").next().unwrap_or(""))
+            }
+            None => topic == template,
+        })
+    }
+
     /// `None` if it is not for this state.
     pub fn deed(&self, facts: &Value, delivery: &Delivery) -> Option<anyhow::Result<Deed>> {
-        let is_due = self.on == On::Both || (self.on == On::Cleared) == (delivery.state == Some("cleared"));
-        is_due.then(|| {
-            self.fill(&|name| Ok(template::look_up(facts, name)), &delivery.payload, delivery.content_type)
-        })
+        self.is_due(delivery.state).then(|| self.render(facts, delivery))
+    }
+
+    pub fn render(&self, facts: &Value, delivery: &Delivery) -> anyhow::Result<Deed> {
+        self.fill(&|name| Ok(template::look_up(facts, name)), &delivery.payload, delivery.content_type)
     }
 
     fn fill(
@@ -128,6 +158,7 @@ impl Action {
         }
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, content_type.unwrap_or("application/octet-stream").parse()?);
+        headers.insert(USER_AGENT, concat!("tildemq/", env!("CARGO_PKG_VERSION")).parse()?);
         for (name, value) in &self.headers {
             let value = template::fill(value, Place::Header, look_up)?;
             headers.insert(
@@ -135,6 +166,6 @@ impl Action {
                 value.parse()?,
             );
         }
-        Ok(Deed::Post { url, headers, body: payload })
+        Ok(Deed::Post(Post { url, headers, body: payload }))
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::Value;
-use tildemq_plugin::Delivery;
 
 use super::Rule;
 use crate::delivery::Trigger;
@@ -15,13 +14,18 @@ const MOST_GROUPS: usize = 20_000;
 pub struct Cooling(BTreeMap<String, (Duration, Option<Trigger>)>);
 
 impl Cooling {
-    pub fn is_waiting(&self, group: &str) -> bool {
-        self.0.get(group).is_some_and(|(_, waiting)| waiting.is_some())
+    pub fn waiting(&self, group: &str) -> Option<&Trigger> {
+        self.0.get(group)?.1.as_ref()
     }
 
-    /// The facts and the delivery, if the rule is to act now.
-    pub fn admit(&mut self, rule: &Rule, trigger: Trigger, now: Duration) -> Option<(Value, Delivery)> {
-        let (mut facts, has_room) = (trigger.facts(), self.0.len() < MOST_GROUPS);
+    /// Takes on a firing that waited before a restart. It is due at once.
+    pub fn restore(&mut self, group: &str, waiting: Trigger) {
+        self.0.insert(group.into(), (Duration::ZERO, Some(waiting)));
+    }
+
+    /// The trigger and its facts, if the rule is to act now.
+    pub fn admit(&mut self, rule: &Rule, trigger: Trigger, now: Duration) -> Option<(Value, Trigger)> {
+        let (facts, has_room) = (trigger.facts_for(&rule.name), self.0.len() < MOST_GROUPS);
         let group = trigger.group.as_deref().or(facts["source"].as_str()).unwrap_or(&trigger.topic);
         let cooling = self.0.get_mut(group).filter(|(until, waiting)| *until > now || waiting.is_some());
         match (cooling, trigger.delivery.state) {
@@ -41,9 +45,7 @@ impl Cooling {
             }
             (None, _) => {}
         }
-        (facts["rule"], facts["state"]) =
-            (rule.name.as_str().into(), trigger.delivery.state.unwrap_or("fired").into());
-        Some((facts, trigger.delivery))
+        Some((facts, trigger))
     }
 
     /// The situations that have outlasted their cool-down, each with its end and its group.

@@ -2,19 +2,20 @@
 
 mod action;
 mod cooling;
+mod outbox;
 mod template;
-mod webhook;
+pub mod webhook;
 
-pub use action::{Action, Deed};
+pub use action::{Action, Deed, Post};
 pub use cooling::Cooling;
+pub use outbox::{Outbox, Problem};
 use serde::{Deserialize, Serialize};
 use tildemq_plugin::Engine;
-pub use webhook::{Failure, Failures, Hook};
 
 use crate::config::Faults;
 use crate::topic;
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     pub name: String,
@@ -55,6 +56,11 @@ pub fn check_all(rules: &[Rule], mut engine: Option<&mut Engine>, faults: &mut F
 }
 
 impl Rule {
+    /// Whether one's state would do for the other.
+    pub fn hears_the_same(&self, other: &Rule) -> bool {
+        (&self.query, &self.topics) == (&other.query, &other.topics)
+    }
+
     pub fn check(&self, key: &str, engine: Option<&mut Engine>, faults: &mut Faults) {
         if self.name.trim().is_empty() {
             faults.add(&format!("{key}.name"), "a rule needs a name");

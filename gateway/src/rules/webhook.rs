@@ -1,74 +1,78 @@
-//! One rule's webhook calls, in order, each tried until it is taken or has been tried enough.
+//! One try of a webhook call, and what its answer means.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
-use bytes::Bytes;
-use hyper::{HeaderMap, Request, StatusCode, Uri};
-use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use hyper::header::{DATE, RETRY_AFTER};
+use hyper::{HeaderMap, Request, StatusCode};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 
+use super::Post;
 use crate::web;
 
-const MAX_WAITING: usize = 1_000;
-const MAX_BODY_BYTES: usize = 32 << 10;
-/// The pauses between them double from a second, and come to about 17 minutes.
-const TRIES: u32 = 11;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Failure {
-    pub rule: String,
     pub cause: String,
-    pub is_final: bool,
+    pub retry: Retry,
 }
 
-/// The broker takes them each second.
-pub type Failures = Arc<Mutex<Vec<Failure>>>;
-
-/// Once it is dropped, the calls that wait are still made.
-pub struct Hook(mpsc::Sender<(Uri, HeaderMap, Bytes)>);
-
-impl Hook {
-    pub fn start(rule: String, failures: Failures) -> Hook {
-        let (sender, mut calls) = mpsc::channel::<(Uri, HeaderMap, Bytes)>(MAX_WAITING);
-        tokio::spawn(async move {
-            while let Some((url, headers, body)) = calls.recv().await {
-                for attempt in 1..=TRIES {
-                    let Err((error, may_pass)) = post(&url, &headers, &body).await else { break };
-                    let (is_final, host) = (!may_pass || attempt == TRIES, url.host().unwrap_or_default());
-                    failures.lock().push(Failure {
-                        rule: rule.clone(),
-                        cause: format!("{host}: {error:#}"),
-                        is_final,
-                    });
-                    if is_final {
-                        break;
-                    }
-                    tokio::time::sleep(Duration::from_secs(1 << (attempt - 1))).await;
-                }
-            }
-        });
-        Hook(sender)
-    }
-
-    pub fn call(&self, url: Uri, headers: HeaderMap, body: Bytes) -> anyhow::Result<()> {
-        anyhow::ensure!(body.len() <= MAX_BODY_BYTES, "a webhook's body is over the limit of 32 KiB");
-        self.0
-            .try_send((url, headers, body))
-            .map_err(|_| anyhow!("{MAX_WAITING} calls of its webhook wait already"))
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub enum Retry {
+    Never,
+    /// The receiver is down or busy, and may have said for how long.
+    Later(Option<Duration>),
+    /// The receiver has failed on this call, and may take others.
+    AfterOthers,
 }
 
-/// The error says whether another try could do better.
-async fn post(url: &Uri, headers: &HeaderMap, body: &Bytes) -> Result<(), (anyhow::Error, bool)> {
-    let mut request = Request::post(url).body(body.clone().into()).map_err(|error| (error.into(), false))?;
-    *request.headers_mut() = headers.clone();
-    let answer = tokio::time::timeout(PATIENCE, web::send(request))
+pub async fn post(Post { url, headers, body }: Post) -> Result<(), Failure> {
+    let host = url.host().unwrap_or_default().to_owned();
+    let failure = |cause: String, retry| Failure { cause: format!("{host}: {cause}"), retry };
+    let mut request =
+        Request::post(url).body(body.into()).map_err(|error| failure(error.to_string(), Retry::Never))?;
+    *request.headers_mut() = headers;
+    let answer = tokio::time::timeout(TIMEOUT, web::send(request))
         .await
-        .map_err(|_| anyhow!("it took more than {PATIENCE:?}"));
-    let status = answer.flatten().map_err(|error| (error, true))?.status();
-    let may_pass = status.is_server_error()
-        || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
-    if status.is_success() { Ok(()) } else { Err((anyhow!("the answer is {status}"), may_pass)) }
+        .map_err(|_| failure(format!("it took more than {TIMEOUT:?}"), Retry::Later(None)))?
+        .map_err(|error| failure(format!("{error:#}"), Retry::Later(None)))?;
+    let retry = match (answer.status(), retry_after(answer.headers())) {
+        (status, _) if status.is_success() => return Ok(()),
+        (StatusCode::INTERNAL_SERVER_ERROR, None) => Retry::AfterOthers,
+        (StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS, pause) => Retry::Later(pause),
+        (status, pause) if status.is_server_error() => Retry::Later(pause),
+        _ => Retry::Never,
+    };
+    Err(failure(format!("the answer is {}", answer.status()), retry))
+}
+
+/// RFC 9110, 10.2.3: seconds or a date. A date is read by the receiver's own clock, since ours may be wrong.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let date = |text: &str| DateTimeParser::new().parse_timestamp(text).ok();
+    let asked = text(RETRY_AFTER)?;
+    asked.parse().ok().map(Duration::from_secs).or_else(|| {
+        let now = text(DATE).and_then(date).unwrap_or_else(Timestamp::now);
+        date(asked)?.duration_since(now).try_into().ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_by_the_receivers_clock() {
+        for (asked, expected) in [
+            ("120", Some(120)),
+            ("Fri, 31 Dec 1999 23:59:59 GMT", Some(59)),
+            ("Fri, 31 Dec 1999 23:58:00 GMT", None),
+            ("-1", None),
+            ("soon", None),
+        ] {
+            let headers = [(DATE, "Fri, 31 Dec 1999 23:59:00 GMT"), (RETRY_AFTER, asked)];
+            let headers = headers.into_iter().map(|(name, value)| (name, value.parse().unwrap())).collect();
+            assert_eq!(retry_after(&headers), expected.map(Duration::from_secs), "{asked}");
+        }
+    }
 }

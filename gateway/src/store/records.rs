@@ -1,5 +1,6 @@
 //! What the rows hold, as CBOR maps. This is a stored format: a field may be added, with a default, and no more.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -50,6 +51,9 @@ pub struct Retained {
     #[serde(default, skip_serializing_if = "is_default")]
     pub client: String,
     pub arrived: WallTime,
+    /// Of a delivery that was published again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub original_topic: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,6 +99,9 @@ pub struct Receipt {
 pub struct Announcement {
     pub payload: Bytes,
     pub order: u64,
+    /// The topics that it names and its publisher could not write. The first release did not note them.
+    #[serde(default)]
+    pub forbidden: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

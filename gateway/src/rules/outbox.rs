@@ -1,0 +1,270 @@
+//! The webhook calls that wait, mirrored in the store. One rule's calls to one server are made in order.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::webhook::{Failure, Retry};
+use super::{Action, Deed, Post, Rule};
+use crate::delivery::Trigger;
+use crate::store::{Key, Store, Table};
+
+const MAX_WAITING: usize = 1_000;
+const MAX_BODY_BYTES: usize = 32 << 10;
+const MAX_TOTAL_BYTES: usize = 16 << 20;
+/// A rule with less than this waiting is not held to the total, so that others' outages cannot shut it out.
+const RESERVE_BYTES: usize = 32 << 10;
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(86_400);
+/// Long enough for a weekend.
+const MAX_WAIT: Duration = Duration::from_secs(3 * 86_400);
+const TRIES_OF_ORPHAN: u32 = 5;
+const TRIES_BEFORE_OTHERS: u32 = 3;
+
+/// It is rendered for each try, so that it can follow a change of its action. A stored format: a field may be added,
+/// with a default, and no more.
+#[derive(Deserialize, Serialize)]
+pub struct Call {
+    action: Action,
+    trigger: Trigger,
+    /// Its rule or its action is gone.
+    is_orphan: bool,
+    #[serde(skip)]
+    number: i64,
+    #[serde(skip)]
+    queued: Duration,
+    #[serde(skip)]
+    tries: u32,
+}
+
+impl Call {
+    fn render(&self, rule: &str) -> anyhow::Result<Post> {
+        let Deed::Post(post) = self.action.render(&self.trigger.facts_for(rule), &self.trigger.delivery)?
+        else {
+            bail!("its action is no webhook");
+        };
+        ensure!(post.body.len() <= MAX_BODY_BYTES, "a webhook's body is over the limit of 32 KiB");
+        Ok(post)
+    }
+
+    fn weight(&self) -> usize {
+        const KEEPING_BYTES: usize = 512;
+        KEEPING_BYTES + self.trigger.topic.len() + self.trigger.delivery.payload.len()
+    }
+
+    fn group(&self) -> &str {
+        self.trigger.group.as_deref().unwrap_or(&self.trigger.topic)
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    calls: VecDeque<Call>,
+    bytes: usize,
+    not_before: Duration,
+    failures: u32,
+    /// The number of the call that is being tried.
+    in_flight: Option<i64>,
+}
+
+pub struct Problem {
+    pub rule: String,
+    pub cause: String,
+    pub is_final: bool,
+}
+
+pub struct Outbox {
+    store: Store,
+    /// By rule and server.
+    queues: BTreeMap<(String, String), Queue>,
+    pub problems: Vec<Problem>,
+}
+
+impl Outbox {
+    pub fn new(store: Store) -> Outbox {
+        Outbox { store, queues: BTreeMap::new(), problems: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.queues.values().map(|queue| queue.calls.len()).sum()
+    }
+
+    pub fn push(
+        &mut self,
+        rule: &str,
+        action: &Action,
+        trigger: &Trigger,
+        now: Duration,
+    ) -> anyhow::Result<()> {
+        let own = || self.queues.iter().filter(|((name, _), _)| name == rule).map(|(_, queue)| queue);
+        // The receiver of a firing is owed its clearing.
+        let most = if trigger.is_clearing() { 2 * MAX_WAITING } else { MAX_WAITING };
+        ensure!(
+            own().map(|queue| queue.calls.len()).sum::<usize>() < most,
+            "{most} calls of its webhooks wait already"
+        );
+        ensure!(
+            own().map(|queue| queue.bytes).sum::<usize>() < RESERVE_BYTES
+                || self.queues.values().map(|queue| queue.bytes).sum::<usize>() < MAX_TOTAL_BYTES,
+            "16 MiB of webhook calls wait already"
+        );
+        let (action, trigger, number) = (action.clone(), trigger.clone(), self.store.next_number());
+        let call = Call { action, trigger, is_orphan: false, number, queued: now, tries: 0 };
+        let server = server(&call.render(rule)?);
+        self.store.insert(key(rule, number), &call);
+        self.enqueue((rule.into(), server), call);
+        Ok(())
+    }
+
+    fn enqueue(&mut self, name: (String, String), call: Call) {
+        let queue = self.queues.entry(name).or_default();
+        queue.bytes += call.weight();
+        queue.calls.push_back(call);
+    }
+
+    /// Takes on a row of the store. They must come in the order of their numbers.
+    pub fn restore(&mut self, rule: &str, number: i64, call: Call) {
+        let server = call.render(rule).map_or(String::new(), |post| server(&post));
+        self.enqueue((rule.into(), server), Call { number, ..call });
+    }
+
+    /// Gives rules' calls to their successors. Each change has a rule, and what has become of it.
+    ///
+    /// A call whose action has been edited is due at once, with the new one. One whose action is gone is dropped, unless it
+    /// is the clearing of a firing that the receiver has had.
+    pub fn follow(&mut self, changes: &[(Rule, Option<Rule>)]) {
+        let mut moved = Vec::new();
+        for (old, new) in changes {
+            let queues = self.queues.extract_if(.., |(name, _), _| *name == old.name);
+            moved.extend(queues.map(|((_, server), queue)| (old, new, server, queue)));
+        }
+        let mut calls = Vec::new();
+        for (old, new, server, mut queue) in moved {
+            let name = new.as_ref().map_or(&old.name, |new| &new.name);
+            let mut is_readdressed = false;
+            for mut call in std::mem::take(&mut queue.calls) {
+                match new.as_ref().and_then(|new| successor(&call, old, new)) {
+                    Some(action) if *action == call.action => {}
+                    Some(action) => (call.action, call.tries, is_readdressed) = (action.clone(), 0, true),
+                    None if !call.is_orphan => (call.is_orphan, call.tries) = (true, 0),
+                    None => {}
+                }
+                self.store.delete(key(&old.name, call.number));
+                self.store.update(key(name, call.number), &call);
+                calls.push((name, call));
+            }
+            if !is_readdressed {
+                self.queues.entry((name.clone(), server)).or_insert(Queue { bytes: 0, ..queue });
+            }
+        }
+        calls.sort_by_key(|(_, call)| call.number);
+        calls.into_iter().for_each(|(name, call)| self.restore(name, call.number, call));
+        self.drop_untold();
+    }
+
+    /// Drops the orphans that are firings, and the clearings of those.
+    fn drop_untold(&mut self) {
+        for ((rule, _), queue) in &mut self.queues {
+            let mut untold = BTreeSet::new();
+            queue.calls.retain(|call| {
+                let is_dropped = call.is_orphan
+                    && queue.in_flight != Some(call.number)
+                    && (!call.trigger.is_clearing() || untold.contains(call.group()));
+                if is_dropped {
+                    untold.insert(call.group().to_owned());
+                    queue.bytes -= call.weight();
+                    self.store.delete(key(rule, call.number));
+                }
+                !is_dropped
+            });
+        }
+        self.queues.retain(|_, queue| !queue.calls.is_empty());
+    }
+
+    /// The calls to try now, each with its number, for [`Self::finish`].
+    pub fn take_due(&mut self, now: Duration) -> Vec<(i64, anyhow::Result<Post>)> {
+        let due =
+            self.queues.iter_mut().filter(|(_, queue)| queue.in_flight.is_none() && queue.not_before <= now);
+        due.filter_map(|((rule, _), queue)| {
+            let call = queue.calls.front()?;
+            queue.in_flight = Some(call.number);
+            Some((call.number, call.render(rule)))
+        })
+        .collect()
+    }
+
+    pub fn next_due(&self) -> Option<Duration> {
+        self.queues.values().filter(|queue| queue.in_flight.is_none()).map(|queue| queue.not_before).min()
+    }
+
+    /// A try has ended. If its call has been readdressed meanwhile, that is passed over.
+    pub fn finish(&mut self, number: i64, outcome: Result<(), Failure>, now: Duration) {
+        let Some(((rule, _), queue)) =
+            self.queues.iter_mut().find(|(_, queue)| queue.in_flight == Some(number))
+        else {
+            return;
+        };
+        queue.in_flight = None;
+        let Some(position) = queue.calls.iter().position(|call| call.number == number) else { return };
+        let call = &mut queue.calls[position];
+        call.tries += 1;
+        let is_over = now >= call.queued + MAX_WAIT
+            || call.is_orphan && call.trigger.is_clearing() && call.tries >= TRIES_OF_ORPHAN;
+        let retry = outcome.as_ref().err().map_or(Retry::Never, |failure| failure.retry);
+        let is_final = retry == Retry::Never || is_over;
+        self.problems.extend(outcome.err().map(|Failure { cause, .. }| Problem {
+            rule: rule.clone(),
+            cause,
+            is_final,
+        }));
+        if is_final {
+            queue.bytes -= call.weight();
+            queue.calls.remove(position);
+            self.store.delete(key(rule, number));
+            self.store.hurry();
+        } else if retry == Retry::AfterOthers && call.tries >= TRIES_BEFORE_OTHERS {
+            let group = call.group().to_owned();
+            queue.calls.make_contiguous().sort_by_key(|call| call.group() == group);
+        }
+        if retry == Retry::Never {
+            queue.failures = 0;
+        } else {
+            let asked = if let Retry::Later(Some(pause)) = retry {
+                pause.min(MAX_RETRY_AFTER)
+            } else {
+                Duration::ZERO
+            };
+            queue.not_before =
+                now + asked.max(MAX_PAUSE.min(Duration::from_secs(1 << queue.failures.min(6))));
+            queue.failures += 1;
+        }
+        if queue.calls.front().is_none_or(|next| next.is_orphan) {
+            self.drop_untold();
+        }
+    }
+}
+
+/// The same action, or else the one that has taken its place.
+fn successor<'a>(call: &Call, old: &Rule, new: &'a Rule) -> Option<&'a Action> {
+    let same = new.actions.iter().find(|action| **action == call.action);
+    let removed = old.actions.iter().filter(|action| action.is_webhook() && !new.actions.contains(action));
+    let added = || new.actions.iter().filter(|action| action.is_webhook() && !old.actions.contains(action));
+    same.or_else(|| {
+        let position = removed.into_iter().position(|action| *action == call.action)?;
+        added()
+            .nth(position)
+            .into_iter()
+            .chain(added())
+            .find(|action| action.is_due(call.trigger.delivery.state))
+    })
+}
+
+fn server(post: &Post) -> String {
+    post.url.authority().map_or(String::new(), ToString::to_string)
+}
+
+fn key(rule: &str, number: i64) -> Key {
+    Key::new(Table::Outbox, &rule.into(), number)
+}
