@@ -163,11 +163,13 @@ async fn a_rule_takes_the_place_of_the_configs_is_renamed_and_keeps_its_state_th
     web.change("POST /api/rules", once("second", "out/second"));
     web.change("PUT /api/rules?name=second", once("third", "out/third"));
     web.change(CORRECT, in_fahrenheit(&["elsewhere"]));
-    assert_eq!(acts().await, ["out/third"]);
+    assert_eq!(acts().await, ["out/second"]);
+    web.change("POST /api/ingest/lab/other", HOT);
+    assert_eq!(acts().await, ["out/console", "out/third"]);
     let listed = web.get("rules");
     assert_eq!(
         (&listed["rules"][0]["rule"], &listed["rules"][0]["firings"]),
-        (&once("hot", "out/console"), &json!(1))
+        (&once("hot", "out/console"), &json!(2))
     );
     web.change("DELETE /api/rules?name=hot", "");
     assert_eq!(acts().await, ["out/config"]);

@@ -12,7 +12,6 @@ use super::{Client, Login, PATIENCE, Version, Web};
 /// Dropping it kills the process, with SIGKILL.
 pub struct Gateway {
     pub port: u16,
-    http_port: Option<u16>,
     process: Process,
 }
 
@@ -40,7 +39,7 @@ impl Gateway {
     }
 
     fn launch(mut command: Command) -> Gateway {
-        let mut gateway = Gateway { port: 0, http_port: None, process: Process::spawn(&mut command) };
+        let mut gateway = Gateway { port: 0, process: Process::spawn(&mut command) };
         gateway.port = gateway.next_port();
         gateway
     }
@@ -92,12 +91,10 @@ impl Gateway {
         }
     }
 
-    /// Call it before looking for later lines of the log.
     fn http_port(&mut self) -> u16 {
-        let port = self
-            .http_port
-            .unwrap_or_else(|| self.logged("the console is at").rsplit(':').next().unwrap().parse().unwrap());
-        *self.http_port.insert(port)
+        const TEXT: &str = "the console is at";
+        let line = self.process.read.iter().find(|line| line.contains(TEXT)).cloned();
+        line.unwrap_or_else(|| self.logged(TEXT)).rsplit(':').next().unwrap().parse().unwrap()
     }
 
     pub fn web(&mut self) -> Web {

@@ -61,6 +61,7 @@ use crate::access::{Access, Caller, Denial, Login, Rights};
 use crate::config::Config;
 use crate::figure::Figure;
 use crate::overrides::Overrides;
+use crate::rules::Rename;
 use crate::store::Store;
 
 /// How often expiry is looked at and changed counters are published.
@@ -105,7 +106,7 @@ impl Broker {
         let broker =
             Broker { hub: hub.clone(), wire: wire.clone(), store: store.clone(), recalled: Arc::default() };
         broker.prepare_for(&rules).await;
-        hub.lock().apply_rules();
+        hub.lock().apply_rules(None);
         hub.lock().tick(Instant::now());
         let addresses = wire::listen(&wire, &listeners, &limits, tasks).await?;
         tasks.spawn(keep_time(hub.clone()));
@@ -189,11 +190,11 @@ impl Broker {
         self.hub.lock().overrides.clone()
     }
 
-    pub fn set_overrides(&self, overrides: Overrides) {
+    pub fn set_overrides(&self, overrides: Overrides, rename: Option<Rename>) {
         let mut hub = self.hub.lock();
         hub.overrides = overrides.into();
         hub.apply_corrections();
-        hub.apply_rules();
+        hub.apply_rules(rename);
     }
 
     /// Routing waits for `work`, which must be brief and leave no query behind.

@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::home_assistant::Notice;
 use crate::overrides::Overrides;
 use crate::roster::OWN_CLIENT;
+use crate::rules::Rename;
 
 impl Hub {
     /// `engine` is given where the matching has changed, and `overrides` where they have a file.
@@ -29,7 +30,7 @@ impl Hub {
 
         // What ends is cleared by the engine that it has run in.
         self.close_outdated_taps(engine.as_ref());
-        let (interrupted, fresh) = (self.update_rights(engine.as_ref()), self.retire_rules());
+        let (interrupted, fresh) = (self.update_rights(engine.as_ref()), self.retire_rules(None));
         for outlet in &mut self.outlets {
             if let Some(bridge) = self.config.bridges.iter().find(|bridge| bridge.name == *outlet.name) {
                 outlet.clear_removed(bridge, &mut self.engine, &mut self.report);
@@ -52,10 +53,10 @@ impl Hub {
     }
 
     /// Puts the rules into effect after the start, or after a change that the console has made.
-    pub fn apply_rules(&mut self) {
+    pub fn apply_rules(&mut self, rename: Option<Rename>) {
         self.advance();
         let _transaction = self.store.transaction();
-        let fresh = self.retire_rules();
+        let fresh = self.retire_rules(rename);
         self.start_rules(fresh);
         self.follow_timers();
     }

@@ -6,10 +6,13 @@ use super::hub::Hub;
 use super::report::Loss;
 use super::running_rule::{Record, RuleId, Running, Stored};
 use crate::delivery::Trigger;
-use crate::rules::{Deed, Rule};
+use crate::rules::{Deed, Rename, Rule};
 
 /// A rule that is to start afresh, with the id and the record of the one that had its name.
 pub struct Fresh(Rule, Option<(RuleId, Record)>);
+
+/// Says whether a wanted rule is what has become of one that runs.
+type Likeness<'a> = &'a dyn Fn(&Rule, &Rule) -> bool;
 
 impl Hub {
     pub fn wanted_rules(&self) -> Vec<Rule> {
@@ -52,13 +55,18 @@ impl Hub {
 
     /// Edits the rules that can keep their state, and ends the others. This needs the engine in which they have run.
     /// Follow it with [`Self::start_rules`], in one transaction.
-    pub fn retire_rules(&mut self) -> Vec<Fresh> {
+    pub fn retire_rules(&mut self, rename: Option<Rename>) -> Vec<Fresh> {
         let mut wanted: Vec<_> = self.wanted_rules().into_iter().map(Some).collect();
         let mut successors = vec![None; self.rules.running.len()];
-        let likenesses: [fn(&Rule, &Rule) -> bool; 3] = [
-            |old, new| old.name == new.name && old.hears_the_same(new),
-            |old, new| old.actions == new.actions && old.hears_the_same(new),
-            |old, new| old.name == new.name,
+        let likenesses: [Likeness<'_>; 4] = [
+            &|old, new| {
+                rename.as_ref().is_some_and(|Rename { from, to }| old.name == *from && new.name == *to)
+            },
+            &|old, new| old.name == new.name && old.hears_the_same(new),
+            &|old, new| {
+                old.hears_the_same(new) && old.actions.iter().any(|action| new.actions.contains(action))
+            },
+            &|old, new| old.name == new.name,
         ];
         for is_alike in likenesses {
             for (running, successor) in

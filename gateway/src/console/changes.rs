@@ -9,19 +9,20 @@ use tokio::task::spawn_blocking;
 use super::call::{self, Answer, Call, Refusal};
 use crate::http::reply;
 use crate::overrides::{self, Correction, Draft, Overrides, Tagging};
+use crate::rules::Rename;
 
 const MOST_BYTES: usize = 2 << 20;
 
 pub async fn correct(mut call: Call) -> Answer {
     call.require_admin()?;
     let correction: Correction = call::json_body(&mut call.request).await?;
-    change(call, move |draft, _| draft.correct(&correction).map_err(Refusal::bad)).await
+    change(call, None, move |draft, _| draft.correct(&correction).map_err(Refusal::bad)).await
 }
 
 pub async fn tag(mut call: Call) -> Answer {
     call.require_admin()?;
     let tagging: Tagging = call::json_body(&mut call.request).await?;
-    change(call, move |draft, _| draft.tag(&tagging).map_err(Refusal::bad)).await
+    change(call, None, move |draft, _| draft.tag(&tagging).map_err(Refusal::bad)).await
 }
 
 pub fn show(call: &Call) -> Answer {
@@ -32,6 +33,7 @@ pub fn show(call: &Call) -> Answer {
 /// It starts from the file as it is now, so that nothing written by hand is lost. `edit` is also given what that says.
 pub async fn change(
     call: Call,
+    rename: Option<Rename>,
     edit: impl FnOnce(&mut Draft, &Overrides) -> Result<(), Refusal> + Send + 'static,
 ) -> Answer {
     let console = call.console;
@@ -75,7 +77,7 @@ pub async fn change(
             .try_for_each(|path| overrides::write(path, &changed.text))
             .map_err(|error| Refusal::new(StatusCode::INSUFFICIENT_STORAGE, error))?;
         Handle::current().block_on(broker.prepare_for(&changed.rules));
-        broker.set_overrides(changed);
+        broker.set_overrides(changed, rename);
         *fault = None;
         call::done()
     };

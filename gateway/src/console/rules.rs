@@ -16,6 +16,7 @@ use crate::broker::Standing;
 use crate::config::Faults;
 use crate::delivery::Trigger;
 use crate::history::{number_at, time_at};
+use crate::rules::Rename;
 use crate::rules::{Cooling, Deed, Post, Rule};
 use crate::store::Order;
 
@@ -91,7 +92,8 @@ pub async fn save(mut call: Call) -> Answer {
         .filter(|(.., is_in_config)| *is_in_config)
         .map(|(rule, ..)| rule.name)
         .collect();
-    change(call, move |draft, overrides| {
+    let rename = earlier.clone().map(|from| Rename { from, to: rule.name.clone() });
+    change(call, rename, move |draft, overrides| {
         let (conflict, keeps_name) = (
             |cause: String| Err(Refusal::new(StatusCode::CONFLICT, cause)),
             earlier.as_ref() == Some(&rule.name),
@@ -113,7 +115,7 @@ pub async fn save(mut call: Call) -> Answer {
 pub async fn delete(call: Call) -> Answer {
     call.require_admin()?;
     let name = call.parameters::<Named>()?.name.ok_or_else(|| Refusal::bad("`name` is missing"))?;
-    change(call, move |draft, overrides| match overrides.has_rule(&name) {
+    change(call, None, move |draft, overrides| match overrides.has_rule(&name) {
         true => draft.set_rule(&name, None).map_err(Refusal::bad),
         false => Err(Refusal::new(
             StatusCode::NOT_FOUND,

@@ -55,6 +55,12 @@ pub fn check_all(rules: &[Rule], mut engine: Option<&mut Engine>, faults: &mut F
     }
 }
 
+/// The console says which rule a new name is for. In a file, that has to be inferred.
+pub struct Rename {
+    pub from: String,
+    pub to: String,
+}
+
 impl Rule {
     /// Whether one's state would do for the other.
     pub fn hears_the_same(&self, other: &Rule) -> bool {
