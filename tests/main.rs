@@ -38,5 +38,6 @@ mod situations;
 mod stopping;
 mod storage;
 mod themes;
+mod upgrades;
 mod webhooks;
 mod wills;

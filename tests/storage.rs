@@ -1,10 +1,10 @@
-//! The data folder: wear, power cuts, damage and formats.
+//! The data folder: wear, power cuts and damage.
 
 use std::fs;
 
 use rusqlite::Connection;
 
-use crate::rig::Version::{V3, V5};
+use crate::rig::Version::V3;
 use crate::rig::*;
 
 const DATABASE: &str = "data/tildemq.db";
@@ -94,62 +94,4 @@ async fn a_newer_format_or_another_programs_database_is_refused_by_name_and_left
         assert!(said.contains(DATABASE) && said.contains(cause), "{said}");
         assert_eq!(fs::read(site.path(DATABASE)).unwrap(), before);
     }
-}
-
-/// The dump is of a real data folder, and must never change.
-#[tokio::test]
-async fn format_1_opens_whole() {
-    let upstream = Gateway::start();
-    let mut far = upstream.subscriber(V5, "far", "#").await;
-    let bridge =
-        format!("[[bridge]]\nname = 'up'\naddress = 'mqtt://127.0.0.1:{}'\nout = ['lab/#']", upstream.port);
-    let site = Site::new(&bridge);
-    fs::create_dir(site.path("data")).unwrap();
-    Connection::open(site.path(DATABASE)).unwrap().execute_batch(include_str!("data/format-1.sql")).unwrap();
-    let gateway = site.start();
-
-    let spooled = far.next().await;
-    assert_eq!(
-        (spooled.text().as_str(), spooled.retain, spooled.property("theme")),
-        ("86", false, vec!["kiln"])
-    );
-    let retained = gateway.subscriber(V5, "s", HOT_QUERY).await.only().await;
-    assert_eq!(
-        (&retained.json()["values"]["temperature"], retained.property("theme")),
-        (&30.into(), vec!["climate,kiln,lab,probe"])
-    );
-    let mut back = gateway.login(Login::persistent(V3, "dashboard")).await;
-    back.publish("lab/probe", "95").await;
-    let values = back
-        .received()
-        .await
-        .iter()
-        .map(|message| message.json()["values"]["temperature"].clone())
-        .collect::<Vec<_>>();
-    assert_eq!(values, [30, 35]);
-    assert_eq!(far.next().await.text(), "95");
-    gateway.counts("dropped/damaged", 0).await;
-}
-
-/// So must this, which has a rule's state, a plain batch and a compressed one.
-#[tokio::test]
-async fn format_1_opens_with_its_history_and_its_rules_state() {
-    let rule = "name = 'hot'\nquery = 'temperature~ > 26 °C; on=change'\ntopics = 'lab/#'";
-    let action = "on = 'both'\npublish = 'alarm'\npayload = '{{state}} {{source}}'";
-    let site = Site::new(&format!("history.days = 65535\n[[rule]]\n{rule}\n[[rule.action]]\n{action}"));
-    fs::create_dir(site.path("data")).unwrap();
-    Connection::open(site.path(DATABASE))
-        .unwrap()
-        .execute_batch(include_str!("data/format-1-history.sql"))
-        .unwrap();
-    let gateway = site.start();
-    let past = site.run(&["history", "*", "--json", "--data", "data"], "").objects();
-    assert_eq!(
-        (past.len(), &past[0]["values"]["temperature"], &past[8]["values"]["power"]),
-        (9, &30.into(), &8.into())
-    );
-    assert!(past[0]["tags"].to_string().contains("kiln") && past[0]["time"] == "2026-12-25T15:05:47.019024Z");
-    let mut client = gateway.subscriber(V5, "c", "alarm").await;
-    assert!(client.send_all([HOT, COOL].map(|payload| Outgoing::new("lab/probe", payload))).await);
-    assert_eq!(client.texts().await, ["cleared lab/probe"]);
 }

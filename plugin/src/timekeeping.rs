@@ -83,7 +83,7 @@ impl Engine {
             return;
         }
         let (topic, arrival, lateness) = (message.topic, message.arrival_micros(), situations.lateness());
-        let stated = shape.clock.read(document, message.arrival(), zone).as_microsecond();
+        let stated = shape.clock.stated(document, message.arrival(), zone).map(|time| time.as_microsecond());
         let source = match hearing {
             Hearing::Live(Some(may_write)) if !is_clearing => {
                 situations.sources.vouch(topic, &shape.source, may_write)
@@ -91,7 +91,8 @@ impl Engine {
             Hearing::Due(record) => &record.source,
             _ => &shape.source,
         };
-        let (stamps, has_own_time) = (Stamps { stated, arrival, era: situations.era }, stated != arrival);
+        let (stamps, has_own_time) =
+            (Stamps { stated: stated.unwrap_or(arrival), arrival, era: situations.era }, stated.is_some());
         let when = match hearing {
             Hearing::Due(record) => record.when,
             Hearing::Live(_) if has_own_time => situations.clocks.read((topic, source), stamps, lateness),

@@ -51,10 +51,14 @@ impl Clock {
     }
 
     pub fn read(&self, document: &Document, arrival: Timestamp, zone: &TimeZone) -> Timestamp {
+        self.stated(document, arrival, zone).unwrap_or(arrival)
+    }
+
+    pub fn stated(&self, document: &Document, arrival: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
         let is_believable = |time: &Timestamp| {
             time.as_second() >= EARLIEST_SECOND && time.duration_since(arrival) <= MAX_AHEAD
         };
-        let stated = match self {
+        match self {
             Clock::Fields(nodes) => nodes.iter().find_map(|&(node, is_utc)| {
                 parse(document, node, if is_utc { &UTC } else { zone }).filter(is_believable)
             }),
@@ -72,8 +76,7 @@ impl Clock {
                 };
                 records.iter().map(seconds).filter_map(time).filter(is_believable).max()
             }
-        };
-        stated.unwrap_or(arrival)
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
