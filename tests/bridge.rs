@@ -3,17 +3,17 @@
 use crate::rig::Version::{V3, V5};
 use crate::rig::*;
 
-const PROTOCOLS: [&str; 2] = ["3.1.1", "5"];
-const SPOOLED: &str = r#"bridge_spool_messages{bridge="up"}"#;
+pub const PROTOCOLS: [&str; 2] = ["3.1.1", "5"];
+pub const SPOOLED: &str = r#"bridge_spool_messages{bridge="up"}"#;
 
-fn bridge(port: u16, protocol: &str, rest: &str) -> String {
+pub fn bridge(port: u16, protocol: &str, rest: &str) -> String {
     format!(
         "[[bridge]]\nname = 'up'\naddress = 'mqtt://127.0.0.1:{port}'\nprotocol = '{protocol}'\nkeep_alive_seconds = 5\n{rest}\n"
     )
 }
 
 /// The next texts that are new. A bridge may repeat what was in flight.
-async fn distinct(client: &mut Client, count: usize) -> Vec<String> {
+pub async fn distinct(client: &mut Client, count: usize) -> Vec<String> {
     let mut texts = Vec::new();
     while texts.len() < count {
         let text = client.next().await.text();

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -53,13 +54,15 @@ pub fn for_bridge(bridge: &Bridge, config: &Config) -> anyhow::Result<Option<Arc
     }
     let client = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let client = client.with_root_certificates(match &bridge.ca {
-        Some(path) => roots(&config.path(path))?,
+        Some(path) => roots(&config.path(path))?.into(),
         None => system_roots()?,
     });
-    Ok(Some(Arc::new(match identity(&bridge.certificate, &bridge.key, config)? {
+    let mut client = match identity(&bridge.certificate, &bridge.key, config)? {
         Some((chain, key)) => client.with_client_auth_cert(chain, key).context(MISMATCH)?,
         None => client.with_no_client_auth(),
-    })))
+    };
+    client.alpn_protocols.extend(bridge.alpn.clone().map(String::into_bytes));
+    Ok(Some(client.into()))
 }
 
 /// For a server that one of the system's authorities vouches for.
@@ -107,14 +110,23 @@ fn roots(path: &Path) -> anyhow::Result<RootCertStore> {
     Ok(roots)
 }
 
-fn system_roots() -> anyhow::Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+/// Read once, from `SSL_CERT_FILE` and `SSL_CERT_DIR` if either is set. A failure is not remembered, so that it can be
+/// fixed without a restart.
+fn system_roots() -> anyhow::Result<Arc<RootCertStore>> {
+    static LOADED: Mutex<Option<Arc<RootCertStore>>> = Mutex::new(None);
+    let mut loaded = LOADED.lock();
+    if let Some(roots) = &*loaded {
+        return Ok(roots.clone());
+    }
+    let (mut roots, found) = (RootCertStore::empty(), rustls_native_certs::load_native_certs());
+    roots.add_parsable_certificates(found.certs);
+    let cause = found.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
     ensure!(
         !roots.is_empty(),
-        "this system has no certificate authorities; install ca-certificates, or set a bridge's `ca`"
+        "this system has no certificate authorities{cause}; install ca-certificates, or set SSL_CERT_FILE or a \
+         bridge's `ca`"
     );
-    Ok(roots)
+    Ok(loaded.insert(roots.into()).clone())
 }
 
 /// One at least.

@@ -7,6 +7,7 @@ mod certificates;
 mod client;
 mod gateway;
 mod link;
+pub mod mock_broker;
 mod mosquitto;
 #[path = "../../benches/src/proxy.rs"]
 mod proxy;

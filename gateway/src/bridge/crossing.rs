@@ -1,19 +1,20 @@
-//! Messages in both directions, for as long as one connection lasts.
+//! Messages in both directions, one connection after another.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use parking_lot::Mutex;
+use futures_util::future::{Fuse, FusedFuture, FutureExt};
 use tildemq_plugin::topic_matches;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use super::Remote;
+use super::codec::Incoming;
 use super::echoes::Echoes;
-use super::link::{self, Event, Events, Sender, Terms, Verdict};
-use crate::broker::{Loss, Port, Slot, VIA};
+use super::failure::{Blame, Failure, Reason};
+use super::link::Link;
+use super::outbound::Outbound;
+use super::subscriptions::Subscriptions;
+use super::terms::{SESSION_SECONDS, Terms};
+use crate::broker::{Loss, Port};
 use crate::config::{Protocol, Route};
 use crate::store::records::Message;
 
@@ -22,163 +23,206 @@ pub struct Crossing<'a> {
     remote: &'a Remote,
     /// With their filters as the other broker has them.
     inbound: Vec<Route>,
-    echoes: Mutex<Echoes>,
-    has_subscribed: bool,
+    keeps_session: bool,
+    subscriptions: Subscriptions<'a>,
+    outbound: Outbound<'a>,
+    echoes: Echoes,
+    /// Something that was sent may have ended a connection. The next must answer a ping before it is sent more, to show
+    /// that it would not have ended anyway.
+    is_cautious: bool,
+    /// Limits that the other broker has given in a DISCONNECT, and not in its CONNACK.
+    refuses_retained: bool,
+    refuses_qos_1: bool,
 }
 
-/// What has been handed to the connection, in order. An entry stays until all before it are acknowledged too.
-struct Flight {
-    messages: Mutex<VecDeque<Sent>>,
-    places: Semaphore,
-}
-
-struct Sent {
-    /// Gone once it is acknowledged.
-    slot: Option<Slot>,
-    packet_id: Option<u16>,
+pub struct Ending {
+    pub cause: String,
+    /// It may have been the answer to something that was sent, which the next connection will find out.
+    pub may_be_refusal: bool,
 }
 
 impl<'a> Crossing<'a> {
     pub fn new(port: &'a Port, remote: &'a Remote) -> Crossing<'a> {
         let inbound = remote.settings.inbound().into_iter();
-        let inbound = inbound
+        let inbound: Vec<_> = inbound
             .map(|Route { filter, prefix }| Route { filter: format!("{prefix}{filter}"), prefix })
             .collect();
-        Crossing { port, remote, inbound, echoes: Mutex::default(), has_subscribed: false }
+        // The other broker would keep a session for each id that was ever made up.
+        let has_lasting_id = port.is_durable() || remote.settings.client_id.is_some();
+        Crossing {
+            port,
+            remote,
+            keeps_session: has_lasting_id && !inbound.is_empty(),
+            subscriptions: Subscriptions::new(port, inbound.iter().map(|route| route.filter.clone())),
+            inbound,
+            outbound: Outbound::new(port, remote),
+            echoes: Echoes::default(),
+            is_cautious: false,
+            refuses_retained: false,
+            refuses_qos_1: false,
+        }
     }
 
     /// Connects, and returns why that ended.
-    pub async fn run(&mut self) -> anyhow::Result<Infallible> {
-        // The other broker would keep a session for each id that was ever made up.
-        let has_lasting_id = self.port.is_durable() || self.remote.settings.client_id.is_some();
-        let keeps_session = has_lasting_id && !self.inbound.is_empty();
-        let (sender, mut events, terms) =
-            link::connect(self.remote, &self.port.client_id, keeps_session).await?;
+    pub async fn run(&mut self) -> Ending {
+        let mut link = match Link::connect(self.remote, &self.port.client_id, self.keeps_session).await {
+            Ok(link) => link,
+            Err(failure) => return Ending { cause: failure.cause, may_be_refusal: false },
+        };
+        link.terms.takes_retained &= !self.refuses_retained;
+        link.terms.takes_qos_1 &= !self.refuses_qos_1;
         self.port.set_connected(true);
         tracing::debug!("bridge {} connected", self.port.name);
-        // Subscribing again would bring every retained message again.
-        let is_subscribed = self.has_subscribed && terms.has_session;
-        if !self.inbound.is_empty() && !is_subscribed {
-            sender.subscribe(self.inbound.iter().map(|route| route.filter.clone()))?;
-        }
-        let flight = Flight { messages: Mutex::default(), places: Semaphore::new(terms.window) };
-        let mut has_subscribed = self.has_subscribed && terms.has_session;
-        let outcome = tokio::select! {
-            outcome = self.send(&sender, &flight, &terms) => outcome,
-            outcome = self.listen(&sender, &mut events, &flight, &terms, &mut has_subscribed) => outcome,
-        };
-        self.has_subscribed = has_subscribed;
-        outcome
+        self.warn_of_limits(&link.terms);
+        self.subscriptions.connected(&link);
+        self.outbound.connected().await;
+
+        let Err(failure) = self.exchange(&mut link).await;
+        self.port.set_connected(false);
+        let was_overdue = self.outbound.deadline(&link).is_some_and(|deadline| deadline <= Instant::now());
+        let by_filter = self.subscriptions.disconnected(&failure);
+        let may_be_refusal = self.outbound.disconnected(&failure, was_overdue).await || by_filter;
+        self.is_cautious = may_be_refusal || self.is_cautious && !link.has_answered_a_ping();
+        Ending { cause: failure.cause, may_be_refusal }
     }
 
-    async fn send(&self, sender: &Sender, flight: &Flight, terms: &Terms) -> anyhow::Result<Infallible> {
-        let mut row = 0;
+    fn warn_of_limits(&self, terms: &Terms) {
+        if self.keeps_session {
+            if let Some(seconds) = terms.session_seconds.filter(|seconds| *seconds < SESSION_SECONDS) {
+                self.port.warn(format_args!(
+                    "the other broker grants a session expiry of {seconds} seconds, not 30 days; \
+                     a longer outage loses inbound messages"
+                ));
+            }
+            if self.subscriptions.has_any_granted() && !terms.has_session {
+                self.port.warn(
+                    "the other broker has not kept the session, so inbound messages may have been lost",
+                );
+            }
+        }
+        if !self.remote.settings.outbound().is_empty() {
+            if !terms.takes_qos_1 {
+                self.port.warn("the other broker takes only QoS 0, so it cannot say if it drops a message");
+            }
+            if !terms.takes_retained {
+                self.port
+                    .warn("the other broker retains nothing, so messages cross without their retain flag");
+            }
+        }
+    }
+
+    async fn exchange(&mut self, link: &mut Link) -> Result<Infallible, Failure> {
+        if self.is_cautious {
+            link.ping();
+        }
+        // It outlives a turn of the loop, or inbound traffic could keep it from ever finishing.
+        let mut reading = std::pin::pin!(Fuse::terminated());
         loop {
-            for (slot, message) in self.port.spooled_after(row).await {
-                row = slot.row;
-                let place = flight.places.acquire().await?;
-                match self.prepare(message, terms) {
-                    Ok(message) => {
-                        place.forget();
-                        flight.messages.lock().push_back(Sent { slot: Some(slot), packet_id: None });
-                        sender.publish(message)?;
-                    }
-                    Err(loss) => self.port.finish(slot, Some(loss)),
-                }
+            // Before anything is looked at, so that no time falls between being too early and being past.
+            let now = Instant::now();
+            self.send(link).await;
+            if reading.is_terminated()
+                && let Some(row) = self.outbound.wants_after()
+            {
+                reading.set(self.port.spooled_after(row).fuse());
+            }
+            let starts = [self.subscriptions.due(), self.outbound.held_until()].into_iter().flatten();
+            let wake =
+                starts.filter(|start| *start > now).fold(self.deadline(link).min(link.next_ping()), Ord::min);
+            tokio::select! {
+                biased;
+                messages = &mut reading => self.outbound.enqueue(messages),
+                packet = link.next() => self.handle(link, packet?).await?,
+                () = sleep_until(wake) => self.check_deadline(link)?,
             }
         }
     }
 
-    /// A message that the other broker would hang up on must not be sent, or it would block the spool for ever.
-    fn prepare(&self, message: Option<Message>, terms: &Terms) -> Result<Message, Loss> {
-        let mut message = message.ok_or(Loss::Damaged)?;
-        message.user_properties.push((VIA.into(), self.port.client_id.clone()));
-        message.retain &= terms.takes_retained;
-        if message.time_left() == Some(Duration::ZERO) {
-            return Err(Loss::Expired);
-        } else if !terms.takes(&message, self.remote.settings.protocol) {
-            return Err(Loss::TooLarge);
+    async fn send(&mut self, link: &mut Link) {
+        if link.next_ping() <= Instant::now() {
+            link.ping();
         }
-        if self.remote.settings.protocol == Protocol::V3 && self.route_of(&message.topic).is_some() {
-            self.echoes.lock().expect(&message.topic, &message.payload);
+        if self.is_cautious && !link.has_answered_a_ping() {
+            return;
         }
-        Ok(message)
-    }
-
-    async fn listen(
-        &self,
-        sender: &Sender,
-        events: &mut Events,
-        flight: &Flight,
-        terms: &Terms,
-        has_subscribed: &mut bool,
-    ) -> anyhow::Result<Infallible> {
-        let mut progress = Instant::now();
-        loop {
-            // A link that swallows what is sent gives no error, and a write to it may never return.
-            let event = timeout_at(progress + 2 * terms.keep_alive, events.next())
-                .await
-                .context("it has gone silent")??;
-            let is_owed = flight.messages.lock().front().is_some_and(|sent| sent.packet_id.is_some());
-            if matches!(event, Event::Acknowledged(..)) || !is_owed && !matches!(event, Event::Spoke) {
-                progress = Instant::now();
-            }
-            match event {
-                Event::Written(packet_id) => {
-                    let mut messages = flight.messages.lock();
-                    messages
-                        .iter_mut()
-                        .find(|sent| sent.packet_id.is_none())
-                        .context("a stray publish")?
-                        .packet_id = Some(packet_id);
+        if self.outbound.is_idle() {
+            self.subscriptions.send(link);
+        }
+        if !self.subscriptions.is_due() {
+            let is_echoed = self.remote.settings.protocol == Protocol::V3;
+            let on_send = |message: &Message| {
+                if is_echoed && route_of(&self.inbound, &message.topic).is_some() {
+                    self.echoes.expect(&message.topic, &message.payload);
                 }
-                Event::Acknowledged(packet_id, verdict) => self.acknowledged(flight, packet_id, verdict)?,
-                Event::Subscribed(grants) => {
-                    *has_subscribed = grants.iter().all(|is_granted| *is_granted);
-                    let refused = self.inbound.iter().zip(grants).filter(|(_, is_granted)| !is_granted);
-                    refused.for_each(|(route, _)| {
-                        self.port.warn(format_args!("the subscription to `{}` was refused", route.filter))
-                    });
-                }
-                Event::Message(message, packet_id) => {
-                    ensure!(self.receive(*message).await, "a message from it could not be stored");
-                    sender.acknowledge(packet_id)?;
-                }
-                Event::Heard | Event::Spoke => {}
-            }
+            };
+            self.outbound.send(link, on_send).await;
         }
     }
 
-    fn acknowledged(&self, flight: &Flight, packet_id: u16, verdict: Verdict) -> anyhow::Result<()> {
-        let loss = match verdict {
-            Verdict::Taken => None,
-            Verdict::Never => Some(Loss::Rejected),
-            Verdict::NotNow => bail!("it cannot take messages at present"),
-        };
-        let mut messages = flight.messages.lock();
-        let sent = messages.iter_mut().find(|sent| sent.slot.is_some() && sent.packet_id == Some(packet_id));
-        self.port.finish(
-            sent.and_then(|sent| sent.slot.take()).context("it acknowledged what was not sent")?,
-            loss,
-        );
-        while messages.pop_front_if(|sent| sent.slot.is_none()).is_some() {
-            flight.places.add_permits(1);
+    fn deadline(&self, link: &Link) -> Instant {
+        [self.subscriptions.deadline(), self.outbound.deadline(link)]
+            .into_iter()
+            .flatten()
+            .fold(link.deadline(), Ord::min)
+    }
+
+    fn check_deadline(&self, link: &Link) -> Result<(), Failure> {
+        let now = Instant::now();
+        if now < self.deadline(link) {
+            Ok(())
+        } else if now < link.deadline()
+            && (self.outbound.is_ignored(link) || self.subscriptions.deadline().is_some())
+        {
+            Err(Failure::new(Blame::Unclear, "it answers pings, but sent no acknowledgement"))
+        } else {
+            Err(Failure::of_link("it has gone silent"))
         }
-        Ok(())
+    }
+
+    async fn handle(&mut self, link: &mut Link, packet: Incoming) -> Result<(), Failure> {
+        match packet {
+            Incoming::Publish(message, packet_id) => {
+                if !self.receive(*message).await {
+                    return Err(Failure::of_link("a message from it could not be stored"));
+                }
+                self.subscriptions.extend_deadline(link);
+                link.acknowledge(packet_id)
+            }
+            // Unacknowledged, it would come again on each connection.
+            Incoming::TooLarge(topic, packet_id) => {
+                self.port.warn(format_args!(
+                    "a message on {topic:?} was over limits.packet_bytes, and was dropped"
+                ));
+                self.port.lost(Loss::TooLarge);
+                link.acknowledge(packet_id)
+            }
+            Incoming::PubAck(packet_id, reason) => self.outbound.answered(packet_id, reason).await,
+            Incoming::SubAck(packet_id, reasons) => self.subscriptions.answered(packet_id, &reasons),
+            Incoming::PingResp => {
+                self.outbound.ping_answered(link);
+                Ok(())
+            }
+            Incoming::Disconnect(reason) => {
+                self.refuses_retained |= reason.code == Reason::RETAIN_NOT_SUPPORTED;
+                self.refuses_qos_1 |= reason.code == Reason::QOS_NOT_SUPPORTED;
+                Err(reason.into())
+            }
+            Incoming::ConnAck { .. } => Err(Failure::of_link("it sent a second CONNACK")),
+        }
     }
 
     /// Returns whether the message may be acknowledged.
-    async fn receive(&self, mut message: Message) -> bool {
+    async fn receive(&mut self, mut message: Message) -> bool {
         // A session there may have subscriptions that the config has no more.
-        let Some(route) = self.route_of(&message.topic) else { return true };
-        if self.echoes.lock().is_echo(&message.topic, &message.payload) {
+        let Some(route) = route_of(&self.inbound, &message.topic) else { return true };
+        if self.echoes.is_echo(&message.topic, &message.payload) {
             return true;
         }
         message.topic = message.topic.get(route.prefix.len()..).unwrap_or_default().into();
         self.port.receive(message, self.remote.settings.protocol == Protocol::V5).await
     }
+}
 
-    fn route_of(&self, topic: &str) -> Option<&Route> {
-        self.inbound.iter().find(|route| topic_matches(&route.filter, topic))
-    }
+fn route_of<'a>(routes: &'a [Route], topic: &str) -> Option<&'a Route> {
+    routes.iter().find(|route| topic_matches(&route.filter, topic))
 }

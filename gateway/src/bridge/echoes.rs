@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 const MOST: usize = 4096;
 /// After this, the same topic and payload are somebody else's message.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Echoes {
@@ -24,7 +24,7 @@ impl Echoes {
 
     /// Each echo is recognised once.
     pub fn is_echo(&mut self, topic: &str, payload: &[u8]) -> bool {
-        while self.expected.pop_front_if(|(_, sent)| sent.elapsed() > PATIENCE).is_some() {}
+        while self.expected.pop_front_if(|(_, sent)| sent.elapsed() > TIMEOUT).is_some() {}
         let mark = self.hasher.hash_one((topic, payload));
         let position = self.expected.iter().position(|(expected, _)| *expected == mark);
         position.and_then(|position| self.expected.remove(position)).is_some()

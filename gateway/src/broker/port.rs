@@ -15,7 +15,7 @@ use crate::store::{Store, records};
 
 /// How long to wait before a spool that could not be read is tried again.
 const RETRY_TIME: Duration = Duration::from_secs(5);
-/// With MQTT 5, the retained messages that come this soon after connecting are taken for the other broker's replay.
+/// With MQTT 5, the retained messages that come this soon after subscribing are taken for the other broker's replay.
 const REPLAY_TIME: Duration = Duration::from_secs(5);
 
 pub struct Port {
@@ -45,9 +45,12 @@ impl Port {
     }
 
     pub fn set_connected(&self, is_connected: bool) {
-        self.outlet(|outlet| {
-            (outlet.is_connected, outlet.replays_until) = (is_connected, Instant::now() + REPLAY_TIME)
-        });
+        self.outlet(|outlet| outlet.is_connected = is_connected);
+    }
+
+    /// The other broker is about to send its retained messages.
+    pub fn expect_replay(&self) {
+        self.outlet(|outlet| outlet.replays_until = Instant::now() + REPLAY_TIME);
     }
 
     /// Logs it, unless the same was logged lately.
@@ -56,16 +59,32 @@ impl Port {
         self.hub.lock().report.warnings.warn("bridge", &line, &line);
     }
 
-    /// Waits for the messages after a row, and gives some of them in order. One that cannot be read is `None`.
+    /// Logs that a message was set aside, unless one on the same topic was lately.
+    pub fn warn_set_aside(&self, topic: &str, details: impl Display) {
+        let details = format_args!("{}: {details}", self.name);
+        self.hub.lock().report.warnings.warn("message set aside", (&self.name, topic), details);
+    }
+
+    /// Counts a message that was never in the spool.
+    pub fn lost(&self, loss: Loss) {
+        self.hub.lock().report.lost(loss, &self.name);
+    }
+
+    /// Some of the messages after a row, in order. One that cannot be read is `None`.
+    pub async fn read_spool(&self, after: i64) -> Vec<(Slot, Option<records::Message>)> {
+        let rows = self.store.read_spool(&self.name, after).await;
+        rows.iter()
+            .map(|(row, data)| (Slot { row: *row, bytes: data.len() }, records::decode(data)))
+            .collect()
+    }
+
+    /// As [`Self::read_spool`], but waits until there is one.
     pub async fn spooled_after(&self, row: i64) -> Vec<(Slot, Option<records::Message>)> {
         let arrival = self.outlet(|outlet| outlet.arrival.clone());
         loop {
-            let rows = self.store.read_spool(&self.name, row).await;
-            if !rows.is_empty() {
-                return rows
-                    .iter()
-                    .map(|(row, data)| (Slot { row: *row, bytes: data.len() }, records::decode(data)))
-                    .collect();
+            let messages = self.read_spool(row).await;
+            if !messages.is_empty() {
+                return messages;
             }
             let _ = tokio::time::timeout(RETRY_TIME, arrival.notified()).await;
         }

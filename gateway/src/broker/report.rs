@@ -49,7 +49,7 @@ const LOSSES: [(&str, Option<&str>); 18] = [
         Some("it was learnt, but will not outlast a restart: 32 MiB of announcements are stored"),
     ),
     ("spool_full", Some("the bridge's spool is full")),
-    ("rejected", Some("the other broker refused it for good; see its access rules")),
+    ("rejected", Some("the other broker refused it, and it was set aside")),
     ("looped", Some("it had left by this bridge before")),
     ("damaged", Some("its row in the database could not be read")),
     (

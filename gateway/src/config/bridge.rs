@@ -24,6 +24,8 @@ pub struct Bridge {
     pub ca: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
+    /// The protocol to name in the TLS handshake, for a broker that shares its port with others.
+    pub alpn: Option<String>,
     /// The levels that stand before each topic on the other broker.
     #[serde(default)]
     prefix: String,
@@ -106,6 +108,12 @@ impl Bridge {
             ("client_id", self.client_id.as_deref() == Some(""), "a client id cannot be empty"),
             ("password", self.password.is_some() && self.user.is_none(), "a password needs a `user`"),
             ("address", has_tls_files && !self.address.has_tls, "certificates need an mqtts:// address"),
+            ("alpn", self.alpn.is_some() && !self.address.has_tls, "ALPN needs an mqtts:// address"),
+            (
+                "alpn",
+                self.alpn.as_ref().is_some_and(|name| !(1..=255).contains(&name.len())),
+                "an ALPN protocol name has 1 to 255 bytes",
+            ),
             ("keep_alive_seconds", self.keep_alive_seconds < 5, "the keep-alive must be 5 seconds or more"),
             (
                 "out",

@@ -1,0 +1,50 @@
+//! The limits that the other broker sets for one connection.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use rumqttc::v5::mqttbytes::v5::ConnAckProperties;
+
+use crate::config::Bridge;
+
+/// The most messages that are sent and not yet acknowledged, and so may be sent twice.
+const WINDOW: u16 = 20;
+/// How long the other broker is asked to keep inbound messages for a gateway that is away.
+pub const SESSION_SECONDS: u32 = 30 * 24 * 3600;
+const LARGEST_MQTT_PACKET: u32 = (1 << 28) - 1;
+
+pub struct Terms {
+    pub has_session: bool,
+    /// What it has granted, if it says.
+    pub session_seconds: Option<u32>,
+    pub window: usize,
+    pub ping_interval: Duration,
+    /// How long an answer may take.
+    pub timeout: Duration,
+    pub largest_packet: usize,
+    pub takes_qos_1: bool,
+    pub takes_retained: bool,
+    pub takes_wildcards: bool,
+}
+
+impl Terms {
+    pub fn new(settings: &Bridge, has_session: bool, told: Option<&ConnAckProperties>) -> Terms {
+        let own = settings.keep_alive_seconds;
+        // The server's keep-alive replaces ours [MQTT-3.2.2-21]. With 0 it wants no pings, but only they show a dead link.
+        let keep_alive = told.and_then(|told| told.server_keep_alive).filter(|&its| its > 0).unwrap_or(own);
+        let sizes = [settings.packet_bytes, told.and_then(|told| NonZeroU32::new(told.max_packet_size?))];
+        let largest_packet =
+            sizes.into_iter().flatten().map(NonZeroU32::get).fold(LARGEST_MQTT_PACKET, u32::min);
+        Terms {
+            has_session,
+            session_seconds: told.and_then(|told| told.session_expiry_interval),
+            window: told.and_then(|told| told.receive_max).unwrap_or(WINDOW).clamp(1, WINDOW).into(),
+            ping_interval: Duration::from_secs(keep_alive.into()),
+            timeout: 2 * Duration::from_secs(keep_alive.max(own).into()),
+            largest_packet: largest_packet as usize,
+            takes_qos_1: told.is_none_or(|told| told.max_qos != Some(0)),
+            takes_retained: told.is_none_or(|told| told.retain_available != Some(0)),
+            takes_wildcards: told.is_none_or(|told| told.wildcard_subscription_available != Some(0)),
+        }
+    }
+}
