@@ -48,9 +48,11 @@ async fn exchange(
         let body = body.map_err(|error| anyhow!("it is cut short, or over the limit of 1 MiB: {error}"))?;
         Ok(Response::from_parts(head, body.to_bytes()))
     };
+    tokio::pin!(answer);
     tokio::select! {
         biased;
-        answer = answer => answer,
-        Err(error) = connection => Err(error.into()),
+        answer = &mut answer => answer,
+        // Many servers answer and hang up without TLS's close_notify. That answer counts.
+        Err(error) = connection => answer.await.map_err(|_| error.into()),
     }
 }
