@@ -1,7 +1,8 @@
-//! The real Mosquitto, with the plugin that `TILDEMQ_MOSQUITTO_PLUGIN` names.
+//! The first Mosquitto on `PATH`, with the plugin that `TILDEMQ_MOSQUITTO_PLUGIN` names.
 
 use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -15,25 +16,49 @@ pub struct Mosquitto<'a> {
     process: Child,
 }
 
+fn program() -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
+    folders.map(|folder| folder.join("mosquitto")).find(|file| file.is_file()).expect("no Mosquitto on PATH")
+}
+
 impl Mosquitto<'_> {
-    /// `lines` are for its config. Paths in them start in the site's folder.
+    pub fn is_2_0() -> bool {
+        let help = Command::new(program()).arg("-h").output().unwrap().stdout;
+        String::from_utf8_lossy(&help).contains("version 2.0.")
+    }
+
+    /// One of Mosquitto's own plugins: in the `lib` folder beside the program's, or wherever the loader finds it.
+    pub fn own_plugin(name: &str) -> String {
+        let name = format!("mosquitto_{name}.so");
+        let beside = program().with_file_name("../lib").join(&name);
+        if beside.is_file() { beside.display().to_string() } else { name }
+    }
+
+    /// Each way in which this version can be given the ACL file `acl`.
+    pub fn acl_configs() -> Vec<String> {
+        let mut configs = vec!["acl_file acl".to_owned()];
+        if !Mosquitto::is_2_0() {
+            let plugin = Mosquitto::own_plugin("acl_file");
+            configs.push(format!("plugin_load rules {plugin}\nplugin_opt_acl_file acl\nplugin_use rules"));
+            configs.push(format!("global_plugin {plugin}\nplugin_opt_acl_file acl"));
+        }
+        configs
+    }
+
+    /// `lines` end its config, after the listener. Paths in them start in the site's folder, whose `.conf` files are
+    /// included.
     pub fn spawn<'a>(site: &'a Site, lines: &str) -> Mosquitto<'a> {
         let plugin = fs::canonicalize(std::env::var("TILDEMQ_MOSQUITTO_PLUGIN").unwrap()).unwrap();
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         // Started as root, it would otherwise become a user who cannot read the folder.
         let main = format!("user root\ninclude_dir .\nlistener {port} 127.0.0.1\nallow_anonymous true\n");
-        site.write("main", main + "set_tcp_nodelay true\n");
-        site.write("site.conf", format!("{lines}\n"));
+        site.write("main", format!("{main}set_tcp_nodelay true\n{lines}\n"));
         site.write("tildemq.conf", format!("plugin {}\nplugin_opt_config tildemq.toml\n", plugin.display()));
-        let start = |program| {
-            let log = File::create(site.path("log")).unwrap();
-            Command::new(program).args(["-c", "main"]).current_dir(site.path("")).stderr(log).spawn()
-        };
-        Mosquitto {
-            site,
-            port,
-            process: start("mosquitto").or_else(|_| start("/usr/sbin/mosquitto")).unwrap(),
-        }
+        let log = File::create(site.path("log")).unwrap();
+        let process =
+            Command::new(program()).args(["-c", "main"]).current_dir(site.path("")).stderr(log).spawn();
+        Mosquitto { site, port, process: process.unwrap() }
     }
 
     pub async fn start<'a>(site: &'a Site, lines: &str) -> Mosquitto<'a> {
@@ -56,6 +81,22 @@ impl Mosquitto<'_> {
 
     pub async fn logged(&self, text: &str) {
         self.wait_until(|| self.log().contains(text)).await;
+    }
+
+    /// Waits until it has noticed that a client cut its connection.
+    pub async fn lost(&self, id: &str) {
+        let client = format!("Client {id} ");
+        self.wait_until(|| self.log().lines().any(|line| line.contains(&client) && line.contains("closed")))
+            .await;
+    }
+
+    /// Stops the process meanwhile, so that it hears all that `send` sends in one turn of its loop.
+    pub async fn in_one_turn(&self, send: impl FnOnce()) {
+        let status = format!("/proc/{}/status", self.process.id());
+        kill_process(Pid::from_child(&self.process), Signal::STOP).unwrap();
+        self.wait_until(|| fs::read_to_string(&status).unwrap().contains("(stopped)")).await;
+        send();
+        kill_process(Pid::from_child(&self.process), Signal::CONT).unwrap();
     }
 
     pub async fn reload(&self) {

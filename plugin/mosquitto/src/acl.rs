@@ -5,6 +5,9 @@ use std::collections::HashMap;
 use anyhow::bail;
 use tildemq_plugin::topic_matches;
 
+use crate::conf_file::first_word;
+use crate::version::Version;
+
 #[derive(Clone, Copy)]
 pub struct Who<'a> {
     pub id: &'a str,
@@ -20,17 +23,22 @@ pub enum Access {
 /// What a line grants. One that grants nothing denies.
 type Entry = (String, &'static [Access]);
 
-/// The default grants nothing.
-#[derive(Default, PartialEq)]
+#[derive(PartialEq)]
 pub struct Acl {
+    version: Version,
     anonymous: Vec<Entry>,
     users: HashMap<String, Vec<Entry>>,
     patterns: Vec<Entry>,
 }
 
 impl Acl {
-    pub fn parse(text: &str) -> anyhow::Result<Acl> {
-        let (mut acl, mut user) = (Acl::default(), None::<&str>);
+    /// It grants nothing.
+    pub fn empty(version: Version) -> Acl {
+        Acl { version, anonymous: Vec::new(), users: HashMap::new(), patterns: Vec::new() }
+    }
+
+    pub fn parse(text: &str, version: Version) -> anyhow::Result<Acl> {
+        let (mut acl, mut user) = (Acl::empty(version), None::<&str>);
         for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.starts_with('#')) {
             let (keyword, rest) = first_word(line.trim_ascii());
             let list = match (keyword, user) {
@@ -63,14 +71,27 @@ impl Acl {
         if by_own.is_some() || who.user.into_iter().chain([who.id]).any(|name| name.contains(['+', '#'])) {
             return by_own;
         }
-        let filled = |pattern: &str| {
-            let parts: Vec<_> = pattern.split("%u").map(|part| part.replace("%c", who.id)).collect();
-            who.user.or((parts.len() == 1).then_some("")).map(|user| parts.join(user))
-        };
         judge(self.patterns.iter(), access, |pattern| {
-            filled(pattern).is_some_and(|filter| topic_matches(&filter, topic))
+            fill_in(pattern, who, self.version).is_some_and(|filter| topic_matches(&filter, topic))
         })
     }
+}
+
+/// The filter that a pattern is for a client. `None` if it does not apply to that one.
+fn fill_in(pattern: &str, who: Who<'_>, version: Version) -> Option<String> {
+    let user = if pattern.contains("%u") { who.user? } else { "" };
+    if version == Version::V2_0 {
+        let parts: Vec<_> = pattern.split("%u").map(|part| part.replace("%c", who.id)).collect();
+        return Some(parts.join(user));
+    }
+    // Since 2.1, a name fills in exactly one whole level.
+    let as_level = |name| Some(name).filter(|name: &&str| !name.is_empty() && !name.contains('/'));
+    let levels = pattern.split('/').map(|level| match level {
+        "%u" => as_level(user),
+        "%c" => as_level(who.id),
+        _ => Some(level),
+    });
+    Some(levels.collect::<Option<Vec<_>>>()?.join("/"))
 }
 
 fn judge<'a>(
@@ -83,6 +104,27 @@ fn judge<'a>(
     relevant.map(|(_, granted)| !granted.is_empty()).min()
 }
 
-fn first_word(text: &str) -> (&str, &str) {
-    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim_ascii_start()))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_are_filled_in_as_each_version_does() {
+        for (pattern, id, user, topic, expected) in [
+            ("a/%u/%c/#", "c", Some("u"), "a/u/c", [true, true]),
+            ("a/dev-%c", "c", None, "a/dev-c", [true, false]),
+            ("a/dev-%c", "c", None, "a/dev-%c", [false, true]),
+            ("a/dev-%u", "c", None, "a/dev-%u", [false, false]),
+            ("a/%c/#", "c/d", None, "a/c/d", [true, false]),
+            ("a/%u/b", "c", Some(""), "a//b", [true, false]),
+            ("a/%u/b", "c", None, "a//b", [false, false]),
+            ("a/%c", "%u", Some("u"), "a/u", [false, false]),
+        ] {
+            let may_read = [Version::V2_0, Version::V2_1].map(|version| {
+                let acl = Acl::parse(&format!("pattern read {pattern}"), version).unwrap();
+                acl.verdict(Who { id, user }, Access::Read, topic) == Some(true)
+            });
+            assert_eq!(may_read, expected, "{pattern} for {id} and {user:?} on {topic}");
+        }
+    }
 }

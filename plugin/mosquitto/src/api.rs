@@ -8,6 +8,7 @@ use libloading::os::unix::Library;
 
 use crate::acl::Who;
 use crate::outbox::Outgoing;
+use crate::version::Version;
 
 pub const VERSION: c_int = 5;
 
@@ -15,12 +16,16 @@ pub const SUCCESS: c_int = 0;
 pub const UNKNOWN_ERROR: c_int = 13;
 pub const DENIED: c_int = 12;
 pub const DEFER: c_int = 17;
+/// Since 2.1.
+pub const IGNORE: c_int = 32;
 
 pub const ON_RELOAD: c_int = 1;
 pub const ON_ACL_CHECK: c_int = 2;
 pub const ON_MESSAGE: c_int = 7;
 pub const ON_TICK: c_int = 9;
 pub const ON_DISCONNECT: c_int = 10;
+/// Since 2.1.
+pub const ON_CONNECT: c_int = 11;
 
 pub const READ: c_int = 1;
 pub const WRITE: c_int = 2;
@@ -70,19 +75,52 @@ pub struct Published {
     pub retain: bool,
 }
 
+/// A client has connected or disconnected.
 #[repr(C)]
-pub struct Disconnected {
+pub struct ClientEvent {
     future: Handle,
     pub client: Handle,
 }
 
+/// As 2.1 has it on a 64-bit system. On others the width of its seconds depends on how it was built.
+#[repr(C)]
+struct Tick {
+    future: Handle,
+    now_ns: i64,
+    next_ms: i64,
+    now_s: i64,
+    next_s: i64,
+}
+
+/// 2.1 schedules ticks by the wall clock, so setting that back would suspend them. This asks for the next in 1970.
+///
+/// # Safety
+/// `event` is the tick that 2.1 is handling.
+pub unsafe fn tick_every_turn(event: Handle) {
+    if cfg!(target_pointer_width = "64") {
+        // SAFETY: the caller's promise.
+        let event = unsafe { &mut *event.cast::<Tick>() };
+        event.next_s = event.now_s.saturating_neg();
+    }
+}
+
+/// Mosquitto does not tell its version, but this function came with 2.1.
+pub fn version() -> Version {
+    // SAFETY: the symbol is only looked up.
+    let is_2_1 = unsafe { Library::this().get::<Handle>(b"mosquitto_plugin_set_info") }.is_ok();
+    if is_2_1 { Version::V2_1 } else { Version::V2_0 }
+}
+
 /// The functions of the Mosquitto that has loaded this library. They are looked up, so that tests link without it.
+#[derive(Clone, Copy)]
 pub struct Broker {
     plugin: Handle,
     register: unsafe extern "C" fn(Handle, c_int, Callback, Handle, Handle) -> c_int,
     unregister: unsafe extern "C" fn(Handle, c_int, Callback, Handle) -> c_int,
     client_id: unsafe extern "C" fn(Handle) -> Text,
     user_name: unsafe extern "C" fn(Handle) -> Text,
+    address: unsafe extern "C" fn(Handle) -> Text,
+    kick: unsafe extern "C" fn(Text, bool) -> c_int,
     log: unsafe extern "C" fn(c_int, Text, ...),
     publish: unsafe extern "C" fn(Text, Text, c_int, *const u8, c_int, bool, Handle) -> c_int,
     add_text: unsafe extern "C" fn(*mut Handle, c_int, Text) -> c_int,
@@ -103,6 +141,8 @@ impl Broker {
                 unregister: *program.get(b"mosquitto_callback_unregister")?,
                 client_id: *program.get(b"mosquitto_client_id")?,
                 user_name: *program.get(b"mosquitto_client_username")?,
+                address: *program.get(b"mosquitto_client_address")?,
+                kick: *program.get(b"mosquitto_kick_client_by_clientid")?,
                 log: *program.get(b"mosquitto_log_printf")?,
                 publish: *program.get(b"mosquitto_broker_publish_copy")?,
                 add_text: *program.get(b"mosquitto_property_add_string")?,
@@ -129,6 +169,19 @@ impl Broker {
         let (id, user) = unsafe { ((self.client_id)(client), (self.user_name)(client)) };
         // SAFETY: as above. A name that cannot be read must not pass for no name.
         unsafe { Some(Who { id: text(id)?, user: if user.is_null() { None } else { Some(text(user)?) } }) }
+    }
+
+    /// # Safety
+    /// `client` is from the event that is being handled.
+    pub unsafe fn has_address(&self, client: Handle) -> bool {
+        // SAFETY: the caller's promise.
+        !unsafe { (self.address)(client) }.is_null()
+    }
+
+    /// Its will is not published.
+    pub fn kick(&self, client: &str) {
+        // SAFETY: the id is a C string that outlives the call.
+        unsafe { (self.kick)(c_text(client).as_ptr(), false) };
     }
 
     pub fn log(&self, level: c_int, line: &str) {

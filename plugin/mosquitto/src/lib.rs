@@ -1,55 +1,97 @@
 //! `$match` and `$explain` for Mosquitto 2. `docs/mosquitto.md` is the user's guide.
 //!
-//! Mosquitto has one thread, and calls these functions from it. It tells a plugin of subscriptions only by asking
-//! whether to allow them, and takes "no opinion" from all plugins for a no. So this one has two turns: `check` comes
-//! before Mosquitto's own ACL and judges only its own topics, and `allow` comes after it, where there is none.
+//! These are the functions that Mosquitto calls. They read its events and pass them to `Hooks`.
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
 mod acl;
 mod api;
 mod conf;
+mod conf_file;
+mod hooks;
 mod outbox;
+mod plugins;
 mod relay;
 mod retained;
 mod saved;
+mod settings;
 mod subscriptions;
+mod version;
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Instant;
 
-use api::{Broker, Callback, DEFER, DENIED, SUCCESS};
-use relay::{Incoming, Relay};
+use api::{Broker, Callback, DENIED, SUCCESS};
+use hooks::{Hooks, Host, Verdict};
+use outbox::Outgoing;
+use relay::Incoming;
 use tildemq_plugin::is_reserved;
-
-const CALLBACKS: [(c_int, Callback); 5] = [
-    (api::ON_ACL_CHECK, check),
-    (api::ON_MESSAGE, message),
-    (api::ON_DISCONNECT, disconnect),
-    (api::ON_TICK, tick),
-    (api::ON_RELOAD, reload),
-];
-
-struct Plugin {
-    broker: Broker,
-    relay: Relay,
-    has_last_turn: bool,
-}
+use version::Version;
 
 thread_local! {
-    static PLUGIN: RefCell<Option<Plugin>> = const { RefCell::new(None) };
+    /// Mosquitto handles all MQTT on one thread.
+    static PLUGIN: RefCell<Option<Hooks<Broker>>> = const { RefCell::new(None) };
+}
+
+/// Shared between threads, since 2.1's HTTP API makes its ACL checks on another.
+static VERSION: OnceLock<Version> = OnceLock::new();
+
+fn version() -> Version {
+    *VERSION.get_or_init(api::version)
+}
+
+fn callbacks() -> Vec<(c_int, Callback)> {
+    let mut callbacks: Vec<(c_int, Callback)> = vec![
+        (api::ON_ACL_CHECK, check),
+        (api::ON_MESSAGE, message),
+        (api::ON_DISCONNECT, disconnect),
+        (api::ON_TICK, tick),
+        (api::ON_RELOAD, reload),
+    ];
+    if version() == Version::V2_1 {
+        callbacks.push((api::ON_CONNECT, connect));
+    }
+    callbacks
+}
+
+impl Host for Broker {
+    fn publish(&self, message: &Outgoing) {
+        Broker::publish(self, message);
+    }
+
+    fn log_warning(&self, line: &str) {
+        self.log(api::LOG_WARNING, line);
+    }
+
+    fn log_error(&self, line: &str) {
+        self.log(api::LOG_ERROR, line);
+    }
+
+    fn add_last_check(&self) -> bool {
+        self.register(api::ON_ACL_CHECK, last_check)
+    }
+
+    fn remove_last_check(&self) {
+        self.unregister(api::ON_ACL_CHECK, last_check);
+    }
+
+    fn kick(&self, client: &str) {
+        Broker::kick(self, client);
+    }
 }
 
 /// A panic must not unwind into C. It is printed to standard error, and the answer is then `fallback`.
-fn guarded(fallback: c_int, work: impl FnOnce() -> Option<c_int>) -> c_int {
+fn guarded<T>(fallback: T, work: impl FnOnce() -> Option<T>) -> T {
     catch_unwind(AssertUnwindSafe(work)).ok().flatten().unwrap_or(fallback)
 }
 
-fn with_plugin(fallback: c_int, work: impl FnOnce(&mut Plugin) -> Option<c_int>) -> c_int {
-    guarded(fallback, || PLUGIN.with_borrow_mut(|plugin| work(plugin.as_mut()?)))
+/// The answer is also `fallback` on another thread, and in the callbacks that kicking a client causes.
+fn with_plugin<T>(fallback: T, work: impl FnOnce(&mut Hooks<Broker>) -> Option<T>) -> T {
+    guarded(fallback, || PLUGIN.with(|plugin| work(plugin.try_borrow_mut().ok()?.as_mut()?)))
 }
 
 /// Chooses among the versions of the interface that Mosquitto offers.
@@ -80,31 +122,31 @@ pub unsafe extern "C" fn mosquitto_plugin_init(
             let pairs = settings.map(|setting| api::text(setting.key).zip(api::text(setting.value)));
             (Broker::find(identifier).ok()?, pairs.collect::<Option<Vec<_>>>()?)
         };
-        let relay =
-            start(&settings).inspect_err(|error| broker.log(api::LOG_ERROR, &format!("{error:#}"))).ok()?;
-        CALLBACKS.iter().all(|&(event, callback)| broker.register(event, callback)).then_some(())?;
-        PLUGIN.set(Some(Plugin { broker, relay, has_last_turn: false }));
+        let hooks =
+            start(broker, &settings).inspect_err(|error| broker.log_error(&format!("{error:#}"))).ok()?;
+        callbacks().into_iter().all(|(event, callback)| broker.register(event, callback)).then_some(())?;
+        PLUGIN.set(Some(hooks));
         Some(SUCCESS)
     })
 }
 
-fn start(settings: &[(&str, &str)]) -> anyhow::Result<Relay> {
+fn start(broker: Broker, settings: &[(&str, &str)]) -> anyhow::Result<Hooks<Broker>> {
     if let Some((key, _)) = settings.iter().find(|(key, _)| *key != "config") {
         anyhow::bail!("there is no option `plugin_opt_{key}`; the only one is `plugin_opt_config`");
     }
-    Relay::new(
-        conf::engine(settings.last().map(|(_, path)| Path::new(path)))?,
-        &conf::Conf::of_this_process()?,
-    )
+    let config = settings.last().map(|(_, path)| Path::new(path));
+    Hooks::new(broker, version(), &conf::files_on_command_line()?, config)
 }
 
 /// Stops the plugin.
 #[unsafe(no_mangle)]
 pub extern "C" fn mosquitto_plugin_cleanup(_: *mut c_void, _: *const c_void, _: c_int) -> c_int {
     guarded(SUCCESS, || {
-        let Plugin { broker, .. } = PLUGIN.take()?;
-        CALLBACKS.iter().for_each(|&(event, callback)| broker.unregister(event, callback));
-        broker.unregister(api::ON_ACL_CHECK, allow);
+        let broker = PLUGIN.take()?.host;
+        for (event, callback) in callbacks() {
+            broker.unregister(event, callback);
+        }
+        broker.remove_last_check();
         None
     })
 }
@@ -115,35 +157,29 @@ extern "C" fn check(_: c_int, event: *mut c_void, _: *mut c_void) -> c_int {
         let event = &*event.cast::<api::AclCheck>();
         (event, api::text(event.topic).unwrap_or_default(), api::items(event.payload, event.payload_length))
     };
-    let shared = topic.strip_prefix("$share/").and_then(|rest| rest.split_once('/'));
-    let is_own = is_reserved(shared.map_or(topic, |(_, filter)| filter));
-    if !is_own && event.access != api::WRITE {
-        return DEFER;
+    let is_plain = !hooks::is_own(topic);
+    if is_plain && event.access != api::WRITE {
+        return Verdict::Abstain.code(version());
     }
-    with_plugin(if is_own { DENIED } else { DEFER }, |Plugin { broker, relay, .. }| {
+    let verdict = with_plugin(Verdict::fallback(topic), |hooks| {
         // SAFETY: the client is this event's.
-        let who = unsafe { broker.who(event.client) }?;
-        let incoming = Incoming { topic, payload, qos: event.qos, retain: event.retain };
-        match event.access {
-            api::WRITE if !is_own => relay.announce(who, incoming),
-            // With no ACL file that the plugin knows of, Mosquitto has the last word, in case that it knows of one.
-            api::READ if relay.may_deliver(who, incoming) => {
-                return Some(if relay.is_open() { DEFER } else { SUCCESS });
-            }
-            api::SUBSCRIBE if relay.subscribe(who, topic, event.qos) => return Some(DEFER),
-            api::UNSUBSCRIBE => {
-                relay.unsubscribe(who.id, topic);
-                return Some(DEFER);
-            }
-            _ => {}
+        let (who, has_address) =
+            unsafe { (hooks.host.who(event.client)?, hooks.host.has_address(event.client)) };
+        // `check_retain_source` asks about an old message, for a made-up client. That must not pass for a will.
+        if is_plain && !has_address {
+            return None;
         }
-        None
-    })
+        Some(hooks.check(
+            who,
+            event.access,
+            Incoming { topic, payload, qos: event.qos, retain: event.retain },
+        ))
+    });
+    verdict.code(version())
 }
 
-/// An ACL file has an opinion on everything, so this is reached only without one.
-extern "C" fn allow(_: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
-    SUCCESS
+extern "C" fn last_check(_: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+    with_plugin(Verdict::Abstain, |hooks| Some(hooks.last_check())).code(version())
 }
 
 extern "C" fn message(_: c_int, event: *mut c_void, _: *mut c_void) -> c_int {
@@ -156,43 +192,49 @@ extern "C" fn message(_: c_int, event: *mut c_void, _: *mut c_void) -> c_int {
     if is_reserved(topic) {
         return DENIED;
     }
-    with_plugin(SUCCESS, |Plugin { broker, relay, .. }| {
+    with_plugin(SUCCESS, |hooks| {
         // SAFETY: the client is this event's.
-        let who = unsafe { broker.who(event.client) }?;
-        relay.publish(who.id, Incoming { topic, payload, qos: event.qos, retain: event.retain });
+        let who = unsafe { hooks.host.who(event.client) }?;
+        hooks.message(who, Incoming { topic, payload, qos: event.qos, retain: event.retain });
+        None
+    })
+}
+
+extern "C" fn connect(_: c_int, event: *mut c_void, _: *mut c_void) -> c_int {
+    with_plugin(SUCCESS, |hooks| {
+        // SAFETY: as in `check`.
+        let who = unsafe { hooks.host.who((*event.cast::<api::ClientEvent>()).client) }?;
+        // Kicking the client frees its id.
+        let (id, user) = (who.id.to_owned(), who.user.map(String::from));
+        hooks.connect(acl::Who { id: &id, user: user.as_deref() });
         None
     })
 }
 
 extern "C" fn disconnect(_: c_int, event: *mut c_void, _: *mut c_void) -> c_int {
-    with_plugin(SUCCESS, |Plugin { broker, relay, .. }| {
+    with_plugin(SUCCESS, |hooks| {
         // SAFETY: as in `check`.
-        relay
-            .disconnect(unsafe { broker.who((*event.cast::<api::Disconnected>()).client) }.map(|who| who.id));
+        let who = unsafe { hooks.host.who((*event.cast::<api::ClientEvent>()).client) };
+        hooks.disconnect(who.map(|who| who.id));
         None
     })
 }
 
-/// Ends each turn of Mosquitto's loop. The next begins by routing what is published here, before it hears any client.
-extern "C" fn tick(_: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
-    with_plugin(SUCCESS, |Plugin { broker, relay, has_last_turn }| {
-        *has_last_turn = *has_last_turn || broker.register(api::ON_ACL_CHECK, allow);
-        let (messages, warnings) = relay.end_turn(Instant::now());
-        messages.iter().for_each(|message| broker.publish(message));
-        warnings.iter().for_each(|warning| broker.log(api::LOG_WARNING, warning));
+extern "C" fn tick(_: c_int, event: *mut c_void, _: *mut c_void) -> c_int {
+    if version() == Version::V2_1 {
+        // SAFETY: as in `check`.
+        unsafe { api::tick_every_turn(event) };
+    }
+    with_plugin(SUCCESS, |hooks| {
+        hooks.tick(Instant::now());
         None
     })
 }
 
-/// Any answer but success would keep Mosquitto from reading its own ACL file again.
+/// Any answer but success would keep 2.0 from reading its own ACL file again, and would stop 2.1.
 extern "C" fn reload(_: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
-    with_plugin(SUCCESS, |Plugin { broker, relay, has_last_turn }| {
-        // Mosquitto is about to put its ACL at the end of the line.
-        broker.unregister(api::ON_ACL_CHECK, allow);
-        *has_last_turn = false;
-        if let Err(error) = relay.reload(conf::Conf::of_this_process) {
-            broker.log(api::LOG_ERROR, &format!("nothing is matched until the next reload: {error:#}"));
-        }
+    with_plugin(SUCCESS, |hooks| {
+        hooks.reload();
         None
     })
 }

@@ -1,4 +1,4 @@
-//! What is to be published and logged at the end of this turn of Mosquitto's loop.
+//! What is to be published and logged in this turn of Mosquitto's loop.
 
 use std::ffi::CStr;
 use std::time::{Duration, Instant};
@@ -67,13 +67,18 @@ impl Outbox {
         self.warnings.extend((self.warned <= WARNINGS_A_MINUTE).then(|| warning.to_string()));
     }
 
-    pub fn empty(&mut self, now: Instant) -> (Vec<Outgoing>, Vec<String>) {
+    pub fn take_messages(&mut self) -> Vec<Outgoing> {
+        std::mem::take(&mut self.messages)
+    }
+
+    /// Returns the lines to log. Messages that were taken count as waiting until now, since Mosquitto held them.
+    pub fn end_turn(&mut self, now: Instant) -> Vec<String> {
         if now - *self.minute_began.get_or_insert(now) >= Duration::from_secs(60) {
             let unsaid = std::mem::take(&mut self.warned).saturating_sub(WARNINGS_A_MINUTE);
             self.warnings.extend((unsaid > 0).then(|| format!("{unsaid} more warnings in the last minute")));
             self.minute_began = Some(now);
         }
         self.bytes = 0;
-        (std::mem::take(&mut self.messages), std::mem::take(&mut self.warnings))
+        std::mem::take(&mut self.warnings)
     }
 }

@@ -11,11 +11,13 @@ use tildemq_plugin::{Engine, Filter, Message, QueryId, Site, topic_matches};
 use tildemq_sources::Files;
 
 use crate::acl::{Access, Acl, Who};
-use crate::conf::{Conf, read_text};
+use crate::conf::Conf;
+use crate::conf_file::read_text;
 use crate::outbox::{Outbox, Outgoing};
 use crate::retained::Retained;
 use crate::saved;
 use crate::subscriptions::Subscriptions;
+use crate::version::Version;
 
 const SITE_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -30,6 +32,7 @@ pub struct Incoming<'a> {
 /// A message that has passed the ACL. If Mosquitto does not show it again as a publish, it was a will.
 struct Announced {
     client: String,
+    user: Option<String>,
     topic: String,
     payload: Vec<u8>,
     qos: u8,
@@ -48,6 +51,7 @@ struct Bare {
 type BareMatches = HashMap<(String, Vec<u8>), Bare>;
 
 pub struct Relay {
+    version: Version,
     engine: Engine,
     site_files: Files,
     site_checked: Instant,
@@ -63,11 +67,16 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn new((mut engine, site_files): (Engine, Files), conf: &Conf) -> anyhow::Result<Relay> {
+    pub fn new(
+        (mut engine, site_files): (Engine, Files),
+        conf: &Conf,
+        version: Version,
+    ) -> anyhow::Result<Relay> {
         engine.set_site(Site::new(site_files.sources(), &[]));
         let (retained, announced, outbox, bare_waiting, bare_published) = Default::default();
-        let (acl, subscriptions) = (read_acl(conf)?, Subscriptions::new(Instant::now()));
+        let (acl, subscriptions) = (read_acl(conf, version)?, Subscriptions::new(Instant::now()));
         let mut relay = Relay {
+            version,
             engine,
             site_files,
             site_checked: Instant::now(),
@@ -94,8 +103,8 @@ impl Relay {
     }
 
     fn restore(&mut self, saved: saved::Saved<'_>) {
-        for (client, message) in saved.retained {
-            self.publish(client, message);
+        for (who, message) in saved.retained {
+            self.publish(who, message);
         }
         for (client, filter) in saved.subscriptions {
             if let Ok(Filter::Match { query, .. }) = self.engine.read_filter(filter)
@@ -108,16 +117,27 @@ impl Relay {
         }
     }
 
-    /// If the rules cannot be read, nobody may read anything.
-    pub fn reload(&mut self, conf: impl FnOnce() -> anyhow::Result<Conf>) -> anyhow::Result<()> {
-        self.outbox.forget(None);
-        let (earlier, edition) = (self.acl.replace(Acl::default()), self.acl_edition);
-        self.acl_edition += 1;
-        self.acl = read_acl(&conf()?)?;
-        if self.acl == earlier {
-            self.acl_edition = edition;
-        }
+    pub fn reload(&mut self, conf: &Conf) -> anyhow::Result<()> {
+        self.set_acl(read_acl(conf, self.version)?);
         Ok(())
+    }
+
+    /// The rules are not known, so nobody may read anything.
+    pub fn close(&mut self) {
+        self.announced = None;
+        self.set_acl(Some(Acl::empty(self.version)));
+    }
+
+    fn set_acl(&mut self, acl: Option<Acl>) {
+        if acl != self.acl {
+            self.outbox.forget(None);
+            self.acl = acl;
+            self.acl_edition += 1;
+        }
+    }
+
+    pub fn warn(&mut self, warning: impl ToString) {
+        self.outbox.warn(warning);
     }
 
     pub fn is_open(&self) -> bool {
@@ -192,18 +212,26 @@ impl Relay {
     /// Mosquitto is about to judge a publish or a will.
     pub fn announce(&mut self, who: Who<'_>, Incoming { topic, payload, qos, retain }: Incoming<'_>) {
         self.publish_will();
-        let announced =
-            || Announced { client: who.id.into(), topic: topic.into(), payload: payload.into(), qos, retain };
+        let announced = || Announced {
+            client: who.id.into(),
+            user: who.user.map(String::from),
+            topic: topic.into(),
+            payload: payload.into(),
+            qos,
+            retain,
+        };
         self.announced = may(&self.acl, who, Access::Write, topic).then(announced);
     }
 
     fn publish_will(&mut self) {
-        if let Some(Announced { client, topic, payload, qos, retain }) = self.announced.take() {
-            self.publish(&client, Incoming { topic: &topic, payload: &payload, qos, retain });
+        if let Some(Announced { client, user, topic, payload, qos, retain }) = self.announced.take() {
+            let who = Who { id: &client, user: user.as_deref() };
+            self.publish(who, Incoming { topic: &topic, payload: &payload, qos, retain });
         }
     }
 
-    pub fn publish(&mut self, client: &str, message: Incoming<'_>) {
+    pub fn publish(&mut self, who: Who<'_>, message: Incoming<'_>) {
+        let client = who.id;
         self.announced.take_if(|announced| announced.client == client);
         self.publish_will();
         let (origin, now) = (message.topic, SystemTime::now());
@@ -264,8 +292,16 @@ impl Relay {
         origins.iter().filter(|origin| may(&self.acl, who, Access::Read, origin)).nth(*count - 1).is_some()
     }
 
-    /// The messages to publish, and the lines to log.
-    pub fn end_turn(&mut self, now: Instant) -> (Vec<Outgoing>, Vec<String>) {
+    /// The messages to publish. Mosquitto routes them before the next turn ends.
+    pub fn take_messages(&mut self) -> Vec<Outgoing> {
+        for (key, waiting) in std::mem::take(&mut self.bare_waiting) {
+            self.bare_published.entry(key).or_default().origins.extend(waiting.origins);
+        }
+        self.outbox.take_messages()
+    }
+
+    /// Returns the lines to log.
+    pub fn end_turn(&mut self, now: Instant) -> Vec<String> {
         self.publish_will();
         if now - self.site_checked >= SITE_INTERVAL {
             self.site_checked = now;
@@ -276,14 +312,14 @@ impl Relay {
             outcomes.into_iter().filter_map(Result::err).for_each(|fault| self.outbox.warn(fault));
         }
         self.subscriptions.sweep(&mut self.engine, &mut self.outbox, now);
-        self.bare_published = std::mem::take(&mut self.bare_waiting);
-        self.outbox.empty(now)
+        self.bare_published = BareMatches::new();
+        self.outbox.end_turn(now)
     }
 }
 
-fn read_acl(conf: &Conf) -> anyhow::Result<Option<Acl>> {
+fn read_acl(conf: &Conf, version: Version) -> anyhow::Result<Option<Acl>> {
     let Some(path) = &conf.acl_file else { return Ok(None) };
-    Acl::parse(&read_text(path)?).map(Some).with_context(|| path.display().to_string())
+    Acl::parse(&read_text(path)?, version).map(Some).with_context(|| path.display().to_string())
 }
 
 fn may(acl: &Option<Acl>, who: Who<'_>, access: Access, topic: &str) -> bool {

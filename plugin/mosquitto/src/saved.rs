@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::acl::Who;
 use crate::relay::Incoming;
 
 const MAGIC: &[u8] = b"\0\xb5\0mosquitto db";
@@ -12,8 +13,8 @@ const SUBSCRIPTION: usize = 5;
 
 #[derive(Default)]
 pub struct Saved<'a> {
-    /// Each with the id of the client that sent it.
-    pub retained: Vec<(&'a str, Incoming<'a>)>,
+    /// Each with the client that sent it.
+    pub retained: Vec<(Who<'a>, Incoming<'a>)>,
     /// Each a client's id and a filter.
     pub subscriptions: Vec<(&'a str, &'a str)>,
 }
@@ -55,14 +56,15 @@ pub fn read(file: &[u8]) -> Option<Saved<'_>> {
     Some(saved)
 }
 
-fn message<'a>(chunk: &mut Reader<'a>) -> Option<(&'a [u8], (&'a str, Incoming<'a>))> {
+fn message<'a>(chunk: &mut Reader<'a>) -> Option<(&'a [u8], (Who<'a>, Incoming<'a>))> {
     let (key, _expiry, payload, _packet_id) =
         (chunk.take(8)?, chunk.take(8)?, chunk.number(4)?, chunk.take(2)?);
     let (id, user, topic, _port) = (chunk.number(2)?, chunk.number(2)?, chunk.number(2)?, chunk.take(2)?);
-    let (qos, id, _) = (chunk.take(2)?[0], chunk.text(id)?, chunk.take(user)?);
+    let (qos, id, user) = (chunk.take(2)?[0], chunk.text(id)?, chunk.text(user)?);
+    let who = Who { id, user: (!user.is_empty()).then_some(user) };
     Some((
         key,
-        (id, Incoming { topic: chunk.text(topic)?, payload: chunk.take(payload)?, qos, retain: true }),
+        (who, Incoming { topic: chunk.text(topic)?, payload: chunk.take(payload)?, qos, retain: true }),
     ))
 }
 

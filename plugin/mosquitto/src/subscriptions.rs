@@ -151,13 +151,13 @@ mod tests {
     #[test]
     fn a_query_is_freed_when_no_probe_reaches_its_subscriber() {
         let (now, mut engine, mut outbox) =
-            (Instant::now(), crate::conf::engine(None).unwrap().0, Outbox::default());
+            (Instant::now(), crate::settings::engine(None).unwrap().0, Outbox::default());
         let mut all = Subscriptions::new(now);
         all.add(&mut engine, ("stays", "$match/a/#", "a"), None).unwrap();
         all.add(&mut engine, ("leaves", "$match/b/+", "b"), None).unwrap();
         all.note_leaving(Some("leaves"), now);
         all.sweep(&mut engine, &mut outbox, now + SWEEP_AFTER_LEAVING);
-        let probe = outbox.empty(now).0.into_iter().find(|probe| probe.topic == "$match/a/probe").unwrap();
+        let probe = outbox.take_messages().into_iter().find(|probe| probe.topic == "$match/a/probe").unwrap();
         assert!(all.confirm("stays", &probe.payload) && !all.confirm("leaves", b"$match/b/+"));
         all.sweep(&mut engine, &mut outbox, now + SWEEP_AFTER_LEAVING);
         assert!(all.get("stays", "$match/a/#").is_some());

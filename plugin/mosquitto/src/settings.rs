@@ -1,0 +1,43 @@
+//! The gateway's config, as far as it is about matching.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use serde::Deserialize;
+use tildemq_plugin::{Engine, Settings, Table};
+use tildemq_sources::Files;
+
+/// Other keys are passed over.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Matching {
+    matching: Settings,
+    relatedness_table: Option<PathBuf>,
+    site: SiteFiles,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SiteFiles {
+    files: Vec<PathBuf>,
+}
+
+pub fn engine(config: Option<&Path>) -> anyhow::Result<(Engine, Files)> {
+    let Some(path) = config else {
+        return Ok((Engine::new(&Settings::default(), Table::builtin())?, Files::default()));
+    };
+    let text = tildemq_sources::text::decode(
+        &fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,
+    );
+    let beside = |name| path.with_file_name("").join(name);
+    let load = || {
+        let Matching { matching, relatedness_table, site } = toml::from_str(&text)?;
+        let table = match relatedness_table.map(beside) {
+            Some(path) => Table::from_bytes(fs::read(&path).with_context(|| path.display().to_string())?)?,
+            None => Table::builtin(),
+        };
+        anyhow::Ok((Engine::new(&matching, table)?, Files::open(site.files.into_iter().map(beside))))
+    };
+    load().with_context(|| path.display().to_string())
+}
