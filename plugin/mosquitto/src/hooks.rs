@@ -13,8 +13,9 @@ use tildemq_plugin::is_reserved;
 use crate::acl::Who;
 use crate::api;
 use crate::conf::ConfReader;
+use crate::input::Incoming;
 use crate::outbox::Outgoing;
-use crate::relay::{Incoming, Relay};
+use crate::relay::Relay;
 use crate::settings;
 use crate::version::Version;
 

@@ -9,6 +9,7 @@ mod api;
 mod conf;
 mod conf_file;
 mod hooks;
+mod input;
 mod outbox;
 mod plugins;
 mod relay;
@@ -27,8 +28,8 @@ use std::time::Instant;
 
 use api::{Broker, Callback, DENIED, SUCCESS};
 use hooks::{Hooks, Host, Verdict};
+use input::Incoming;
 use outbox::Outgoing;
-use relay::Incoming;
 use tildemq_plugin::is_reserved;
 use version::Version;
 

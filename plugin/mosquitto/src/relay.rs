@@ -4,15 +4,16 @@
 //! the answer is what the ACL says of the topic that the match came from.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use tildemq_plugin::{Engine, Filter, Message, QueryId, Site, topic_matches};
+use tildemq_plugin::{Engine, Filter, QueryId, Site, topic_matches};
 use tildemq_sources::Files;
 
 use crate::acl::{Access, Acl, Who};
 use crate::conf::Conf;
 use crate::conf_file::read_text;
+use crate::input::{Arrival, Incoming};
 use crate::outbox::{Outbox, Outgoing};
 use crate::retained::Retained;
 use crate::saved;
@@ -20,14 +21,6 @@ use crate::subscriptions::Subscriptions;
 use crate::version::Version;
 
 const SITE_INTERVAL: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy)]
-pub struct Incoming<'a> {
-    pub topic: &'a str,
-    pub payload: &'a [u8],
-    pub qos: u8,
-    pub retain: bool,
-}
 
 /// A message that has passed the ACL. If Mosquitto does not show it again as a publish, it was a will.
 struct Announced {
@@ -188,9 +181,8 @@ impl Relay {
             if !topic_matches(topics.unwrap_or("#"), origin) || !may(&self.acl, who, Access::Read, origin) {
                 continue;
             }
-            let event = self
-                .engine
-                .replay(query, &Message::new(origin, &kept.payload, kept.arrived).with_client(&kept.client));
+            let message = Incoming { topic: origin, payload: &kept.payload, qos: kept.qos, retain: true };
+            let event = self.engine.replay(query, &message.for_engine(&kept.client, kept.arrived));
             let topic = topics.map_or_else(|| prefix.clone(), |_| format!("{prefix}/{origin}"));
             if let Some(delivery) = event.render(query).filter(|_| !is_denied(&self.acl, who, &topic)) {
                 let matched = Outgoing::matched(topic, delivery, event.tags(), qos.min(kept.qos));
@@ -234,7 +226,7 @@ impl Relay {
         let client = who.id;
         self.announced.take_if(|announced| announced.client == client);
         self.publish_will();
-        let (origin, now) = (message.topic, SystemTime::now());
+        let (origin, now) = (message.topic, Arrival::now());
         // Under `$match/<query>/`, Mosquitto's `#` would not leave these out.
         if origin.starts_with('$') {
             return;
@@ -242,7 +234,7 @@ impl Relay {
             self.outbox
                 .warn(format_args!("{origin:?} will not be replayed: 32 MiB of retained messages are kept"));
         }
-        let event = self.engine.publish(&Message::new(origin, message.payload, now).with_client(client));
+        let event = self.engine.publish(&message.for_engine(client, now));
         for (query, audience) in
             event.matched().filter_map(|id| Some((id, self.subscriptions.by_query.get(&id)?)))
         {

@@ -1,9 +1,8 @@
 //! A copy of the retained messages, since a plugin cannot read Mosquitto's.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
-use crate::relay::Incoming;
+use crate::input::{Arrival, Incoming};
 
 const MAX_BYTES: usize = 32 << 20;
 const KEEPING_BYTES: usize = 200;
@@ -12,7 +11,7 @@ pub struct Kept {
     pub payload: Vec<u8>,
     pub qos: u8,
     pub client: String,
-    pub arrived: SystemTime,
+    pub arrived: Arrival,
 }
 
 #[derive(Default)]
@@ -23,7 +22,7 @@ pub struct Retained {
 
 impl Retained {
     /// Returns false if there is no room. The old message is then gone too, since it is no longer true.
-    pub fn set(&mut self, client: &str, message: Incoming<'_>, arrived: SystemTime) -> bool {
+    pub fn set(&mut self, client: &str, message: Incoming<'_>, arrived: Arrival) -> bool {
         let weight =
             |kept: &Kept| KEEPING_BYTES + message.topic.len() + kept.client.len() + kept.payload.len();
         self.bytes -= self.by_topic.remove(message.topic).as_ref().map_or(0, weight);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::acl::Who;
-use crate::relay::Incoming;
+use crate::input::Incoming;
 
 const MAGIC: &[u8] = b"\0\xb5\0mosquitto db";
 const VERSIONS: [usize; 2] = [5, 6];
