@@ -369,6 +369,88 @@ async fn retained_messages_announcements_and_subscriptions_outlast_a_restart() {
     assert_eq!(mosquitto.subscriber(Login::new(V3, "new"), VALUES).await.texts().await, ["30"]);
 }
 
+/// A Home Assistant config that scales a topic's temperature by 0.1.
+fn tenth(topic: &str) -> String {
+    let template = "{{ value_json.temperature * 0.1 }}";
+    format!(
+        r#"{{"stat_t": "{topic}", "dev_cla": "temperature", "unit_of_meas": "°C", "val_tpl": "{template}"}}"#
+    )
+}
+
+/// What 95 on a topic is delivered as.
+async fn reading(mosquitto: &Mosquitto<'_>, topic: &str) -> String {
+    let filter = format!("$match/temperature~; format=value/{topic}");
+    let mut manager = mosquitto.subscriber(user("manager", "manager"), &filter).await;
+    manager.publish(topic, r#"{"temperature": 95}"#).await;
+    let text = manager.only().await.text();
+    manager.disconnect().await;
+    text
+}
+
+#[tokio::test]
+#[ignore = "needs Mosquitto"]
+async fn an_announcement_counts_under_a_prefix_or_for_its_publishers_own_topics_also_after_a_restart() {
+    for config in Mosquitto::acl_configs() {
+        let site = Site::new("matching.discovery_prefixes = ['ha']");
+        site.write(
+            "acl",
+            "user manager\ntopic #\nuser hub\ntopic ha/#\ntopic homeassistant/#\n\
+             user sensor\ntopic write hall/probe\ntopic read secret/#\npattern write devices/%c/#\n",
+        );
+        let config = format!("{config}\npersistence true");
+        let mut mosquitto = Mosquitto::start(&site, &config).await;
+        let will = Outgoing::new("devices/s1/sensor/w/config", tenth("secret/tank")).retained();
+        let mut sensor = mosquitto.login(user("sensor", "s1").will(will)).await;
+        sensor.retain("devices/s1/sensor/x/config", tenth("secret/boiler")).await;
+        sensor.retain("devices/s1/sensor/y/config", tenth("devices/s1/state")).await;
+        sensor.retain("devices/s1/sensor/z/config", tenth("hall/probe")).await;
+        drop(sensor);
+        mosquitto.lost("s1").await;
+        let mut hub = mosquitto.login(user("hub", "hub")).await;
+        hub.retain("ha/sensor/x/config", tenth("lab/probe")).await;
+        hub.retain("homeassistant/sensor/x/config", tenth("attic/probe")).await;
+        for _ in 0..2 {
+            for (topic, expected) in [
+                ("secret/boiler", "95"),
+                ("secret/tank", "95"),
+                ("devices/s1/state", "9.5"),
+                ("hall/probe", "9.5"),
+                ("lab/probe", "9.5"),
+                ("attic/probe", "95"),
+            ] {
+                assert_eq!(reading(&mosquitto, topic).await, expected, "{topic} with {config}");
+            }
+            mosquitto.stop();
+            mosquitto = Mosquitto::start(&site, &config).await;
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Mosquitto"]
+async fn an_announcement_from_a_bridge_counts_only_near_its_own_topic_also_after_a_restart() {
+    let (far_site, site) = (Site::new(""), Site::new(""));
+    let far = Mosquitto::start(&far_site, "").await;
+    site.write("acl", "user manager\ntopic #\n");
+    let config = "acl_file acl\npersistence true";
+    let bridge = format!("connection up\naddress 127.0.0.1:{}\ntopic devices/# in 1", far.port);
+    let mut publisher = far.publisher().await;
+    publisher.retain("devices/far/sensor/x/config", tenth("secret/boiler")).await;
+    publisher.retain("devices/far/sensor/y/config", tenth("devices/far/state")).await;
+
+    let mut mosquitto = Mosquitto::start(&site, &format!("{config}\n{bridge}")).await;
+    let mut manager = mosquitto.subscriber(user("manager", "waits"), "devices/#").await;
+    for _ in 0..2 {
+        manager.next().await;
+    }
+    for _ in 0..2 {
+        assert_eq!(reading(&mosquitto, "secret/boiler").await, "95");
+        assert_eq!(reading(&mosquitto, "devices/far/state").await, "9.5");
+        mosquitto.stop();
+        mosquitto = Mosquitto::start(&site, config).await;
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs Mosquitto"]
 async fn a_sweep_keeps_the_subscriptions_that_remain_and_shows_them_nothing() {

@@ -15,6 +15,7 @@ use crate::api;
 use crate::conf::ConfReader;
 use crate::input::Incoming;
 use crate::outbox::Outgoing;
+use crate::publisher::Publisher;
 use crate::relay::Relay;
 use crate::settings;
 use crate::version::Version;
@@ -159,9 +160,9 @@ impl<H: Host> Hooks<H> {
         self.host.log_error(&format!("nothing is matched until the next reload: {cause}"));
     }
 
-    pub fn message(&mut self, who: Who<'_>, message: Incoming<'_>) {
+    pub fn message(&mut self, publisher: Publisher<'_>, message: Incoming<'_>) {
         self.notice_unknown_acl();
-        self.relay.publish(who, message);
+        self.relay.publish(publisher, message);
         self.publish_early();
     }
 

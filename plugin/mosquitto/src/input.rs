@@ -30,6 +30,7 @@ impl Arrival {
 }
 
 impl<'a> Incoming<'a> {
+    #[allow(clippy::disallowed_methods, reason = "this is where it is allowed")]
     pub fn for_engine(self, client: &'a str, arrival: Arrival) -> Message<'a> {
         Message::new(self.topic, self.payload, arrival.wall)
             .with_steady_time(arrival.steady)
@@ -47,7 +48,7 @@ mod tests {
         let (mut engine, arrival) = (crate::settings::engine(None).unwrap().0, Arrival::now());
         engine.subscribe("n > 0 for 10 s").unwrap();
         let message = Incoming { topic: "a", payload: br#"{"n": 1}"#, qos: 0, retain: false };
-        engine.publish(&message.for_engine("c", arrival));
+        engine.publish_as(&message.for_engine("c", arrival), &|_| true);
         let fired = [5, 60].map(|seconds| {
             engine.advance(arrival.steady + Duration::from_secs(seconds));
             engine.take_occurrences().len()

@@ -12,6 +12,7 @@ mod hooks;
 mod input;
 mod outbox;
 mod plugins;
+mod publisher;
 mod relay;
 mod retained;
 mod saved;
@@ -30,6 +31,7 @@ use api::{Broker, Callback, DENIED, SUCCESS};
 use hooks::{Hooks, Host, Verdict};
 use input::Incoming;
 use outbox::Outgoing;
+use publisher::Publisher;
 use tildemq_plugin::is_reserved;
 use version::Version;
 
@@ -195,8 +197,11 @@ extern "C" fn message(_: c_int, event: *mut c_void, _: *mut c_void) -> c_int {
     }
     with_plugin(SUCCESS, |hooks| {
         // SAFETY: the client is this event's.
-        let who = unsafe { hooks.host.who(event.client) }?;
-        hooks.message(who, Incoming { topic, payload, qos: event.qos, retain: event.retain });
+        let (who, has_address) =
+            unsafe { (hooks.host.who(event.client)?, hooks.host.has_address(event.client)) };
+        // Mosquitto notes an address only for a connection that it has accepted.
+        let publisher = if has_address { Publisher::Client(who) } else { Publisher::Bridge(who.id) };
+        hooks.message(publisher, Incoming { topic, payload, qos: event.qos, retain: event.retain });
         None
     })
 }

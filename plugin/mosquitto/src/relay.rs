@@ -15,6 +15,7 @@ use crate::conf::Conf;
 use crate::conf_file::read_text;
 use crate::input::{Arrival, Incoming};
 use crate::outbox::{Outbox, Outgoing};
+use crate::publisher::Publisher;
 use crate::retained::Retained;
 use crate::saved;
 use crate::subscriptions::Subscriptions;
@@ -96,8 +97,8 @@ impl Relay {
     }
 
     fn restore(&mut self, saved: saved::Saved<'_>) {
-        for (who, message) in saved.retained {
-            self.publish(who, message);
+        for saved::Message { who, has_port, message } in saved.retained {
+            self.publish(Publisher::of_saved(self.acl.as_ref(), who, has_port, message.topic), message);
         }
         for (client, filter) in saved.subscriptions {
             if let Ok(Filter::Match { query, .. }) = self.engine.read_filter(filter)
@@ -218,12 +219,12 @@ impl Relay {
     fn publish_will(&mut self) {
         if let Some(Announced { client, user, topic, payload, qos, retain }) = self.announced.take() {
             let who = Who { id: &client, user: user.as_deref() };
-            self.publish(who, Incoming { topic: &topic, payload: &payload, qos, retain });
+            self.publish(Publisher::Client(who), Incoming { topic: &topic, payload: &payload, qos, retain });
         }
     }
 
-    pub fn publish(&mut self, who: Who<'_>, message: Incoming<'_>) {
-        let client = who.id;
+    pub fn publish(&mut self, publisher: Publisher<'_>, message: Incoming<'_>) {
+        let client = publisher.id();
         self.announced.take_if(|announced| announced.client == client);
         self.publish_will();
         let (origin, now) = (message.topic, Arrival::now());
@@ -234,7 +235,8 @@ impl Relay {
             self.outbox
                 .warn(format_args!("{origin:?} will not be replayed: 32 MiB of retained messages are kept"));
         }
-        let event = self.engine.publish(&message.for_engine(client, now));
+        let may_describe = |topic: &str| publisher.may_describe(self.acl.as_ref(), origin, topic);
+        let event = self.engine.publish_as(&message.for_engine(client, now), &may_describe);
         for (query, audience) in
             event.matched().filter_map(|id| Some((id, self.subscriptions.by_query.get(&id)?)))
         {

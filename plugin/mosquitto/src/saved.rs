@@ -13,10 +13,17 @@ const SUBSCRIPTION: usize = 5;
 
 #[derive(Default)]
 pub struct Saved<'a> {
-    /// Each with the client that sent it.
-    pub retained: Vec<(Who<'a>, Incoming<'a>)>,
+    pub retained: Vec<Message<'a>>,
     /// Each a client's id and a filter.
     pub subscriptions: Vec<(&'a str, &'a str)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Message<'a> {
+    pub who: Who<'a>,
+    /// Whether it came through a listener with a port.
+    pub has_port: bool,
+    pub message: Incoming<'a>,
 }
 
 struct Reader<'a>(&'a [u8]);
@@ -56,16 +63,14 @@ pub fn read(file: &[u8]) -> Option<Saved<'_>> {
     Some(saved)
 }
 
-fn message<'a>(chunk: &mut Reader<'a>) -> Option<(&'a [u8], (Who<'a>, Incoming<'a>))> {
+fn message<'a>(chunk: &mut Reader<'a>) -> Option<(&'a [u8], Message<'a>)> {
     let (key, _expiry, payload, _packet_id) =
         (chunk.take(8)?, chunk.take(8)?, chunk.number(4)?, chunk.take(2)?);
-    let (id, user, topic, _port) = (chunk.number(2)?, chunk.number(2)?, chunk.number(2)?, chunk.take(2)?);
+    let (id, user, topic, port) = (chunk.number(2)?, chunk.number(2)?, chunk.number(2)?, chunk.number(2)?);
     let (qos, id, user) = (chunk.take(2)?[0], chunk.text(id)?, chunk.text(user)?);
     let who = Who { id, user: (!user.is_empty()).then_some(user) };
-    Some((
-        key,
-        (who, Incoming { topic: chunk.text(topic)?, payload: chunk.take(payload)?, qos, retain: true }),
-    ))
+    let message = Incoming { topic: chunk.text(topic)?, payload: chunk.take(payload)?, qos, retain: true };
+    Some((key, Message { who, has_port: port != 0, message }))
 }
 
 #[cfg(test)]

@@ -113,7 +113,9 @@ impl Subscriptions {
         let Some(filter) = payload.strip_prefix(self.token.as_bytes()) else { return false };
         let held =
             self.by_client.get_mut(client).and_then(|own| own.get_mut(&*String::from_utf8_lossy(filter)));
-        held.into_iter().for_each(|held| held.is_confirmed = true);
+        if let Some(held) = held {
+            held.is_confirmed = true;
+        }
         true
     }
 

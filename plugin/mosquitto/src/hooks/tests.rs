@@ -107,7 +107,7 @@ impl StandIn {
 
     fn retain(&mut self, topic: &str) {
         assert!(self.allows(DEVICE, WRITE, topic));
-        self.hooks.message(DEVICE, message(topic));
+        self.hooks.message(Publisher::Client(DEVICE), message(topic));
     }
 
     /// The topics of the replay that a new subscription gets.
