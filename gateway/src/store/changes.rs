@@ -44,6 +44,11 @@ impl Table {
     pub fn name(self) -> &'static str {
         Table::ALL[self as usize].1
     }
+
+    /// Whether an owner's rows are read in the order of their numbers, and so must be written in it.
+    fn is_sequence(self) -> bool {
+        matches!(self, Table::Queue | Table::Spool | Table::Outbox)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,6 +100,16 @@ impl Change {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    /// First, since they make room.
+    Deletions,
+    /// Sessions, subscriptions and bridges, and what is ahead of a transaction's row in its sequence.
+    Prerequisites,
+    Transactions,
+    Rest,
+}
+
 #[derive(Default)]
 pub struct Changes {
     rows: BTreeMap<Key, Change>,
@@ -143,11 +158,30 @@ impl Changes {
         self.rows.remove(key).inspect(|change| self.spool_bytes -= spool_weight(key, change))
     }
 
-    /// Deletions that are in no transaction come first, since they make room.
+    /// The order of writing. The atomic rows are next to each other, and ahead of all that they do not depend on, so that
+    /// no other row can keep a transaction from fitting.
     pub fn in_order(&self) -> Vec<(Key, Change)> {
-        let mut rows: Vec<_> = self.rows.iter().map(|(key, change)| (key.clone(), change.clone())).collect();
-        rows.sort_by_key(|(_, change)| (!change.is_lone_deletion(), change.data.is_some()));
-        rows
+        let mut spans = BTreeMap::new();
+        for (key, change) in &self.rows {
+            if change.is_atomic && change.data.is_some() && key.table.is_sequence() {
+                spans.entry((key.table, &key.owner)).or_insert((key.number(), 0)).1 = key.number();
+            }
+        }
+        let stage_of = |key: &Key, change: &Change| match spans.get(&(key.table, &key.owner)) {
+            _ if change.is_atomic => Stage::Transactions,
+            _ if change.data.is_none() => Stage::Deletions,
+            _ if key.table <= Table::Subscriptions => Stage::Prerequisites,
+            Some(&(first, _)) if key.number() < first => Stage::Prerequisites,
+            Some(&(_, last)) if key.number() < last => Stage::Transactions,
+            _ => Stage::Rest,
+        };
+        let mut rows: Vec<_> =
+            self.rows.iter().map(|(key, change)| (stage_of(key, change), key, change)).collect();
+        rows.sort_by_key(|(stage, _, change)| (*stage, change.data.is_some()));
+        let copy = |(stage, key, change): (Stage, &Key, &Change)| {
+            (key.clone(), Change { is_atomic: stage == Stage::Transactions, ..change.clone() })
+        };
+        rows.into_iter().map(copy).collect()
     }
 
     pub fn deletes(&self, key: &Key) -> bool {

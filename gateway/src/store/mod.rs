@@ -9,6 +9,9 @@ mod folder;
 mod history;
 mod reader;
 pub mod records;
+#[cfg(test)]
+mod tests;
+mod transaction;
 mod writer;
 
 use std::ops::RangeInclusive;
@@ -51,8 +54,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     changes: Changes,
-    /// The changes of the transaction that is open, which the writer does not see yet.
-    staged: Option<Changes>,
+    staged: transaction::Staged,
     /// When the oldest change that a power cut could lose was made.
     unsafe_since: Option<Instant>,
     /// Changes have been taken and are not committed yet.
@@ -76,16 +78,26 @@ enum Request {
     Batch(i64),
 }
 
-/// See [`Store::transaction`]. It has no store if it lies inside another.
-pub struct Transaction(Option<Store>);
+impl Shared {
+    fn change(&self, state: &mut State, change: impl FnOnce(&mut Changes)) {
+        if state.staged.is_open() {
+            return change(&mut state.staged.changes);
+        } else if state.unsafe_since.is_none() {
+            state.unsafe_since = Some(Instant::now());
+            self.work.notify_one();
+        }
+        change(&mut state.changes);
+    }
 
-impl Drop for Transaction {
-    fn drop(&mut self) {
-        let Some(store) = &self.0 else { return };
-        let staged = store.0.state.lock().staged.take();
-        if let Some(staged) = staged.filter(|staged| !staged.is_empty()) {
-            store.change(|changes| changes.extend(staged.into_atomic()));
-            store.hurry();
+    /// Tells the waiter whether every change so far was written.
+    fn start_writing(&self, state: &mut State, waiter: oneshot::Sender<bool>) {
+        if state.staged.is_open() {
+            state.staged.waiters.push(waiter);
+        } else if state.fault.is_some() || state.changes.is_empty() && !state.is_writing {
+            let _ = waiter.send(state.fault.is_none());
+        } else {
+            state.waiters.push(waiter);
+            self.work.notify_one();
         }
     }
 }
@@ -117,16 +129,6 @@ impl Store {
     /// A number above that of every row, which puts a new one last.
     pub fn next_number(&self) -> i64 {
         self.0.next_number.fetch_add(1, Ordering::Relaxed)
-    }
-
-    /// The changes that are made until the result is dropped reach the disk together, or not at all. Their writing
-    /// starts then. Hold it under the broker's lock, and never across an `await`.
-    #[must_use]
-    pub fn transaction(&self) -> Transaction {
-        let staged = &mut self.0.state.lock().staged;
-        let is_outermost = staged.is_none();
-        staged.get_or_insert_default();
-        Transaction(is_outermost.then(|| self.clone()))
     }
 
     /// Adds a row that does not exist. If it is deleted before it is written, the disk never sees it.
@@ -165,26 +167,13 @@ impl Store {
     }
 
     fn change(&self, change: impl FnOnce(&mut Changes)) {
-        let mut state = self.0.state.lock();
-        if let Some(staged) = &mut state.staged {
-            return change(staged);
-        } else if state.unsafe_since.is_none() {
-            state.unsafe_since = Some(Instant::now());
-            self.0.work.notify_one();
-        }
-        change(&mut state.changes);
+        self.0.change(&mut self.0.state.lock(), change);
     }
 
     /// Starts to write every change so far. The future says, when that is done, whether it worked.
     pub fn commit(&self) -> impl Future<Output = bool> + use<> {
-        let (answer, outcome) = oneshot::channel();
-        let mut state = self.0.state.lock();
-        if state.fault.is_some() || state.changes.is_empty() && !state.is_writing {
-            let _ = answer.send(state.fault.is_none());
-        } else {
-            state.waiters.push(answer);
-            self.0.work.notify_one();
-        }
+        let (waiter, outcome) = oneshot::channel();
+        self.0.start_writing(&mut self.0.state.lock(), waiter);
         async { outcome.await.unwrap_or(false) }
     }
 

@@ -61,9 +61,9 @@ fn write(state: &mut MutexGuard<'_, State>, database: &mut Database, syncs: bool
     state.is_writing = true;
     state.unsafe_since.take_if(|_| syncs);
     let (outcome, bytes_used) = MutexGuard::unlocked(state, || {
-        let mut written = write_all(&mut changes, database);
+        let mut written = write_all(&mut changes, |rows| database.write(rows));
         while written.as_ref().is_err_and(|fault| fault == FULL) && database.give_up_some_history() {
-            written = write_all(&mut changes, database);
+            written = write_all(&mut changes, |rows| database.write(rows));
         }
         (written.and(if syncs { database.sync() } else { Ok(()) }), database.bytes_used())
     });
@@ -111,24 +111,32 @@ fn write_history(
 }
 
 /// Leaves in `changes` what was not written.
-fn write_all(changes: &mut Changes, database: &mut Database) -> Result<(), String> {
+pub(super) fn write_all(
+    changes: &mut Changes,
+    mut write: impl FnMut(&[(Key, Change)]) -> Result<(), String>,
+) -> Result<(), String> {
     let rows = changes.in_order();
     let mut rest = rows.as_slice();
     while !rest.is_empty() {
         let weight = |(_, change): &(Key, Change)| change.data.as_ref().map_or(0, Bytes::len);
         let mut count = count_within(rest.iter().map(weight), TRANSACTION_ROWS, TRANSACTION_BYTES);
-        if rest[..count].iter().any(|(_, change)| change.is_atomic) {
-            count =
-                count.max(rest.iter().rposition(|(_, change)| change.is_atomic).map_or(0, |last| last + 1));
+        if rest[count - 1].1.is_atomic {
+            count += rest[count..].iter().take_while(|(_, change)| change.is_atomic).count();
         }
-        let mut outcome = database.write(&rest[..count]);
-        // The deletions by themselves may fit, and make room.
+        let mut outcome = write(&rest[..count]);
+        // The transactions may fit without what follows them. The deletions may fit by themselves, and make room.
+        let transactions =
+            rest[..count].iter().rposition(|(_, change)| change.is_atomic).map_or(0, |last| last + 1);
         let deletions = rest[..count].partition_point(|(_, change)| change.is_lone_deletion());
-        if outcome.is_err() && (1..count).contains(&deletions) {
-            (count, outcome) = (deletions, database.write(&rest[..deletions]));
+        for fewer in [transactions, deletions] {
+            if outcome.is_err() && (1..count).contains(&fewer) {
+                (count, outcome) = (fewer, write(&rest[..fewer]));
+            }
         }
         outcome?;
-        rest[..count].iter().for_each(|(key, _)| drop(changes.remove(key)));
+        for (key, _) in &rest[..count] {
+            changes.remove(key);
+        }
         rest = &rest[count..];
     }
     Ok(())

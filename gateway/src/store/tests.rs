@@ -1,0 +1,128 @@
+//! Transactions, through a real database and through the writer's splitting alone.
+
+use std::collections::BTreeMap;
+
+use futures_util::FutureExt;
+use tempfile::TempDir;
+
+use super::*;
+
+fn key(table: Table, number: i64) -> Key {
+    Key::new(table, &"a".into(), number)
+}
+
+fn filler(size: usize) -> Bytes {
+    vec![b'a'; size].into()
+}
+
+/// A store with the smallest quota.
+fn open() -> (Store, TempDir) {
+    let (folder, quota_bytes) = (tempfile::tempdir().unwrap(), 2_000_000.try_into().unwrap());
+    let settings = Storage { quota_bytes, ..Storage::default() };
+    (Store::open(Some(folder.path()), &settings).unwrap().0, folder)
+}
+
+/// The numbers of the rows that a crash would leave.
+fn on_disk(folder: &TempDir, table: Table) -> Vec<i64> {
+    let connection = rusqlite::Connection::open(folder.path().join(folder::DATABASE)).unwrap();
+    let mut rows = connection.prepare(&format!("SELECT item FROM {} ORDER BY item", table.name())).unwrap();
+    rows.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+}
+
+#[tokio::test]
+async fn nothing_is_written_or_confirmed_until_the_last_open_transaction_ends() {
+    let (store, folder) = open();
+    let (first, second) = (store.transaction(), store.transaction());
+    store.insert(key(Table::Rules, 0), &"fired");
+    drop(first);
+    let mut committed = Box::pin(store.commit());
+    store.insert(key(Table::Outbox, 1), &"call");
+    assert!(store.0.state.lock().changes.is_empty());
+    assert_eq!((&mut committed).now_or_never(), None);
+    drop(second);
+    assert!(committed.await);
+    assert_eq!((on_disk(&folder, Table::Rules), on_disk(&folder, Table::Outbox)), (vec![0], vec![1]));
+}
+
+#[tokio::test]
+async fn a_transaction_that_does_not_fit_leaves_no_trace_and_is_written_whole_once_it_does() {
+    let (store, folder) = open();
+    store.insert(key(Table::Outbox, 1), &"answered");
+    store.insert(key(Table::Retained, 0), &filler(900_000));
+    assert!(store.commit().await);
+
+    let transaction = store.transaction();
+    store.delete(key(Table::Outbox, 1));
+    (2..602).for_each(|number| store.insert(key(Table::Outbox, number), &filler(1_200)));
+    let committed = store.commit();
+    drop(transaction);
+    assert!(!committed.await);
+    assert_eq!(on_disk(&folder, Table::Outbox), [1]);
+
+    store.delete(key(Table::Retained, 0));
+    store.close().await;
+    assert_eq!(on_disk(&folder, Table::Outbox), Vec::from_iter(2..602));
+}
+
+#[tokio::test]
+async fn a_row_that_does_not_fit_holds_up_no_transaction() {
+    let (store, folder) = open();
+    store.insert(key(Table::Retained, 0), &filler(1_900_000));
+    let transaction = store.transaction();
+    store.insert(key(Table::Queue, 1), &"alarm");
+    store.insert(key(Table::Rules, 0), &"fired");
+    drop(transaction);
+    store.close().await;
+    let rows = [Table::Retained, Table::Queue, Table::Rules].map(|table| on_disk(&folder, table).len());
+    assert_eq!(rows, [0, 1, 1]);
+}
+
+/// Each transaction raises a rule's count and replaces its one call. Writes fail at random, and other rows come between.
+#[test]
+fn no_split_or_failure_divides_a_transaction_or_leaves_a_hole_in_a_spool() {
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut changes, mut disk) = (Changes::default(), BTreeMap::new());
+        let (mut firings, mut spooled) = (0, 0);
+        for step in 0..=60 {
+            let is_last = step == 60;
+            let mut staged = Changes::default();
+            if random.bool() {
+                spooled += 1;
+                staged.put(key(Table::Spool, spooled), filler(random.usize(..40_000)), true);
+            }
+            staged.put(key(Table::Retained, random.i64(0..4)), filler(random.usize(..40_000)), false);
+            if random.bool() {
+                firings += 1;
+                staged.put(key(Table::Rules, 0), filler(firings), false);
+                staged.put(key(Table::Outbox, firings as i64), filler(random.usize(..40_000)), true);
+                if firings > 1 {
+                    staged.delete(key(Table::Outbox, firings as i64 - 1));
+                }
+                staged = staged.into_atomic();
+            }
+            changes.extend(staged);
+            if !is_last && random.u8(..4) > 0 {
+                continue;
+            }
+            let _ = writer::write_all(&mut changes, |rows| {
+                if !is_last && random.bool() {
+                    return Err("full".into());
+                }
+                for (key, change) in rows {
+                    match &change.data {
+                        Some(data) => disk.insert(key.clone(), data.len() as i64),
+                        None => disk.remove(key),
+                    };
+                }
+                let numbers =
+                    |table| Vec::from_iter(disk.keys().filter(|key| key.table == table).map(Key::number));
+                let (count, spool) = (disk.get(&key(Table::Rules, 0)).copied(), numbers(Table::Spool));
+                assert_eq!(numbers(Table::Outbox), Vec::from_iter(count), "seed {seed}");
+                assert_eq!(spool, Vec::from_iter(1..=spool.len() as i64), "seed {seed}");
+                Ok(())
+            });
+        }
+        assert!(changes.is_empty() && disk[&key(Table::Rules, 0)] == firings as i64, "seed {seed}");
+    }
+}
