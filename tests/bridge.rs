@@ -237,8 +237,10 @@ async fn a_spool_that_has_filled_the_quota_drains_and_one_with_a_limit_drops() {
     let messages = || names.iter().map(|topic| Outgoing::new(topic, [b'a'; 20_000]));
     let mut device = gateway.client(V5, "d").await;
     assert!(!device.send_all(messages()).await);
+    let spooled = gateway.metric(SPOOLED) as usize;
+    assert!(spooled > 40, "{spooled}");
     link.mend();
-    for name in &names {
+    for name in &names[..spooled] {
         assert_eq!(far.next().await.topic, *name);
     }
     gateway.measures("storage_failing", |failing| failing == 0).await;
@@ -251,7 +253,8 @@ async fn a_spool_that_has_filled_the_quota_drains_and_one_with_a_limit_drops() {
     ));
     gateway.reload();
     assert!(device.send_all(messages()).await);
-    assert_eq!((gateway.metric(SPOOLED), gateway.metric(r#"dropped_total{reason="spool_full"}"#)), (10, 140));
+    let dropped = gateway.metric(r#"dropped_total{reason="spool_full"}"#) as usize;
+    assert_eq!((gateway.metric(SPOOLED), dropped), (10, 150 - spooled + 140));
 }
 
 #[tokio::test]

@@ -35,6 +35,15 @@ impl Total {
     }
 }
 
+/// Where a message waits for its subscriber.
+pub enum Keeping {
+    InMemory,
+    /// In the store too, once that has committed.
+    Stored,
+    /// In memory, although it should be stored.
+    NoRoom,
+}
+
 pub struct Backlog {
     client: ClientId,
     store: Option<Store>,
@@ -79,15 +88,18 @@ impl Backlog {
         self.parcels.len() > HANDFUL
     }
 
-    /// Returns whether the parcel goes to the store too.
-    pub fn push(&mut self, mut parcel: Parcel) -> bool {
-        if let Some(store) = self.store.as_ref().filter(|_| parcel.qos != QoS::AtMostOnce) {
-            let row = *parcel.row.insert(store.next_number());
-            store.insert(Key::new(Table::Queue, &self.client, row), &parcel.record(None));
-        }
-        let is_stored = parcel.row.is_some();
+    pub fn push(&mut self, mut parcel: Parcel) -> Keeping {
+        let keeping = match self.store.as_ref().filter(|_| parcel.qos != QoS::AtMostOnce) {
+            None => Keeping::InMemory,
+            Some(store) if store.has_room(Table::Queue, self.bytes() as u64, parcel.message.size()) => {
+                let row = *parcel.row.insert(store.next_number());
+                store.insert(Key::new(Table::Queue, &self.client, row), &parcel.record(None));
+                Keeping::Stored
+            }
+            Some(_) => Keeping::NoRoom,
+        };
         self.append(parcel);
-        is_stored
+        keeping
     }
 
     /// Takes on a row of the store.

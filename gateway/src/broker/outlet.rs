@@ -170,7 +170,7 @@ impl Outlet {
     fn spool_if_room(&mut self, outgoing: &records::Message, routed: &mut Routed, report: &mut Report) {
         if self.spooled_bytes >= self.most_bytes {
             report.lost(Loss::SpoolFull, &self.name);
-        } else if self.store.spools_are_full() {
+        } else if !self.store.has_room(Table::Spool, self.spooled_bytes, outgoing.payload.len()) {
             report.lost(Loss::SpoolFull, &self.name);
             routed.has_no_room = true;
         } else {

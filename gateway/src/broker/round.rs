@@ -7,6 +7,7 @@ use bytestring::ByteString;
 use rmqtt::types::{ClientId, HashMap, QoS};
 use tildemq_plugin::topic_matches;
 
+use super::backlog::Keeping;
 use super::message::Message;
 use super::parcel::{Cause, Parcel};
 use super::publishing::{Routed, Sender};
@@ -110,6 +111,10 @@ impl Round<'_> {
             row: None,
         };
         self.report.delivered += u64::from(!self.original.topic.starts_with('$'));
-        self.routed.must_store |= session.send(parcel, self.report);
+        match session.send(parcel, self.report) {
+            Keeping::InMemory => {}
+            Keeping::Stored => self.routed.must_store = true,
+            Keeping::NoRoom => self.routed.has_no_room = true,
+        }
     }
 }

@@ -7,7 +7,7 @@ use rmqtt::codec::v5::DisconnectReasonCode;
 use rmqtt::inflight::OutInflightMessage;
 use rmqtt::types::{ClientId, ConnectInfo, Disconnect, HashMap, Id, Publish};
 
-use super::backlog::{Backlog, Total};
+use super::backlog::{Backlog, Keeping, Total};
 use super::connection::Connection;
 use super::parcel::Parcel;
 use super::repeats::Repeats;
@@ -138,11 +138,10 @@ impl Session {
         self.repeats.keep(0);
     }
 
-    /// Returns whether the parcel goes to the store too.
-    pub fn send(&mut self, parcel: Parcel, report: &mut Report) -> bool {
-        let is_stored = self.backlog.push(parcel);
+    pub fn send(&mut self, parcel: Parcel, report: &mut Report) -> Keeping {
+        let keeping = self.backlog.push(parcel);
         self.hand_over(report);
-        is_stored
+        keeping
     }
 
     pub fn hand_over(&mut self, report: &mut Report) {

@@ -46,7 +46,7 @@ impl Table {
     }
 
     /// Whether an owner's rows are read in the order of their numbers, and so must be written in it.
-    fn is_sequence(self) -> bool {
+    pub fn is_sequence(self) -> bool {
         matches!(self, Table::Queue | Table::Spool | Table::Outbox)
     }
 }
@@ -113,7 +113,7 @@ enum Stage {
 #[derive(Default)]
 pub struct Changes {
     rows: BTreeMap<Key, Change>,
-    spool_bytes: usize,
+    message_bytes: usize,
 }
 
 impl Changes {
@@ -121,8 +121,9 @@ impl Changes {
         self.rows.is_empty()
     }
 
-    pub fn spool_bytes(&self) -> usize {
-        self.spool_bytes
+    /// About what the rows of spools and queues take.
+    pub fn message_bytes(&self) -> usize {
+        self.message_bytes
     }
 
     pub fn put(&mut self, key: Key, data: Bytes, is_new: bool) {
@@ -149,13 +150,13 @@ impl Changes {
             (change.is_new, change.is_atomic) = (earlier.is_new, change.is_atomic || earlier.is_atomic);
         }
         if change.data.is_some() || !change.is_new {
-            self.spool_bytes += spool_weight(&key, &change);
+            self.message_bytes += message_weight(&key, &change);
             self.rows.insert(key, change);
         }
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Change> {
-        self.rows.remove(key).inspect(|change| self.spool_bytes -= spool_weight(key, change))
+        self.rows.remove(key).inspect(|change| self.message_bytes -= message_weight(key, change))
     }
 
     /// The order of writing. The atomic rows are next to each other, and ahead of all that they do not depend on, so that
@@ -196,8 +197,8 @@ impl Changes {
     }
 }
 
-fn spool_weight(key: &Key, change: &Change) -> usize {
-    let data = change.data.as_ref().filter(|_| key.table == Table::Spool);
+fn message_weight(key: &Key, change: &Change) -> usize {
+    let data = change.data.as_ref().filter(|_| matches!(key.table, Table::Spool | Table::Queue));
     data.map_or(0, |data| data.len() + 2 * size_of::<(Key, Change)>())
 }
 
@@ -230,7 +231,7 @@ mod tests {
                 }
                 assert!(disk.is_some() || !changes.deletes(&key), "{sequence}");
             }
-            assert_eq!((disk, changes.spool_bytes), (memory, 0), "{sequence}");
+            assert_eq!((disk, changes.message_bytes), (memory, 0), "{sequence}");
         }
     }
 }

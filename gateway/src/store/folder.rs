@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 
-use super::database::{Contents, Database, FORMAT, Unopened};
+use super::database::{Database, Unopened};
+use super::schema::{Contents, FORMAT};
 use crate::config::Storage;
 
 pub const DATABASE: &str = "tildemq.db";

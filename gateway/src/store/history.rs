@@ -1,20 +1,22 @@
 //! The history's rows. They give way to everything else: a batch that finds no room is dropped, and holds up no acknowledgement.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
-use std::time::SystemTime;
 
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::Rows;
-use crate::history::{Summary, number_at, pack};
+use crate::history::{Summary, pack};
 
 /// What may wait for a slow card.
 pub const MAX_WAITING_BYTES: usize = 8 << 20;
 pub const TRANSACTION_BYTES: usize = 256 << 10;
 /// Summaries are read so many at a time, since a long read would keep the log from being used again.
 const SUMMARIES: usize = 64;
+/// Batches are deleted so many at a time, since a deletion needs room in the log too.
+const DELETIONS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
@@ -34,8 +36,8 @@ pub struct Backlog {
     pub batches: VecDeque<(i64, Bytes)>,
     pub waiting_bytes: usize,
     pub retention: Option<Retention>,
-    pub may_have_expired: bool,
-    pub stored_bytes: u64,
+    /// There may be rows to delete, even if no batch is written.
+    pub needs_trimming: bool,
     pub dropped: u64,
 }
 
@@ -79,40 +81,69 @@ pub fn measure(connection: &Connection) -> rusqlite::Result<(u64, i64)> {
     connection.query_row(sql, [], |row| Ok((row.get::<_, i64>(0)? as u64, row.get(1)?)))
 }
 
-/// Deletes the oldest rows, and adds these. `stored` is the bytes of all batches.
+/// What is to be left of the history.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    /// The newest batches are written even if they alone pass this.
+    pub bytes: u64,
+    /// They are dropped if they pass this.
+    pub room: u64,
+    /// A batch's number.
+    pub oldest: i64,
+}
+
+pub struct Packed<'a> {
+    number: i64,
+    batch: Cow<'a, [u8]>,
+    summary: Vec<u8>,
+}
+
+pub fn pack_all(batches: &[(i64, Bytes)]) -> Vec<Packed<'_>> {
+    let packed = batches.iter();
+    packed
+        .map(|(number, batch)| Packed { number: *number, batch: pack(batch), summary: Summary::write(batch) })
+        .collect()
+}
+
+pub struct Written {
+    /// Of all batches.
+    pub stored_bytes: u64,
+    pub had_room: bool,
+    pub has_more_to_delete: bool,
+}
+
+/// Deletes some of the rows that are out of bounds, the oldest first, and adds these.
 pub fn write(
-    connection: &mut Connection,
-    batches: &[(i64, Bytes)],
-    retention: Retention,
-    stored: &mut u64,
-) -> rusqlite::Result<()> {
-    let transaction = connection.transaction()?;
-    let packed: Vec<_> = batches.iter().map(|(_, batch)| pack(batch)).collect();
-    let mut bytes = *stored + packed.iter().map(|row| row.len() as u64).sum::<u64>();
-    let (oldest_kept, mut last_deleted) = (number_at(SystemTime::now()) - retention.micros, None);
+    connection: &Connection,
+    rows: &[Packed<'_>],
+    bounds: Bounds,
+    stored_bytes: u64,
+) -> rusqlite::Result<Written> {
+    let added: u64 = rows.iter().map(|row| row.batch.len() as u64).sum();
+    let had_room = added <= bounds.room;
+    let (rows, mut bytes) = if had_room { (rows, stored_bytes + added) } else { (&[][..], stored_bytes) };
+    let (mut last_deleted, mut has_more_to_delete) = (None, false);
+    let mut oldest =
+        connection.prepare_cached("SELECT item, length(data) FROM history WHERE owner = '' ORDER BY item")?;
+    for (count, row) in
+        oldest.query_map([], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?)))?.enumerate()
     {
-        let mut sizes = transaction
-            .prepare_cached("SELECT item, length(data) FROM history WHERE owner = '' ORDER BY item")?;
-        let mut rows = sizes.query([])?;
-        while let Some(row) = rows.next()? {
-            let (number, size): (i64, i64) = (row.get(0)?, row.get(1)?);
-            if bytes <= retention.bytes && number >= oldest_kept {
-                break;
-            }
-            (bytes, last_deleted) = (bytes.saturating_sub(size as u64), Some(number));
+        let (number, size) = row?;
+        has_more_to_delete = bytes > bounds.bytes.min(bounds.room) || number < bounds.oldest;
+        if !has_more_to_delete || count == DELETIONS {
+            break;
         }
+        (bytes, last_deleted, has_more_to_delete) = (bytes.saturating_sub(size as u64), Some(number), false);
     }
     if let Some(number) = last_deleted {
-        transaction
+        connection
             .prepare_cached("DELETE FROM history WHERE owner IN ('', 'kinds') AND item <= ?")?
             .execute([number])?;
     }
-    for ((number, batch), row) in batches.iter().zip(packed) {
-        transaction
+    for Packed { number, batch, summary } in rows {
+        connection
             .prepare_cached("INSERT OR REPLACE INTO history VALUES ('', ?1, ?2), ('kinds', ?1, ?3)")?
-            .execute(params![number, &row[..], Summary::write(batch)])?;
+            .execute(params![number, &batch[..], summary])?;
     }
-    transaction.commit()?;
-    *stored = bytes;
-    Ok(())
+    Ok(Written { stored_bytes: bytes, had_room, has_more_to_delete })
 }

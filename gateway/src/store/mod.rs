@@ -5,10 +5,14 @@
 
 mod changes;
 mod database;
+mod disk;
 mod folder;
 mod history;
 mod reader;
 pub mod records;
+mod reserve;
+mod schema;
+mod space;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -28,17 +32,12 @@ use tokio::sync::oneshot;
 
 use changes::Changes;
 pub use changes::{Item, Key, Table};
-pub use database::Contents;
 use database::Database;
 pub use history::{Order, Retention};
 pub use reader::Reader;
+pub use schema::Contents;
 
 use crate::config::Storage;
-
-/// With this much unwritten, publishers wait for the disk whatever their QoS.
-const BEHIND_BYTES: usize = 1 << 20;
-/// What spools may hold in memory while the disk takes nothing.
-const UNWRITTEN_SPOOL_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
@@ -59,13 +58,17 @@ struct State {
     unsafe_since: Option<Instant>,
     /// Changes have been taken and are not committed yet.
     is_writing: bool,
+    /// Their [`Changes::message_bytes`].
+    writing_bytes: usize,
     waiters: Vec<oneshot::Sender<bool>>,
     readers: Vec<(Request, oneshot::Sender<Rows>)>,
     history: history::Backlog,
     closer: Option<oneshot::Sender<()>>,
     /// Why the last write failed, until one succeeds.
     fault: Option<String>,
-    bytes_used: u64,
+    usage: reserve::Usage,
+    /// A spool or a queue has been kept out of the reserve, and room is still low.
+    is_refusing: bool,
     syncs: u64,
 }
 
@@ -112,7 +115,7 @@ impl Store {
         let shared = Arc::new(Shared {
             is_durable: folder.is_some(),
             next_number: (contents.last_number + 1).into(),
-            state: Mutex::new(State { bytes_used: database.bytes_used(), ..State::default() }),
+            state: Mutex::new(State { usage: database.usage(), ..State::default() }),
             work: Condvar::new(),
         });
         let (for_writer, sync) = (shared.clone(), settings.sync);
@@ -154,12 +157,6 @@ impl Store {
         self.change(|changes| changes.put(key, data, true));
     }
 
-    /// Whether the disk takes nothing, and as much waits for it as may.
-    pub fn spools_are_full(&self) -> bool {
-        let state = self.0.state.lock();
-        state.fault.is_some() && state.changes.spool_bytes() >= UNWRITTEN_SPOOL_BYTES
-    }
-
     pub fn delete(&self, key: Key) {
         if self.is_durable() || key.table == Table::Spool {
             self.change(|changes| changes.delete(key));
@@ -180,10 +177,6 @@ impl Store {
     /// Starts to write every change so far, and does not wait.
     pub fn hurry(&self) {
         drop(self.commit());
-    }
-
-    pub fn is_behind(&self) -> bool {
-        self.0.state.lock().changes.spool_bytes() > BEHIND_BYTES
     }
 
     /// The next messages of a spool, written or not, with their numbers.
@@ -224,14 +217,14 @@ impl Store {
     /// Deletes what is past these bounds, now and with each later batch.
     pub fn retain_history(&self, retention: Retention) {
         let history = &mut self.0.state.lock().history;
-        (history.retention, history.may_have_expired) = (Some(retention), true);
+        (history.retention, history.needs_trimming) = (Some(retention), true);
         self.0.work.notify_one();
     }
 
     /// The bytes that are stored, and how many batches have been dropped since the last call.
     pub fn history_figures(&self) -> (u64, u64) {
-        let history = &mut self.0.state.lock().history;
-        (history.stored_bytes, std::mem::take(&mut history.dropped))
+        let mut state = self.0.state.lock();
+        (state.usage.history, std::mem::take(&mut state.history.dropped))
     }
 
     async fn read(&self, request: Request) -> Rows {
@@ -241,13 +234,16 @@ impl Store {
         rows.await.unwrap_or_default()
     }
 
+    /// Why something that must be stored cannot be.
     pub fn fault(&self) -> Option<String> {
-        self.0.state.lock().fault.clone()
+        let state = self.0.state.lock();
+        let refusal = if self.is_durable() { reserve::ONLY_THE_RESERVE } else { database::MEMORY_FULL };
+        state.fault.clone().or_else(|| state.is_refusing.then(|| refusal.into()))
     }
 
     /// How much of the quota is taken.
     pub fn bytes_used(&self) -> u64 {
-        self.0.state.lock().bytes_used
+        self.0.state.lock().usage.used
     }
 
     /// How often the disk has been made to hold what was written.

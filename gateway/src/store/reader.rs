@@ -7,10 +7,10 @@ use bytes::Bytes;
 use rusqlite::{Connection, OpenFlags};
 
 use super::Rows;
-use super::database::{APPLICATION, FORMAT};
 use super::folder::DATABASE;
 use super::history::{self, Order};
 use super::records::{self, Announcement};
+use super::schema::{APPLICATION, FORMAT};
 
 pub struct Reader(Connection);
 

@@ -8,7 +8,8 @@ use parking_lot::MutexGuard;
 
 use super::changes::{Change, Changes, Key, Table};
 use super::database::{Database, FULL};
-use super::{Order, Request, Retention, Rows, Shared, State, history};
+use super::history::Bounds;
+use super::{Order, Request, Rows, Shared, State, history};
 use crate::config::Sync;
 
 /// How long a change may wait for the card, which leaves the rest of a second for the write.
@@ -16,26 +17,34 @@ const PATIENCE: Duration = Duration::from_millis(700);
 /// Small transactions keep the log short, and a failed one cheap to repeat.
 const TRANSACTION_BYTES: usize = 64 << 10;
 const TRANSACTION_ROWS: usize = 256;
+/// How often the disk is looked at while spools find no room. Another program may make some.
+const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 const READ_BYTES: usize = 1 << 20;
 const READ_ROWS: usize = 256;
 
 pub fn run(shared: &Shared, mut database: Database, sync: Sync) {
-    let (mut state, mut retention) = (shared.state.lock(), None);
+    let mut state = shared.state.lock();
     loop {
-        write_history(&mut state, &mut database, &mut retention);
+        write_history(&mut state, &mut database);
         let deadline = state.unsafe_since.map(|since| since + PATIENCE);
         let is_due = state.closer.is_some() || deadline.is_some_and(|deadline| deadline <= Instant::now());
         if is_due || !state.waiters.is_empty() {
             let is_last = state.closer.is_some();
             write(&mut state, &mut database, is_due || sync == Sync::Always);
             if is_last {
-                while write_history(&mut state, &mut database, &mut retention) {}
+                while write_history(&mut state, &mut database) {}
                 break;
             }
-        } else if state.readers.is_empty() && state.history.batches.is_empty() {
-            match deadline {
+        } else if state.readers.is_empty()
+            && state.history.batches.is_empty()
+            && !state.history.needs_trimming
+        {
+            match deadline.or(state.is_refusing.then(|| Instant::now() + MEASURE_INTERVAL)) {
                 Some(deadline) => drop(shared.work.wait_until(&mut state, deadline)),
                 None => shared.work.wait(&mut state),
+            }
+            if state.is_refusing {
+                measure(&mut state, &mut database);
             }
         }
         for (request, answer) in std::mem::take(&mut state.readers) {
@@ -58,16 +67,17 @@ pub fn run(shared: &Shared, mut database: Database, sync: Sync) {
 
 fn write(state: &mut MutexGuard<'_, State>, database: &mut Database, syncs: bool) {
     let (mut changes, waiters) = (std::mem::take(&mut state.changes), std::mem::take(&mut state.waiters));
-    state.is_writing = true;
+    (state.is_writing, state.writing_bytes) = (true, changes.message_bytes());
     state.unsafe_since.take_if(|_| syncs);
-    let (outcome, bytes_used) = MutexGuard::unlocked(state, || {
+    let outcome = MutexGuard::unlocked(state, || {
         let mut written = write_all(&mut changes, |rows| database.write(rows));
         while written.as_ref().is_err_and(|fault| fault == FULL) && database.give_up_some_history() {
             written = write_all(&mut changes, |rows| database.write(rows));
         }
-        (written.and(if syncs { database.sync() } else { Ok(()) }), database.bytes_used())
+        written.and(if syncs { database.sync() } else { Ok(()) })
     });
-    (state.is_writing, state.bytes_used, state.fault) = (false, bytes_used, outcome.err());
+    measure(state, database);
+    (state.is_writing, state.writing_bytes, state.fault) = (false, 0, outcome.err());
     state.syncs = database.syncs;
     if state.fault.is_some() {
         let later = std::mem::replace(&mut state.changes, changes);
@@ -80,33 +90,45 @@ fn write(state: &mut MutexGuard<'_, State>, database: &mut Database, syncs: bool
     }
 }
 
-/// Writes a few batches, so that an acknowledgement never waits for many. Returns whether there were any.
-fn write_history(
-    state: &mut MutexGuard<'_, State>,
-    database: &mut Database,
-    applied: &mut Option<Retention>,
-) -> bool {
+/// Notes how much room is left, and has the history give up what it holds of the reserve.
+fn measure(state: &mut MutexGuard<'_, State>, database: &mut Database) {
+    let usage = MutexGuard::unlocked(state, || Database::usage(database));
+    state.usage = usage;
+    state.is_refusing &= usage.is_low();
+    state.history.needs_trimming |= usage.history > usage.room().max(0) as u64;
+}
+
+/// Writes or deletes a few batches, so that an acknowledgement never waits for many. Returns whether any were waiting.
+fn write_history(state: &mut MutexGuard<'_, State>, database: &mut Database) -> bool {
     let count = count_within(
         state.history.batches.iter().map(|(_, data)| data.len()),
         TRANSACTION_ROWS,
         history::TRANSACTION_BYTES,
     );
-    applied.take_if(|_| std::mem::take(&mut state.history.may_have_expired));
-    let Some(retention) = state.history.retention.filter(|wanted| count > 0 || *applied != Some(*wanted))
-    else {
-        return false;
-    };
+    let has_work = std::mem::take(&mut state.history.needs_trimming) || count > 0;
+    let Some(retention) = state.history.retention.filter(|_| has_work) else { return false };
     let batches: Vec<_> = state.history.batches.drain(..count).collect();
     state.history.waiting_bytes -= batches.iter().map(|(_, data)| data.len()).sum::<usize>();
-    let is_written = state.fault.is_none()
-        && MutexGuard::unlocked(state, || {
-            // On a full disk, the oldest rows make room for the newest.
-            database.write_history(&batches, retention)
-                || database.give_up_some_history() && database.write_history(&batches, retention)
-        });
-    state.history.dropped += if is_written { 0 } else { count as u64 };
-    (state.history.stored_bytes, state.bytes_used, *applied) =
-        (database.history_bytes, database.bytes_used(), Some(retention));
+    if state.fault.is_some() {
+        state.history.dropped += count as u64;
+        return count > 0;
+    }
+    let (written, usage) = MutexGuard::unlocked(state, || {
+        let oldest = crate::history::number_at(std::time::SystemTime::now()) - retention.micros;
+        let write = |database: &mut Database| {
+            let room = database.usage().room().max(0) as u64;
+            database.write_history(&batches, Bounds { bytes: retention.bytes, room, oldest })
+        };
+        // On a full disk, the oldest rows make room for the newest.
+        let written = write(database)
+            .or_else(|| (count > 0 && database.give_up_some_history()).then(|| write(database))?);
+        (written, database.usage())
+    });
+    state.usage = usage;
+    state.history.needs_trimming |= written.as_ref().is_some_and(|written| written.has_more_to_delete);
+    if !written.is_some_and(|written| written.had_room) {
+        state.history.dropped += count as u64;
+    }
     count > 0
 }
 

@@ -1,0 +1,86 @@
+//! The tables, the format's number, and what is read from them at the start.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use bytestring::ByteString;
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+
+use super::changes::{Item, Key, Table};
+
+/// Stored as SQLite's `user_version`. A change to the tables or to `records` that an older release would
+/// misread needs the next number, and a migration.
+pub const FORMAT: i64 = 1;
+/// `TLDQ`, stored as SQLite's `application_id`.
+pub const APPLICATION: i64 = 0x544c_4451;
+
+/// All rows but the spools' and the history's, and the spools' sizes.
+#[derive(Default)]
+pub struct Contents {
+    pub rows: BTreeMap<Table, Vec<(Key, Bytes)>>,
+    /// Messages and bytes, by bridge.
+    pub spools: BTreeMap<ByteString, (u64, u64)>,
+    pub last_batch: i64,
+    pub(super) last_number: i64,
+}
+
+/// Brings an empty or older database to this format.
+pub fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
+    let transaction = connection.transaction()?;
+    for (_, name) in Table::ALL {
+        transaction.execute_batch(&format!(
+            "CREATE TABLE IF NOT EXISTS {name} (owner TEXT NOT NULL, item NOT NULL, data BLOB NOT NULL, UNIQUE (owner, item))"
+        ))?;
+    }
+    // Setting a pragma writes a page even if it changes nothing.
+    if transaction.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? != FORMAT {
+        transaction
+            .execute_batch(&format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}"))?;
+    }
+    transaction.commit()
+}
+
+pub fn has_table(connection: &Connection, table: Table) -> rusqlite::Result<bool> {
+    connection.table_exists(None, table.name())
+}
+
+/// A table that is missing counts as empty.
+pub fn contents(connection: &Connection) -> rusqlite::Result<Contents> {
+    let mut contents = Contents::default();
+    for (table, name) in Table::ALL {
+        if table == Table::History || !has_table(connection, table)? {
+            continue;
+        }
+        if table.is_sequence() {
+            let last = format!("SELECT coalesce(max(item), 0) FROM {name}");
+            contents.last_number =
+                contents.last_number.max(connection.query_row(&last, [], |row| row.get(0))?);
+        }
+        match table {
+            Table::Spool => contents.spools = spool_sizes(connection)?,
+            _ => _ = contents.rows.insert(table, rows(connection, table)?),
+        }
+    }
+    Ok(contents)
+}
+
+fn rows(connection: &Connection, table: Table) -> rusqlite::Result<Vec<(Key, Bytes)>> {
+    let sql = format!("SELECT owner, item, data FROM {} ORDER BY owner, item", table.name());
+    let read = |row: &rusqlite::Row<'_>| {
+        let item = match row.get_ref(1)? {
+            ValueRef::Integer(number) => Item::Number(number),
+            text => Item::Text(text.as_str()?.into()),
+        };
+        Ok((Key { table, owner: row.get::<_, String>(0)?.into(), item }, row.get::<_, Vec<u8>>(2)?.into()))
+    };
+    connection.prepare(&sql)?.query_map([], read)?.collect()
+}
+
+fn spool_sizes(connection: &Connection) -> rusqlite::Result<BTreeMap<ByteString, (u64, u64)>> {
+    let sql = "SELECT owner, count(*), sum(length(data)) FROM spool GROUP BY owner";
+    let read = |row: &rusqlite::Row<'_>| {
+        Ok((row.get::<_, String>(0)?.into(), (row.get::<_, i64>(1)? as u64, row.get::<_, i64>(2)? as u64)))
+    };
+    connection.prepare(sql)?.query_map([], read)?.collect()
+}
