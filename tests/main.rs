@@ -12,6 +12,7 @@ mod bridge;
 mod bridge_limits;
 mod bridge_refusals;
 mod bridge_tls;
+mod clock;
 mod commands;
 mod configuration;
 mod crashes;

@@ -139,8 +139,8 @@ impl Backlog {
         }
     }
 
-    /// rmqtt is done with the oldest packet that it was handed: it writes it now, under this id if it has one, or
-    /// found it expired. Returns whether the store must have the id first, so that a repeat is known for one.
+    /// rmqtt is done with the oldest packet that it was handed: it writes it now, under this id if it has one.
+    /// Returns whether the store must have the id first, so that a repeat is known for one.
     pub fn taken(&mut self, packet_id: Option<NonZeroU16>) -> bool {
         if self.unacknowledged.pop_front().is_some() || self.handed == 0 {
             return false;
@@ -159,6 +159,15 @@ impl Backlog {
             (None, _) => {}
         }
         false
+    }
+
+    /// rmqtt has dropped the oldest packet that it was handed, as expired. It goes by the wall clock, which may have been
+    /// set forward, so the parcel is left for [`Self::hand_over`] to judge.
+    pub fn take_back(&mut self) {
+        if self.handed > 0 {
+            self.parcels.make_contiguous()[..self.handed].rotate_left(1);
+            self.handed -= 1;
+        }
     }
 
     pub fn acknowledged(&mut self, packet_id: u16) {

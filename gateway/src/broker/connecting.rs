@@ -113,6 +113,14 @@ impl Hub {
         must_store
     }
 
+    /// See [`super::backlog::Backlog::take_back`].
+    pub fn take_back(&mut self, id: &Id) {
+        if let Some(session) = self.sessions.get_mut(&id.client_id).filter(|s| s.is_connected_by(id)) {
+            session.backlog.take_back();
+            session.hand_over(&mut self.report);
+        }
+    }
+
     pub fn settle_all(&mut self, now: Instant) {
         // rmqtt calls no hook for a connection that breaks before its CONNACK.
         let broken: Vec<_> =

@@ -53,6 +53,7 @@ pub struct Hub {
     pub history: History,
     history_bytes: u64,
     pub last_batch_at_start: i64,
+    pub last_arrival_at_start: i64,
     pub replays: VecDeque<Replay>,
     pub replay_started: Arc<Notify>,
     /// The steady clock: its start, its last reading, and when rules' state and counts were last saved.
@@ -88,6 +89,7 @@ impl Hub {
             history: History::new(store.clone()),
             history_bytes: 0,
             last_batch_at_start: 0,
+            last_arrival_at_start: 0,
             replays: VecDeque::new(),
             replay_started: Arc::default(),
             started: Instant::now(),
@@ -146,7 +148,7 @@ impl Hub {
 
     /// Hands the store what it has not been told yet.
     pub fn put_away(&mut self) {
-        self.history.seal();
+        self.history.close();
         self.advance();
         self.save_rules();
         if let (calls @ 1.., false) = (self.rules.outbox.len(), self.store.is_durable()) {

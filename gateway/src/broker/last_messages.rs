@@ -40,7 +40,7 @@ impl Hub {
             !(known.contains(&(*topic, *payload)) || *client == OWN_CLIENT && is_own(topic))
         }));
         // Time stands still while the gateway is down. The history's end shows how long it had run.
-        let stopped = time_at(self.last_batch_at_start);
+        let stopped = time_at(self.last_arrival_at_start);
         let age = |input: &Input<'_>, received: Option<Duration>| match received {
             Some(received) => self.now.saturating_sub(received),
             None => self.now + stopped.duration_since(input.arrival).unwrap_or_default(),

@@ -11,7 +11,7 @@ use tildemq_plugin::{Delivery, Occurrence};
 
 use crate::access::Rights;
 use crate::config::Limits;
-use crate::store::records::{self, WallTime};
+use crate::store::{StorageTime, records};
 
 const THEME: &str = "theme";
 const SCORE: &str = "score";
@@ -89,7 +89,7 @@ impl Message {
             qos: self.qos.value(),
             retain: self.retain,
             origin: self.origin.as_ref().map(text),
-            expires: self.expires.map(WallTime::of_future),
+            expires: self.expires.map(StorageTime::at),
             life_seconds: properties.message_expiry_interval,
             content_type: properties.content_type.as_ref().map(text),
             is_utf8: properties.is_utf8_payload,

@@ -84,6 +84,11 @@ impl Broker {
         (history.last_sealed, history.open().into())
     }
 
+    /// See [`crate::history::Scan::ordered_after`].
+    pub fn history_ordered_after(&self) -> i64 {
+        self.hub.lock().history.ordered_after
+    }
+
     /// Each with its record, and whether the config has one of that name.
     pub fn rules(&self) -> Vec<(Rule, Record, bool)> {
         let hub = self.hub.lock();
@@ -182,7 +187,7 @@ impl Broker {
             "rates": {"received": rates(0), "delivered": rates(1)},
             "limits": {
                 "storage/bytes": quota,
-                "history/bytes": config.history.retention(quota).bytes,
+                "history/bytes": config.history.most_bytes(quota),
                 "retained/bytes": config.limits.retained_bytes,
                 "backlog/bytes": config.limits.total_backlog_bytes,
             },

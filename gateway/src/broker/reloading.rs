@@ -130,7 +130,7 @@ impl Hub {
         self.apply_corrections();
         self.apply_announcements();
         let quota = self.store.is_durable().then_some(self.config.storage.quota_bytes.0);
-        self.history.set_retention(self.config.history.retention(quota));
+        self.history.configure(&self.config.history, quota);
         for bridge in &self.config.bridges {
             let index =
                 self.outlets.iter().position(|outlet| outlet.name == bridge.name).unwrap_or_else(|| {

@@ -32,8 +32,9 @@ impl Hub {
         }
         self.introduce_retained();
         self.restore_sessions(&mut contents);
-        self.history.last_sealed = contents.last_batch;
+        self.history.restore(&contents);
         self.last_batch_at_start = contents.last_batch;
+        self.last_arrival_at_start = contents.last_arrival;
         self.restore_rule_rows(&mut contents);
         let mut bridges: BTreeMap<_, records::Bridge> =
             contents.spools.keys().map(|name| (name.clone(), Default::default())).collect();

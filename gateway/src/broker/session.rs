@@ -15,8 +15,7 @@ use super::report::Report;
 use super::subscriptions::{Subscription, SubscriptionName};
 use crate::access::{Login, Rights};
 use crate::config::Limits;
-use crate::store::records::{self, WallTime};
-use crate::store::{Key, Store, Table};
+use crate::store::{Key, StorageTime, Store, Table, records};
 
 /// MQTT 5's session expiry for "never".
 const NEVER: u32 = u32::MAX;
@@ -78,7 +77,7 @@ impl Session {
 
     /// Takes on its row of the store. A client that was connected at a crash counts as leaving now.
     pub fn restore(&mut self, terms: records::Session) {
-        let left = terms.ends.map(WallTime::time_left);
+        let left = terms.ends.map(StorageTime::time_left);
         self.terms = terms;
         self.start_expiring(self.terms.expiry_seconds, left);
     }
@@ -116,11 +115,11 @@ impl Session {
         self.start_expiring(asked.unwrap_or(self.terms.expiry_seconds), None);
     }
 
-    /// A clock that was set back leaves it no more than `expiry_seconds`.
+    /// A clock that a power cut has set back leaves it no more than `expiry_seconds`.
     fn start_expiring(&mut self, expiry_seconds: u32, left: Option<Duration>) {
         let life = Duration::from_secs(expiry_seconds.into()).min(left.unwrap_or(Duration::MAX));
         self.ends = Instant::now().checked_add(life).filter(|_| expiry_seconds != NEVER);
-        let ends = self.terms.ends.or(self.ends.map(WallTime::of_future));
+        let ends = self.terms.ends.or(self.ends.map(StorageTime::at));
         self.set_terms(records::Session { expiry_seconds, ends, ..self.terms.clone() });
     }
 

@@ -126,7 +126,8 @@ pub async fn search(
             return Err(Refusal::bad("`until` is before `since`"));
         }
         let order = if engine.is_situation(query) { Order::OldestFirst } else { order };
-        let (scan, batches) = (Scan::new(from, Some(until)), Batches::new(&broker, from, order, SEARCH_TIME));
+        let batches = Batches::new(&broker, from, order, SEARCH_TIME);
+        let scan = Scan::new(from, Some(until)).ordered_after(broker.history_ordered_after());
         work(Search {
             engine,
             query,

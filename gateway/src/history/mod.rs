@@ -1,17 +1,19 @@
 //! Past messages, kept in batches in the store. `docs/storage.md` has the format.
 
+mod ages;
 mod batch;
 mod row;
 mod scan;
 
 use std::time::{Duration, SystemTime};
 
+use ages::Ages;
 pub use batch::{Batch, Entry};
 pub use row::{Summary, pack, unpack};
 pub use scan::Scan;
 use serde::Deserialize;
 
-use crate::store::{Retention, Store};
+use crate::store::{Contents, Retention, StorageTime, Store};
 
 /// A batch is sealed at this size or this age. A larger one is more to unpack for one rare message. A longer wait would
 /// spare the card, and lose more in a crash.
@@ -19,6 +21,8 @@ const BATCH_BYTES: usize = 32 << 10;
 const BATCH_TIME: Duration = Duration::from_secs(5);
 /// Rows grow old also when no message comes.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
+/// While the wall clock is behind the last number, each batch takes the next. So many are allowed for at a time.
+const UNORDERED_BATCHES: i64 = 1_000_000;
 const MEMORY_BYTES: u64 = 4 << 20;
 
 /// The `[history]` table.
@@ -43,10 +47,10 @@ impl Settings {
     }
 
     /// `quota` is the data folder's, if there is one.
-    pub fn retention(&self, quota: Option<u64>) -> Retention {
+    pub fn most_bytes(&self, quota: Option<u64>) -> u64 {
         let most = quota.map_or(4 * MEMORY_BYTES, |quota| quota / 2);
         let bytes = self.bytes.unwrap_or(if quota.is_some() { most } else { MEMORY_BYTES }).min(most);
-        Retention { bytes: if self.days == 0 { 0 } else { bytes }, micros: self.keep().as_micros() as i64 }
+        if self.days == 0 { 0 } else { bytes }
     }
 }
 
@@ -62,39 +66,61 @@ pub fn time_at(number: i64) -> SystemTime {
 
 pub struct History {
     store: Store,
-    retention: Retention,
+    most_bytes: u64,
+    keep: Duration,
+    ages: Ages,
     open: Vec<u8>,
     /// When the open batch was begun, by the steady clock, and the latest arrival in it.
     begun: Duration,
     latest: i64,
     pub last_sealed: i64,
+    /// See [`Scan::ordered_after`].
+    pub ordered_after: i64,
     expired: Duration,
 }
 
 impl History {
     pub fn new(store: Store) -> History {
         History {
+            ages: Ages::new(store.clone()),
             store,
-            retention: Retention::default(),
+            most_bytes: 0,
+            keep: Duration::ZERO,
             open: Vec::new(),
             begun: Duration::ZERO,
             latest: 0,
             last_sealed: 0,
+            ordered_after: 0,
             expired: Duration::ZERO,
         }
     }
 
-    pub fn set_retention(&mut self, retention: Retention) {
-        self.retention = retention;
-        self.store.retain_history(retention);
+    pub fn restore(&mut self, contents: &Contents) {
+        (self.last_sealed, self.ordered_after) = (contents.last_batch, contents.ordered_after);
+        self.ages.restore(contents, StorageTime::now());
+    }
+
+    /// `quota` is the data folder's, if there is one.
+    pub fn configure(&mut self, settings: &Settings, quota: Option<u64>) {
+        (self.most_bytes, self.keep) = (settings.most_bytes(quota), settings.keep());
+        self.trim();
+    }
+
+    fn trim(&mut self) {
+        let oldest = self.ages.oldest_kept(self.keep, StorageTime::now());
+        self.store.retain_history(Retention { bytes: self.most_bytes, oldest });
     }
 
     pub fn record(&mut self, entry: &Entry<'_>, now: Duration) {
-        if self.retention.bytes == 0 {
+        if self.most_bytes == 0 {
             return;
         } else if self.open.is_empty() {
             batch::begin(&mut self.open, self.last_sealed);
             self.begun = now;
+        }
+        if entry.arrival < self.last_sealed && self.ordered_after <= self.last_sealed {
+            self.ordered_after = self.last_sealed + UNORDERED_BATCHES;
+            self.store.set_history_ordered_after(self.ordered_after);
         }
         self.latest = self.latest.max(entry.arrival);
         entry.append_to(&mut self.open);
@@ -115,11 +141,18 @@ impl History {
         self.store.write_history();
         if now >= self.expired + EXPIRY_INTERVAL {
             self.expired = now;
-            self.store.retain_history(self.retention);
+            self.ages.mark(self.last_sealed, StorageTime::now());
+            self.trim();
         }
     }
 
-    pub fn seal(&mut self) {
+    /// Hands the store what it has not been told yet.
+    pub fn close(&mut self) {
+        self.seal();
+        self.ages.mark(self.last_sealed, StorageTime::now());
+    }
+
+    fn seal(&mut self) {
         if !self.open.is_empty() {
             self.last_sealed = std::mem::take(&mut self.latest).max(self.last_sealed + 1);
             self.store.append_history(self.last_sealed, self.open.as_slice().to_vec().into());

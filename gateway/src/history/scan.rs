@@ -13,6 +13,7 @@ const MAX_KINDS: usize = 100_000;
 
 pub struct Scan {
     times: RangeInclusive<i64>,
+    ordered_after: i64,
     is_worth_reading: HashMap<u64, bool>,
     /// The latest arrival in its time, of a message that was read or passed over.
     latest: i64,
@@ -22,11 +23,22 @@ pub struct Scan {
 impl Scan {
     pub fn new(from: SystemTime, until: Option<SystemTime>) -> Scan {
         let times = number_at(from)..=until.map_or(i64::MAX, number_at);
-        Scan { times, is_worth_reading: HashMap::default(), latest: 0, occurred: Vec::new() }
+        Scan {
+            times,
+            ordered_after: 0,
+            is_worth_reading: HashMap::default(),
+            latest: 0,
+            occurred: Vec::new(),
+        }
+    }
+
+    /// Up to this number, a batch may hold earlier arrivals than the one before it, since the wall clock was set back.
+    pub fn ordered_after(self, number: i64) -> Scan {
+        Scan { ordered_after: number, ..self }
     }
 
     pub fn is_past(&self, summary: &Summary<'_>) -> bool {
-        summary.previous > *self.times.end()
+        summary.previous > self.ordered_after.max(*self.times.end())
     }
 
     /// Whether nothing can match in this batch, which then counts as read.

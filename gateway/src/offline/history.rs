@@ -87,8 +87,8 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
         announcing::teach(&mut engine, &topic, &announcement, config.has_access_rules());
     }
 
-    let (mut scan, mut after, mut printer) =
-        (Scan::new(from, options.until), number_at(from) - 1, Printer::new(options.format));
+    let mut scan = Scan::new(from, options.until).ordered_after(reader.history_ordered_after()?);
+    let (mut after, mut printer) = (number_at(from) - 1, Printer::new(options.format));
     'reading: while let rows @ [_, ..] = reader.history_summaries(after)?.as_slice() {
         for (number, summary) in rows {
             after = *number;

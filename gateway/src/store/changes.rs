@@ -21,12 +21,13 @@ pub enum Table {
     Situations,
     Rules,
     Outbox,
+    Clock,
     /// Its rows take a way of their own.
     History,
 }
 
 impl Table {
-    pub const ALL: [(Table, &str); 12] = [
+    pub const ALL: [(Table, &str); 13] = [
         (Table::Bridges, "bridges"),
         (Table::Sessions, "sessions"),
         (Table::Subscriptions, "subscriptions"),
@@ -38,6 +39,7 @@ impl Table {
         (Table::Situations, "situations"),
         (Table::Rules, "rules"),
         (Table::Outbox, "outbox"),
+        (Table::Clock, "clock"),
         (Table::History, "history"),
     ];
 

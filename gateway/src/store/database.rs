@@ -2,23 +2,27 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rusqlite::{Connection, ErrorCode, ToSql, params};
 
-use super::Rows;
 use super::changes::{Change, Item, Key};
+use super::clock::Reading;
 use super::disk::Disk;
 use super::history::{self, Bounds};
 use super::reserve::Usage;
 use super::schema::{self, APPLICATION, Contents, FORMAT};
 use super::space::Space;
+use super::{Rows, Table, records};
 
 const PAGE_BYTES: u64 = 4096;
 pub const FULL: &str = "the disk is full, or storage.quota_bytes is reached";
 pub const MEMORY_FULL: &str = "the spool in memory is full; set a data folder";
 /// Spools have 32 MiB of it outside the reserve.
 const MEMORY_BYTES: u64 = (32 << 20) / 7 * 8;
+/// How often the storage clock's reading goes along with a write. It causes none, so that an idle gateway writes nothing.
+const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Database {
     connection: Connection,
@@ -28,6 +32,7 @@ pub struct Database {
     /// A full disk puts a migration off until the first write.
     is_migrated: bool,
     most_pages: u64,
+    clock_stored: Option<Instant>,
     is_synced: bool,
     pub syncs: u64,
     history_bytes: u64,
@@ -69,6 +74,7 @@ impl Database {
             space: None,
             is_migrated: false,
             most_pages: 0,
+            clock_stored: None,
             is_synced: true,
             syncs: 0,
             history_bytes: 0,
@@ -113,8 +119,9 @@ impl Database {
         ))?;
         database.space = Some(space);
         let mut contents = schema::contents(&database.connection)?;
-        if schema::has_table(&database.connection, super::Table::History)? {
+        if schema::has_table(&database.connection, Table::History)? {
             (database.history_bytes, contents.last_batch) = history::measure(&database.connection)?;
+            contents.last_arrival = history::last_arrival(&database.connection, contents.last_batch)?;
         }
         Ok((database, contents))
     }
@@ -150,6 +157,11 @@ impl Database {
         self.transact(|connection| apply(connection, changes))
     }
 
+    /// For a stop. If it fails, stored data only lasts longer.
+    pub fn store_clock(&mut self) {
+        let _ = self.transact(put_clock);
+    }
+
     /// Runs `work` in a transaction, and again for as long as the log can be given more room.
     fn transact<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, String> {
         let mut outcome = self.try_once(&work);
@@ -180,7 +192,15 @@ impl Database {
         let before = self.connection.total_changes();
         let transaction = self.connection.transaction()?;
         let done = work(&transaction)?;
+        let stores_clock = transaction.total_changes() > before
+            && self.clock_stored.is_none_or(|stored| stored.elapsed() >= CLOCK_INTERVAL);
+        if stores_clock {
+            put_clock(&transaction)?;
+        }
         transaction.commit()?;
+        if stores_clock {
+            self.clock_stored = Some(Instant::now());
+        }
         self.is_synced &= self.connection.total_changes() == before;
         Ok(done)
     }
@@ -273,23 +293,34 @@ fn is_full(error: &rusqlite::Error) -> bool {
     error.sqlite_error_code() == Some(ErrorCode::DiskFull)
 }
 
+fn put_clock(connection: &Connection) -> rusqlite::Result<()> {
+    set_row(connection, &Reading::key(), Some(&records::encode(&Reading::now())))
+}
+
 fn apply(connection: &Connection, changes: &[(Key, Change)]) -> rusqlite::Result<()> {
-    for (Key { table, owner, item }, change) in changes {
-        let (name, owner) = (table.name(), &**owner);
-        let item: &dyn ToSql = match item {
-            Item::Number(number) => number,
-            Item::Text(text) => &&**text,
-        };
-        match change.data.as_deref() {
-            Some(data) => connection
-                .prepare_cached(&format!(
-                    "INSERT INTO {name} VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET data = ?3"
-                ))?
-                .execute(params![owner, item, data]),
-            None => connection
-                .prepare_cached(&format!("DELETE FROM {name} WHERE owner = ? AND item = ?"))?
-                .execute(params![owner, item]),
-        }?;
-    }
+    changes.iter().try_for_each(|(key, change)| set_row(connection, key, change.data.as_deref()))
+}
+
+/// `None` deletes it.
+fn set_row(
+    connection: &Connection,
+    Key { table, owner, item }: &Key,
+    data: Option<&[u8]>,
+) -> rusqlite::Result<()> {
+    let (name, owner) = (table.name(), &**owner);
+    let item: &dyn ToSql = match item {
+        Item::Number(number) => number,
+        Item::Text(text) => &&**text,
+    };
+    match data {
+        Some(data) => connection
+            .prepare_cached(&format!(
+                "INSERT INTO {name} VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET data = ?3"
+            ))?
+            .execute(params![owner, item, data]),
+        None => connection
+            .prepare_cached(&format!("DELETE FROM {name} WHERE owner = ? AND item = ?"))?
+            .execute(params![owner, item]),
+    }?;
     Ok(())
 }

@@ -2,12 +2,16 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Context, bail};
 
+use super::clock::{self, Reading};
 use super::database::{Database, Unopened};
 use super::schema::{Contents, FORMAT};
+use super::{Table, records};
 use crate::config::Storage;
+use crate::history::time_at;
 
 pub const DATABASE: &str = "tildemq.db";
 const LOCK: &str = "tildemq.lock";
@@ -15,6 +19,7 @@ const LOCK: &str = "tildemq.lock";
 pub fn open(folder: &Path, settings: &Storage) -> anyhow::Result<(Database, Contents)> {
     let lock = lock(folder)?;
     let (path, quota) = (folder.join(DATABASE), settings.quota_bytes.0);
+    let modified = last_modified(&path);
     let open = || match Database::open(&path, quota, false) {
         Err(Unopened::Failed(_)) => Database::open(&path, quota, true),
         other => other,
@@ -31,7 +36,7 @@ pub fn open(folder: &Path, settings: &Storage) -> anyhow::Result<(Database, Cont
         outcome = open();
     }
     let path = path.display();
-    let (mut database, contents) = match outcome {
+    let (mut database, mut contents) = match outcome {
         Ok(opened) => opened,
         Err(Unopened::Newer(format)) => {
             bail!("{path} has format {format}, from a newer tildemq; this one reads up to format {FORMAT}")
@@ -41,7 +46,22 @@ pub fn open(folder: &Path, settings: &Storage) -> anyhow::Result<(Database, Cont
         Err(Unopened::Failed(error)) => bail!("cannot open {path}: {error}"),
     };
     database.lock = Some(lock);
+    start_clock(&mut contents, modified);
     Ok((database, contents))
+}
+
+fn last_modified(database: &Path) -> Option<SystemTime> {
+    let files = [database.to_owned(), database.with_extension("db-wal")];
+    files.iter().filter_map(|file| fs::metadata(file).ok()?.modified().ok()).max()
+}
+
+fn start_clock(contents: &mut Contents, modified: Option<SystemTime>) {
+    let row = contents.rows.get(&Table::Clock).into_iter().flatten().find(|(key, _)| *key == Reading::key());
+    let reading: Option<Reading> = row.and_then(|(_, row)| records::decode(row));
+    // A file's time is the worse guide, since a copy has a new one.
+    let last_written = if contents.last_batch > 0 { Some(time_at(contents.last_arrival)) } else { modified };
+    clock::start(reading.as_ref(), last_written);
+    contents.has_clock = reading.is_some();
 }
 
 /// The system lets go of the lock when the process ends, however that happens.

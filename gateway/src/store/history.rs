@@ -7,8 +7,8 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::Rows;
-use crate::history::{Summary, pack};
+use super::{Key, Rows, Table, records, schema};
+use crate::history::{Batch, Summary, pack, unpack};
 
 /// What may wait for a slow card.
 pub const MAX_WAITING_BYTES: usize = 8 << 20;
@@ -17,6 +17,7 @@ pub const TRANSACTION_BYTES: usize = 256 << 10;
 const SUMMARIES: usize = 64;
 /// Batches are deleted so many at a time, since a deletion needs room in the log too.
 const DELETIONS: usize = 32;
+const ORDERED_AFTER: &str = "ordered_after";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
@@ -27,7 +28,8 @@ pub enum Order {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Retention {
     pub bytes: u64,
-    pub micros: i64,
+    /// The batches before this number are too old.
+    pub oldest: i64,
 }
 
 /// What the writer is yet to do about the history, and how that has gone.
@@ -79,6 +81,28 @@ pub fn batch(connection: &Connection, number: i64) -> rusqlite::Result<Option<By
 pub fn measure(connection: &Connection) -> rusqlite::Result<(u64, i64)> {
     let sql = "SELECT coalesce(sum(length(data)), 0), coalesce(max(item), 0) FROM history WHERE owner = ''";
     connection.query_row(sql, [], |row| Ok((row.get::<_, i64>(0)? as u64, row.get(1)?)))
+}
+
+pub fn last_arrival(connection: &Connection, last_batch: i64) -> rusqlite::Result<i64> {
+    let row = batch(connection, last_batch)?.unwrap_or_default();
+    let bytes = unpack(&row);
+    let last =
+        Batch::read(&bytes).and_then(|mut batch| std::iter::from_fn(|| batch.next_where(|_, _| true)).last());
+    Ok(last.map_or(last_batch, |entry| entry.arrival))
+}
+
+pub fn ordered_after_key() -> Key {
+    Key::only(Table::Clock, &ORDERED_AFTER.into())
+}
+
+/// See [`crate::history::Scan::ordered_after`].
+pub fn ordered_after(connection: &Connection) -> rusqlite::Result<i64> {
+    if !schema::has_table(connection, Table::Clock)? {
+        return Ok(0);
+    }
+    let sql = "SELECT data FROM clock WHERE owner = ?";
+    let row: Option<Vec<u8>> = connection.query_row(sql, [ORDERED_AFTER], |row| row.get(0)).optional()?;
+    Ok(row.and_then(|row| records::decode(&row)).unwrap_or(0))
 }
 
 /// What is to be left of the history.

@@ -4,6 +4,7 @@
 //! otherwise within a second. So a slow card holds up only those who are owed an acknowledgement.
 
 mod changes;
+mod clock;
 mod database;
 mod disk;
 mod folder;
@@ -32,6 +33,7 @@ use tokio::sync::oneshot;
 
 use changes::Changes;
 pub use changes::{Item, Key, Table};
+pub use clock::StorageTime;
 use database::Database;
 pub use history::{Order, Retention};
 pub use reader::Reader;
@@ -219,6 +221,11 @@ impl Store {
         let history = &mut self.0.state.lock().history;
         (history.retention, history.needs_trimming) = (Some(retention), true);
         self.0.work.notify_one();
+    }
+
+    /// See [`crate::history::Scan::ordered_after`].
+    pub fn set_history_ordered_after(&self, number: i64) {
+        self.update(history::ordered_after_key(), &number);
     }
 
     /// The bytes that are stored, and how many batches have been dropped since the last call.

@@ -47,6 +47,11 @@ impl Reader {
         Ok(history::summaries(&self.0, &(after + 1..=i64::MAX), Order::OldestFirst)?)
     }
 
+    /// See [`crate::history::Scan::ordered_after`].
+    pub fn history_ordered_after(&self) -> anyhow::Result<i64> {
+        Ok(history::ordered_after(&self.0)?)
+    }
+
     /// `None` if the gateway has deleted it meanwhile.
     pub fn batch(&self, number: i64) -> anyhow::Result<Option<Bytes>> {
         Ok(history::batch(&self.0, number)?)

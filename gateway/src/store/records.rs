@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use super::StorageTime;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,7 +22,7 @@ pub struct Message {
     #[serde(skip_serializing_if = "is_default")]
     pub origin: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub expires: Option<WallTime>,
+    pub expires: Option<StorageTime>,
     /// The publisher's own expiry interval.
     #[serde(skip_serializing_if = "is_default")]
     pub life_seconds: Option<NonZeroU32>,
@@ -37,7 +39,7 @@ pub struct Message {
 }
 
 impl Message {
-    /// How long it has left. A clock that was set back gives it no more than it started with.
+    /// How long it has left. A clock that a power cut has set back gives it no more than it started with.
     pub fn time_left(&self) -> Option<Duration> {
         let most = self.life_seconds.map_or(Duration::MAX, |life| Duration::from_secs(life.get().into()));
         self.expires.map(|expires| expires.time_left().min(most))
@@ -75,7 +77,7 @@ pub struct Session {
     pub by_certificate: bool,
     pub expiry_seconds: u32,
     /// When it ends, if its client is absent.
-    pub ends: Option<WallTime>,
+    pub ends: Option<StorageTime>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -112,7 +114,7 @@ pub struct Bridge {
     pub rules: Vec<(String, String)>,
 }
 
-/// Milliseconds since 1970.
+/// Milliseconds since 1970. Nothing is deleted by it, since the wall clock may be wrong.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct WallTime(u64);
 
@@ -121,16 +123,8 @@ impl WallTime {
         WallTime(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
     }
 
-    pub fn of_future(instant: Instant) -> WallTime {
-        WallTime::of(SystemTime::now() + instant.saturating_duration_since(Instant::now()))
-    }
-
     pub fn time(self) -> SystemTime {
         SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.0)).unwrap_or(SystemTime::UNIX_EPOCH)
-    }
-
-    pub fn time_left(self) -> Duration {
-        self.time().duration_since(SystemTime::now()).unwrap_or_default()
     }
 }
 

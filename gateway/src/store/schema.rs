@@ -8,6 +8,7 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
 use super::changes::{Item, Key, Table};
+use super::history;
 
 /// Stored as SQLite's `user_version`. A change to the tables or to `records` that an older release would
 /// misread needs the next number, and a migration.
@@ -22,6 +23,12 @@ pub struct Contents {
     /// Messages and bytes, by bridge.
     pub spools: BTreeMap<ByteString, (u64, u64)>,
     pub last_batch: i64,
+    /// Of the history's last message. A batch's number stays ahead of that after the wall clock has been set back.
+    pub last_arrival: i64,
+    /// See [`crate::history::Scan::ordered_after`].
+    pub ordered_after: i64,
+    /// Whether the storage clock has run in this folder before.
+    pub has_clock: bool,
     pub(super) last_number: i64,
 }
 
@@ -35,8 +42,9 @@ pub fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
     }
     // Setting a pragma writes a page even if it changes nothing.
     if transaction.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? != FORMAT {
-        transaction
-            .execute_batch(&format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}"))?;
+        transaction.execute_batch(&format!(
+            "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}"
+        ))?;
     }
     transaction.commit()
 }
@@ -62,6 +70,7 @@ pub fn contents(connection: &Connection) -> rusqlite::Result<Contents> {
             _ => _ = contents.rows.insert(table, rows(connection, table)?),
         }
     }
+    contents.ordered_after = history::ordered_after(connection)?;
     Ok(contents)
 }
 

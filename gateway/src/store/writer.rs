@@ -30,6 +30,9 @@ pub fn run(shared: &Shared, mut database: Database, sync: Sync) {
         let is_due = state.closer.is_some() || deadline.is_some_and(|deadline| deadline <= Instant::now());
         if is_due || !state.waiters.is_empty() {
             let is_last = state.closer.is_some();
+            if is_last {
+                MutexGuard::unlocked(&mut state, || database.store_clock());
+            }
             write(&mut state, &mut database, is_due || sync == Sync::Always);
             if is_last {
                 while write_history(&mut state, &mut database) {}
@@ -114,10 +117,10 @@ fn write_history(state: &mut MutexGuard<'_, State>, database: &mut Database) -> 
         return count > 0;
     }
     let (written, usage) = MutexGuard::unlocked(state, || {
-        let oldest = crate::history::number_at(std::time::SystemTime::now()) - retention.micros;
         let write = |database: &mut Database| {
             let room = database.usage().room().max(0) as u64;
-            database.write_history(&batches, Bounds { bytes: retention.bytes, room, oldest })
+            database
+                .write_history(&batches, Bounds { bytes: retention.bytes, room, oldest: retention.oldest })
         };
         // On a full disk, the oldest rows make room for the newest.
         let written = write(database)

@@ -13,7 +13,7 @@ use rmqtt::types::{AuthResult, ConnectInfo, From, Publish, PublishAclResult, Pub
 
 use super::Wire;
 use crate::access::Denial;
-use crate::broker::report::{Loss, Refused};
+use crate::broker::report::Refused;
 
 struct Hooks(Arc<Wire>);
 
@@ -55,9 +55,7 @@ impl Handler for Hooks {
                 }
             }
             Parameter::MessageDropped(Some(id), _, _, Reason::MessageExpiration) => {
-                let mut hub = self.0.hub.lock();
-                hub.report.lost(Loss::Expired, &id.client_id);
-                hub.taken(id, None);
+                self.0.hub.lock().take_back(id);
             }
             Parameter::ClientDisconnected(session, reason) => self.disconnected(session, reason).await,
             _ => {}
