@@ -94,7 +94,10 @@ async fn an_alarm_is_stored_behind_a_full_spool() {
         (upstream.subscriber(V3, "far", "#").await, Proxy::to(upstream.port).await.unwrap());
     let alarm = format!("{HOT_QUERY}; on=change");
     let rule = "[[rule]]\nname = 'hot'\nquery = 'temperature~ > 26 °C; on=change'\n[[rule.action]]\npublish = 'alarm'";
-    let site = Site::new(&format!("{QUOTA}\n{}{rule}", bridge("up", link.port, &format!("'up', '{alarm}'"))));
+    let site = Site::new(&format!(
+        "{QUOTA}\n{}{rule}",
+        bridge("up", link.port, &format!("'up', 'alarm', '{alarm}'"))
+    ));
     let gateway = site.start();
     let mut device = gateway.client(V5, "d").await;
     let spooled = fill(&mut device, "up").await;
@@ -110,5 +113,8 @@ async fn an_alarm_is_stored_behind_a_full_spool() {
     for _ in 0..spooled {
         assert_eq!(far.next().await.topic, "up");
     }
-    assert_eq!(far.next().await.json()["state"], "fired");
+    for topic in ["lab/probe", "alarm"] {
+        let fired = far.next().await;
+        assert_eq!((fired.topic.as_str(), &fired.json()["state"]), (topic, &"fired".into()));
+    }
 }

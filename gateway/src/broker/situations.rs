@@ -99,6 +99,8 @@ impl Hub {
 
     pub fn deliver_occurrences(&mut self, origin: Origin<'_>, routed: &mut Routed) {
         for Occurrence { query, topic, group, tags, delivery, .. } in self.engine.take_occurrences() {
+            // A change of state is told only once, so it may use the store's reserve as a rule's firing does.
+            let _transaction = delivery.state.is_some().then(|| self.store.transaction());
             let original = Message::from_broker(topic.as_str(), "", QoS::ExactlyOnce).tagged(&tags);
             if let Some(audiences) = self.subscriptions.queries.get_mut(&query) {
                 let (limits, sessions, report) = (&self.config.limits, &mut self.sessions, &mut self.report);

@@ -49,7 +49,7 @@ impl Store {
             Table::Spool if state.fault.is_some() && waiting >= UNWRITTEN_SPOOL_BYTES => false,
             // A bridge sends only what is in its spool, written or not.
             Table::Spool if is_short => true,
-            // These are alarms.
+            // Only situations that fire or clear are stored in transactions.
             _ if state.staged.is_open() => shortfall <= reserve / 2,
             _ if is_short => shortfall <= reserve / 4,
             _ => shortfall <= 0,
