@@ -30,6 +30,9 @@ mod situation;
 mod snug;
 #[doc(hidden)]
 pub mod survey;
+
+#[doc(hidden)]
+pub use discovery::is_in_reach;
 mod tag;
 mod timekeeping;
 mod topic;

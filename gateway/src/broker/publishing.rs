@@ -15,7 +15,7 @@ use super::report::{Loss, Refused};
 use super::retained::Retained;
 use super::round::Round;
 use super::running_rule::RuleId;
-use crate::access::{Rights, announcing};
+use crate::access::Rights;
 use crate::delivery::original_topic;
 use crate::history::{Entry, number_at};
 use crate::input::{Input, MayWrite, Receipt};
@@ -159,7 +159,7 @@ impl Hub {
             let is_allowed = match (rights, sender) {
                 (Some(rights), _) => rights.may_write(other),
                 (None, Sender::Bridge(index)) if !self.outlets[index].takes_in(other) => false,
-                (None, _) => announcing::is_in_reach(topic, other),
+                (None, _) => tildemq_plugin::is_in_reach(topic, other),
             };
             forbidden.borrow_mut().extend((!is_allowed).then(|| other.to_owned()));
             is_allowed

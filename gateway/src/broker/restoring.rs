@@ -52,7 +52,7 @@ impl Hub {
     fn restore_rule_rows(&mut self, contents: &mut Contents) {
         let mut rules = BTreeMap::<String, Stored>::new();
         for (key, row) in contents.rows.remove(&Table::Rules).unwrap_or_default() {
-            rules.entry(key.owner.to_string()).or_default().own.insert(key.item, row.into());
+            rules.entry(key.owner.to_string()).or_default().own.insert(key.item, row);
         }
         for (key, row) in self.take::<bytes::Bytes>(contents, Table::Situations) {
             let Item::Text(group) = key.item else { continue };

@@ -1,5 +1,7 @@
 //! Who has sent a message, and so which topics it may describe if it is an announcement.
 
+use tildemq_plugin::is_in_reach;
+
 use crate::acl::{Access, Acl, Who};
 
 #[derive(Clone, Copy)]
@@ -28,17 +30,9 @@ impl<'a> Publisher<'a> {
     pub fn may_describe(self, acl: Option<&Acl>, announcer: &str, topic: &str) -> bool {
         acl.is_none_or(|acl| match self {
             Publisher::Client(who) => acl.verdict(who, Access::Write, topic) == Some(true),
-            Publisher::Bridge(_) => is_near(announcer, topic),
+            Publisher::Bridge(_) => is_in_reach(announcer, topic),
         })
     }
-}
-
-/// A Home Assistant config can name any topic, so it is held to those below the levels before its
-/// `component/object/config`. Every other kind of announcement can only describe its neighbours.
-fn is_near(announcer: &str, topic: &str) -> bool {
-    let Some(above) = announcer.strip_suffix("/config") else { return true };
-    let rest = above.rsplitn(3, '/').nth(2).and_then(|base| topic.strip_prefix(base));
-    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 #[cfg(test)]

@@ -22,6 +22,17 @@ const VALUE_LEVELS: [&str; 3] = ["/value", "/state", "/val"];
 /// Says whether a message's publisher may write a topic.
 pub type MayWrite<'a> = &'a dyn Fn(&str) -> bool;
 
+/// For a publisher whose rights are not known, such as a client of another broker.
+///
+/// A Home Assistant config can name any topic, so it is held to those below the levels before its `component/object/config`.
+/// Every other kind of announcement can only describe its neighbours.
+pub fn is_in_reach(announcer: &str, topic: &str) -> bool {
+    let Some(above) = announcer.strip_suffix("/config") else { return true };
+    let base = above.rsplitn(3, '/').nth(2);
+    base.and_then(|base| topic.strip_prefix(base))
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// What was announced of one field.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hint {

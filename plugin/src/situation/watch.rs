@@ -86,7 +86,8 @@ impl Watch {
         let is_repeat = heard.original_topic.is_some_and(&self.sees) && !self.definition.asks_for_deliveries;
         if is_repeat || heard.causes.contains(&id) {
             return;
-        } else if self.definition.options.recent.is_some() && !self.remember(heard, ledger) {
+        }
+        if self.definition.options.recent.is_some() && !self.remember(heard, ledger) {
             return;
         }
         let (definition, recent) = (&self.definition, &self.recent);
