@@ -10,6 +10,7 @@ use tildemq_firmware_sim::{Building, DEFAULT_DEVICES};
 use crate::bars::Bars;
 use crate::client::Client;
 use crate::gateway::Gateway;
+use crate::median::{Comparison, median};
 
 const ROUTES: [(&str, &str); 6] = [
     ("the devices", "devices"),
@@ -44,7 +45,7 @@ fn milliseconds(gateway: &Gateway, route: &str) -> anyhow::Result<f64> {
     Ok(start.elapsed().as_secs_f64() * 1e3)
 }
 
-/// Returns the sum of each route's best time.
+/// Returns the sum of each route's median time.
 fn answer_times(devices: usize) -> anyhow::Result<f64> {
     let folder = tempfile::tempdir()?;
     let gateway = Gateway::start(folder.path(), "")?;
@@ -52,10 +53,10 @@ fn answer_times(devices: usize) -> anyhow::Result<f64> {
     let (before, mut sum) = (gateway.process.megabytes("VmRSS")?, 0.0);
     println!("{devices} devices");
     for (name, route) in ROUTES {
-        let times = (0..ROUNDS).map(|_| milliseconds(&gateway, route)).collect::<Result<Vec<_>, _>>()?;
-        let best = times.iter().copied().fold(f64::MAX, f64::min);
-        println!("  {name}: {:.0} ms at first, then {best:.0}", times[0]);
-        sum += best;
+        let times = (0..=ROUNDS).map(|_| milliseconds(&gateway, route)).collect::<Result<Vec<_>, _>>()?;
+        let (first, later) = (times[0], median(times[1..].iter().copied()));
+        println!("  {name}: {first:.0} ms at first, then {later:.0}");
+        sum += later;
     }
     println!("  MB: {before:.0} before, {:.0} after", gateway.process.megabytes("VmRSS")?);
     let (quiet, visited) = (round_trip(&gateway, false)?, round_trip(&gateway, true)?);
@@ -99,20 +100,20 @@ fn stalled_readers(bars: &mut Bars) -> anyhow::Result<()> {
     while filling.elapsed() < Duration::from_secs(4) {
         (0..2).try_for_each(|side| publish(&gateways[side], &mut buildings[side], 2_000))?;
     }
-    let (before, mut best) = (gateways[1].process.megabytes("VmRSS")?, [f64::MAX; 2]);
-    for side in (0..2 * ROUNDS).map(|round| round % 2) {
+    let before = gateways[1].process.megabytes("VmRSS")?;
+    let mut cpu = |side: usize| {
         let used = gateways[side].process.cpu_seconds()?;
         publish(&gateways[side], &mut buildings[side], MESSAGES_A_ROUND)?;
-        best[side] =
-            best[side].min((gateways[side].process.cpu_seconds()? - used) * 1e6 / MESSAGES_A_ROUND as f64);
-    }
+        anyhow::Ok((gateways[side].process.cpu_seconds()? - used) * 1e6 / MESSAGES_A_ROUND as f64)
+    };
+    let cpu = Comparison::of(ROUNDS, || Ok((cpu(0)?, cpu(1)?)))?;
     ensure!(gateways[1].metric("queries")? == 1, "the readers were disconnected before the end");
     let [without, with] = [gateways[0].process.megabytes("VmRSS")?, gateways[1].process.megabytes("VmRSS")?];
     println!(
         "{STALLED_READERS} stalled readers: {:.1} µs of CPU a message against {:.1}; {with:.1} MB against {without:.1}",
-        best[1], best[0]
+        cpu.subject, cpu.baseline
     );
-    bars.at_most("times the CPU", best[1] / best[0], 1.25);
+    bars.at_most("times the CPU", cpu.ratio, 1.25);
     bars.at_most("times the memory of when they stalled", with / before, 1.05);
     Ok(())
 }

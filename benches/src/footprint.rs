@@ -5,21 +5,23 @@ use std::time::{Duration, Instant};
 use crate::bars::Bars;
 use crate::client::Client;
 use crate::gateway::{self, Gateway};
+use crate::median::median;
 use crate::queries;
 use rumqttc::{Publish, QoS};
 use tildemq_firmware_sim::Building;
 
 const QUERIES_A_CLIENT: usize = 10;
+const STARTS: usize = 9;
 const MINUTES: u64 = 5;
 
 pub fn run() -> anyhow::Result<()> {
     let (mut bars, folder) = (Bars::default(), tempfile::tempdir()?);
     println!("with a data folder");
     bars.at_most("MB of binary", gateway::binary()?.metadata()?.len() as f64 / 1e6, 25.0);
-    let start = Instant::now();
+    let starts = (0..STARTS).map(|_| time_start()).collect::<Result<Vec<_>, _>>()?;
+    bars.at_most("seconds from the start to a CONNACK", median(starts), 0.5);
     let gateway = Gateway::start(folder.path(), "")?;
     Client::connect(gateway.port, "first", false)?;
-    bars.at_most("seconds from the start to a CONNACK", start.elapsed().as_secs_f64(), 0.5);
     std::thread::sleep(Duration::from_secs(3));
     let idle = gateway.process.megabytes("VmHWM")?;
     bars.at_most("MB idle", idle, 20.0);
@@ -29,6 +31,15 @@ pub fn run() -> anyhow::Result<()> {
     println!("  MB with ten times that: {large:.2}");
     bars.at_most("times as much above idle", (large - idle) / (small - idle), 10.0);
     bars.finish()
+}
+
+/// Seconds until a gateway with a new data folder has accepted a client.
+fn time_start() -> anyhow::Result<f64> {
+    let folder = tempfile::tempdir()?;
+    let start = Instant::now();
+    let gateway = Gateway::start(folder.path(), "")?;
+    Client::connect(gateway.port, "first", false)?;
+    Ok(start.elapsed().as_secs_f64())
 }
 
 /// Each device has a connection of its own, and reports for a few simulated minutes.

@@ -9,12 +9,12 @@ use rumqttc::{Publish, QoS};
 use tildemq_firmware_sim::{Building, DEFAULT_DEVICES};
 
 use crate::bars::Bars;
-use crate::brokers::{self, Cost, Load, Traffic};
+use crate::brokers::{self, Load, Traffic};
 use crate::client::Client;
 use crate::gateway::{self, Gateway};
+use crate::median::Comparison;
 
-/// A shared machine drifts by more than the history costs, so each run is compared only with its neighbour.
-const ROUNDS: usize = 9;
+const PAIRS: usize = 9;
 const EVENTS: usize = 1_000_000;
 /// One event in so many is from a gas detector.
 const RARITY: usize = 1_000;
@@ -25,19 +25,15 @@ pub fn run() -> anyhow::Result<()> {
     let mut bars = Bars::default();
     let load = Load { qos: QoS::AtMostOnce, rate: None, count: 100_000 };
     for (name, traffic) in [("plain", Traffic::plain(load)), ("100 queries", Traffic::by_queries(load)?)] {
-        let mut costs = [Vec::new(), Vec::new()];
-        for round in 0..2 * ROUNDS {
-            let config = ["history.days = 0", ""][round % 2];
+        let cpu = |config| {
             let start =
                 |folder: &Path| Gateway::start(folder, config).map(|gateway| (gateway.port, gateway.process));
-            costs[round % 2].push(brokers::measure(start, &traffic)?);
-        }
-        let mut ratios: Vec<_> =
-            costs[1].iter().zip(&costs[0]).map(|(with, without)| with.cpu / without.cpu).collect();
-        ratios.sort_by(f64::total_cmp);
-        let [without, with] = costs.map(|costs| Cost::median(&costs).cpu);
+            brokers::measure(start, &traffic).map(|cost| cost.cpu)
+        };
+        let Comparison { baseline: without, subject: with, ratio } =
+            Comparison::of(PAIRS, || Ok((cpu("history.days = 0")?, cpu("")?)))?;
         println!("{name}: {without:.1} µs of CPU a message without history, {with:.1} with");
-        bars.at_most("times the CPU", ratios[ROUNDS / 2], 1.25);
+        bars.at_most("times the CPU", ratio, 1.25);
     }
     reading(&mut bars)?;
     bars.finish()
@@ -62,18 +58,16 @@ fn reading(bars: &mut Bars) -> anyhow::Result<()> {
         ensure!(done.stderr.is_empty(), "{}", String::from_utf8_lossy(&done.stderr));
         anyhow::Ok((start.elapsed().as_secs_f64(), done.stdout))
     };
-    let mut best = [f64::MAX; 2];
-    for _ in 0..3 {
+    let Comparison { baseline: selective, subject: full, ratio } = Comparison::of(PAIRS, || {
         // The second query finds the same, but every message could satisfy it, so that none is passed over.
         let (selective, full) = (time("radon > 100")?, time("radon > 100 or (*, not *)")?);
         let found = [&selective, &full].map(|(_, lines)| lines.iter().filter(|&&byte| byte == b'\n').count());
         ensure!(found == [EVENTS / RARITY; 2], "found {found:?}");
-        best = [best[0].min(selective.0), best[1].min(full.0)];
-    }
+        Ok((selective.0, full.0))
+    })?;
     println!(
-        "{EVENTS} events in {megabytes:.0} MB: {:.3} s for a selective query, {:.3} s for a full scan",
-        best[0], best[1]
+        "{EVENTS} events in {megabytes:.0} MB: {selective:.3} s for a selective query, {full:.3} s for a full scan"
     );
-    bars.at_least("times as fast", best[1] / best[0], 10.0);
+    bars.at_least("times as fast", ratio, 10.0);
     Ok(())
 }

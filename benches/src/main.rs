@@ -9,6 +9,7 @@ mod footprint;
 mod gateway;
 mod history;
 mod matching;
+mod median;
 mod peers;
 mod process;
 mod proxy;

@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use crate::bars::Bars;
+use crate::median::{Comparison, median};
 use crate::queries;
 use anyhow::ensure;
 use tildemq_firmware_sim::{Building, DEFAULT_DEVICES, Publication};
@@ -13,7 +14,9 @@ use tildemq_plugin::{Engine, Message};
 const EVENTS: usize = 5_000;
 /// The slow matchers get this many of them, on which all must agree.
 const COMPARED_EVENTS: usize = 1_000;
-const ROUNDS: usize = 200;
+pub const PAIRS: usize = 200;
+/// Each matcher starts cold this often.
+const COLD_STARTS: usize = 5;
 /// How often the matchers with caches see all the events, from a cold start.
 const PASSES: usize = 40;
 
@@ -39,22 +42,18 @@ pub fn time_engine(engine: &mut Engine, events: &[Publication]) -> f64 {
     })
 }
 
-/// The best times of two that take turns.
-pub fn race(mut first: impl FnMut() -> f64, mut second: impl FnMut() -> f64) -> (f64, f64) {
-    (0..ROUNDS).fold((f64::MAX, f64::MAX), |best, _| (best.0.min(first()), best.1.min(second())))
-}
-
 fn beside_parsing(events: &[Publication], bars: &mut Bars) -> anyhow::Result<()> {
     let parse = |sent: &Publication| serde_json::from_slice::<serde_json::Value>(&sent.payload);
     let json: Vec<_> = events.iter().filter(|sent| parse(sent).is_ok()).cloned().collect();
     let (mut engine, _) = queries::engine("", &queries::hundred())?;
-    let (ours, theirs) =
-        race(|| time_engine(&mut engine, &json), || time(&json, |sent| drop(black_box(parse(sent)))));
+    let Comparison { baseline: theirs, subject: ours, ratio } = Comparison::of(PAIRS, || {
+        Ok((time(&json, |sent| drop(black_box(parse(sent)))), time_engine(&mut engine, &json)))
+    })?;
     println!(
         "{} JSON payloads: {ours:.0} ns each with 100 subscriptions, {theirs:.0} ns to parse",
         json.len()
     );
-    bars.at_most("times serde_json", ours / theirs, 1.5);
+    bars.at_most("times serde_json", ratio, 1.5);
     Ok(())
 }
 
@@ -64,11 +63,12 @@ fn with_more_subscriptions(events: &[Publication], bars: &mut Bars) -> anyhow::R
     let expected = queries::matches(&mut few, &few_ids, events);
     ensure!(many.query_count() == 10_000 && queries::matches(&mut many, &many_ids, events) == expected);
     let each = expected.iter().map(Vec::len).sum::<usize>() as f64 / events.len() as f64;
-    let (few, many) = race(|| time_engine(&mut few, events), || time_engine(&mut many, events));
+    let Comparison { baseline: few, subject: many, ratio } =
+        Comparison::of(PAIRS, || Ok((time_engine(&mut few, events), time_engine(&mut many, events))))?;
     println!(
         "all payloads, {each:.1} matches each: {few:.0} ns with 100 subscriptions, {many:.0} ns with 10,000"
     );
-    bars.at_most("times the cost with 100", many / few, 3.0);
+    bars.at_most("times the cost with 100", ratio, 3.0);
     Ok(())
 }
 
@@ -92,8 +92,14 @@ fn beside_a_plain_matcher(events: &[Publication], bars: &mut Bars) -> anyhow::Re
         let (mut engine, ids) = cold(settings, shares)?;
         matches.push(queries::matches(&mut engine, &ids, few));
         ensure!(matches.last() == matches.first(), "with {name}, the matches differ");
-        let (mut engine, passes) = (cold(settings, shares)?.0, if settings.is_empty() { PASSES } else { 1 });
-        let rate = 1e9 * passes as f64 / (0..passes).map(|_| time_engine(&mut engine, events)).sum::<f64>();
+        let passes = if settings.is_empty() { PASSES } else { 1 };
+        let run = |_| {
+            let (mut engine, _) = cold(settings, shares)?;
+            anyhow::Ok(
+                1e9 * passes as f64 / (0..passes).map(|_| time_engine(&mut engine, events)).sum::<f64>(),
+            )
+        };
+        let rate = median((0..COLD_STARTS).map(run).collect::<Result<Vec<_>, _>>()?);
         println!("{name}: {rate:.0} events a second");
         rates.push(rate);
     }

@@ -5,7 +5,9 @@ use std::time::Instant;
 use anyhow::ensure;
 use tildemq_relatedness::{Relatedness, Table, simd};
 
-const ROUNDS: usize = 7;
+use crate::median::Comparison;
+
+const PAIRS: usize = 21;
 const THINGS: &str =
     "laptop heater boiler pump valve window door meter kettle printer lamp fan freezer socket tank";
 const TRAITS: &str = "usage level state fault speed noise warmth load mode alarm";
@@ -22,22 +24,23 @@ pub fn run() -> anyhow::Result<()> {
         .collect();
     let theme = model.theme(&["building".into(), "energy".into()]);
     let fields: Vec<_> = terms.iter().step_by(7).map(|term| model.phrase(term)).collect();
-    let (mut best, mut scores) = ([f64::MAX; 2], [Vec::new(), Vec::new()]);
-    for round in 0..2 * ROUNDS {
-        let (path, start) = (round % 2, Instant::now());
-        simd::allow(path == 1);
-        scores[path].clear();
+    let score = |is_native| {
+        simd::allow(is_native);
+        let (mut scores, start) = (Vec::with_capacity(terms.len() * fields.len()), Instant::now());
         for term in terms.iter().map(|term| model.phrase(term)) {
-            scores[path].extend(fields.iter().map(|field| model.names(&term, &theme, field, &theme)));
+            scores.extend(fields.iter().map(|field| model.names(&term, &theme, field, &theme)));
         }
-        best[path] = best[path].min(start.elapsed().as_secs_f64() * 1e6 / terms.len() as f64);
-    }
-    let [portable, native] = best;
+        (start.elapsed().as_secs_f64() * 1e6 / terms.len() as f64, scores)
+    };
+    let Comparison { baseline: native, subject: portable, ratio } = Comparison::of(PAIRS, || {
+        let (native, portable) = (score(true), score(false));
+        ensure!(native.1 == portable.1, "the scores differ");
+        Ok((native.0, portable.0))
+    })?;
     println!(
         "a new term against {} fields: {portable:.1} µs portable, {native:.1} µs with {name}",
         fields.len()
     );
-    println!("  times as fast: {:.2}", portable / native);
-    ensure!(scores[0] == scores[1], "the scores differ");
+    println!("  times as fast: {ratio:.2}");
     Ok(())
 }

@@ -9,24 +9,27 @@ use tildemq_plugin::Site;
 
 use crate::bars::Bars;
 use crate::gateway::Gateway;
-use crate::matching::{race, time_engine};
+use crate::matching::{PAIRS, time_engine};
+use crate::median::Comparison;
 use crate::queries;
 
 /// Ten times as much may cost this many times more. Larger tables outgrow the processor's caches.
 const LINEAR: f64 = 15.0;
+const LOADS: usize = 7;
 
 pub fn run() -> anyhow::Result<()> {
     let mut bars = Bars::default();
     warm_match(&mut bars)?;
-    let (_, none) = load("a.csv", "device,room\n".into())?;
+    let none = peak_megabytes("a.csv", "device,room\n")?;
     for (name, content) in [("a.csv", table as fn(usize) -> String), ("a.ttl", model)] {
-        let (small, large) = (load(name, content(10_000))?, load(name, content(100_000))?);
-        let megabytes = (small.1 - none, large.1 - none);
+        let (small, large) = (content(10_000), content(100_000));
+        let seconds = Comparison::of(LOADS, || Ok((time_load(name, &small)?, time_load(name, &large)?)))?;
+        let megabytes = (peak_megabytes(name, &small)? - none, peak_megabytes(name, &large)? - none);
         println!(
             "{name}: 10,000 entities {:.3} s and {:.1} MB; 100,000 {:.3} s and {:.1} MB",
-            small.0, megabytes.0, large.0, megabytes.1
+            seconds.baseline, megabytes.0, seconds.subject, megabytes.1
         );
-        bars.at_most("times the time", large.0 / small.0, LINEAR);
+        bars.at_most("times the time", seconds.ratio, LINEAR);
         bars.at_most("times the memory", megabytes.1 / megabytes.0, LINEAR);
     }
     bars.finish()
@@ -47,29 +50,32 @@ fn warm_match(bars: &mut Bars) -> anyhow::Result<()> {
     let (with, without) =
         (queries::matches(&mut enriched, &ids, &events), queries::matches(&mut plain, &plain_ids, &events));
     ensure!(with == without, "the matches differ");
-    let (plain, enriched) = race(|| time_engine(&mut plain, &events), || time_engine(&mut enriched, &events));
+    let Comparison { baseline: plain, subject: enriched, ratio } = Comparison::of(PAIRS, || {
+        Ok((time_engine(&mut plain, &events), time_engine(&mut enriched, &events)))
+    })?;
     let each = |matches: Vec<Vec<usize>>| matches.concat().len() as f64 / events.len() as f64;
     println!(
         "{} subscriptions, {:.2} matches a message: {plain:.0} ns; with context {enriched:.0} ns",
         asking.len(),
         each(with)
     );
-    bars.at_most("times the cost", enriched / plain, 1.3);
+    bars.at_most("times the cost", ratio, 1.3);
     Ok(())
 }
 
-/// The best of seven times to read and join a file, and the peak memory of a gateway that has done so.
-fn load(name: &str, content: String) -> anyhow::Result<(f64, f64)> {
-    let mut seconds = f64::MAX;
-    for _ in 0..7 {
-        let start = Instant::now();
-        let _site = Site::new([&tildemq_sources::parse(name, content.as_bytes())?], &[]);
-        seconds = seconds.min(start.elapsed().as_secs_f64());
-    }
+/// Seconds to read and join a file.
+fn time_load(name: &str, content: &str) -> anyhow::Result<f64> {
+    let start = Instant::now();
+    let _site = Site::new([&tildemq_sources::parse(name, content.as_bytes())?], &[]);
+    Ok(start.elapsed().as_secs_f64())
+}
+
+/// Of a gateway that has loaded the file.
+fn peak_megabytes(name: &str, content: &str) -> anyhow::Result<f64> {
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join(name), content)?;
     let gateway = Gateway::in_memory(folder.path(), &format!("site.files = ['{name}']"))?;
-    Ok((seconds, gateway.process.megabytes("VmHWM")?))
+    gateway.process.megabytes("VmHWM")
 }
 
 fn table(entities: usize) -> String {

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use tildemq_plugin::{Engine, Message};
 
 use crate::bars::Bars;
+use crate::median::Comparison;
 use crate::{process, queries};
 
 const DEVICES: u64 = 1_000;
@@ -14,6 +15,7 @@ const DAY: u64 = 86_400;
 /// Seconds between a device's reports.
 const PERIOD: u64 = 1_800;
 const START: u64 = 1_772_400_000;
+const TIMED_DAYS: usize = 9;
 
 pub fn run() -> anyhow::Result<()> {
     let mut bars = Bars::default();
@@ -86,19 +88,22 @@ fn longer_windows(bars: &mut Bars) -> anyhow::Result<()> {
         report(&mut engine, 0..5 * DAY);
         anyhow::Ok(engine)
     };
-    let (mut engines, mut best) = ([filled("1 h")?, filled("100 h")?], [f64::MAX; 2]);
-    for day in 5..10 {
-        for (engine, best) in engines.iter_mut().zip(&mut best) {
-            let start = Instant::now();
-            report(engine, day * DAY..(day + 1) * DAY);
-            *best = best.min(start.elapsed().as_secs_f64() * 1e9 / (DAY * DEVICES / PERIOD) as f64);
-            ensure!(engine.take_overflows().is_empty(), "a bound was reached");
-        }
-    }
+    let time = |engine: &mut Engine, day: u64| {
+        let start = Instant::now();
+        report(engine, day * DAY..(day + 1) * DAY);
+        let each = start.elapsed().as_secs_f64() * 1e9 / (DAY * DEVICES / PERIOD) as f64;
+        ensure!(engine.take_overflows().is_empty(), "a bound was reached");
+        Ok(each)
+    };
+    let (mut short, mut long, mut day) = (filled("1 h")?, filled("100 h")?, 5);
+    let Comparison { baseline, subject, ratio } = Comparison::of(TIMED_DAYS, || {
+        let pair = (time(&mut short, day)?, time(&mut long, day)?);
+        day += 1;
+        Ok(pair)
+    })?;
     println!(
-        "one query of each form: {:.0} ns an event with windows of 1 h, {:.0} ns with 100 h",
-        best[0], best[1]
+        "one query of each form: {baseline:.0} ns an event with windows of 1 h, {subject:.0} ns with 100 h"
     );
-    bars.at_most("times the cost", best[1] / best[0], 1.25);
+    bars.at_most("times the cost", ratio, 1.25);
     Ok(())
 }

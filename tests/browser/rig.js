@@ -9,7 +9,7 @@ import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
-export const BINARY = resolve(process.env.TILDEMQ ?? "target/release/tildemq");
+export const BINARY = resolve(process.env.TILDEMQ ?? "target/debug/tildemq");
 export const DESKTOP = { viewport: { width: 1280, height: 860 } };
 export const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true, deviceScaleFactor: 2 };
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::client::Client;
+use crate::median::median;
 use crate::process::Process;
 use crate::queries;
 use anyhow::anyhow;
@@ -44,8 +45,10 @@ pub struct Cost {
 
 impl Cost {
     pub fn median(costs: &[Cost]) -> Cost {
-        let median = |part: fn(&Cost) -> f64| quantile(costs.iter().map(part).collect(), 0.5);
-        Cost { cpu: median(|cost| cost.cpu), p99: median(|cost| cost.p99) }
+        Cost {
+            cpu: median(costs.iter().map(|cost| cost.cpu)),
+            p99: median(costs.iter().map(|cost| cost.p99)),
+        }
     }
 }
 
