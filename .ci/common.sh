@@ -12,7 +12,8 @@ step() {
 apt_install() {
     dpkg -s "$@" >/dev/null 2>&1 && return
     "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+        -o DPkg::Lock::Timeout=300 "$@" >/dev/null
 }
 
 # ignored_tests WORD [CARGO_OPTION]... runs the ignored end-to-end tests that have the word in their names.

@@ -8,7 +8,7 @@ use crate::bars::Bars;
 use crate::gateway::Gateway;
 use crate::peers;
 use crate::process::Process;
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use rumqttc::QoS;
 
 pub use load::{Cost, Load, Traffic};
@@ -24,7 +24,7 @@ enum Broker {
 }
 
 pub fn run(words: &[&str]) -> anyhow::Result<()> {
-    let mut bars = Bars::default();
+    let (mut bars, mut has_run) = (Bars::default(), false);
     for is_plain in [true, false] {
         for qos in [QoS::AtMostOnce, QoS::AtLeastOnce] {
             for (rate, speed, count) in [(None, "saturated", 60_000), (Some(PACE), "paced", 5_000)] {
@@ -32,10 +32,12 @@ pub fn run(words: &[&str]) -> anyhow::Result<()> {
                 if words.iter().all(|word| name.contains(word)) {
                     println!("{name}");
                     compare(is_plain, Load { qos, rate, count }, &mut bars)?;
+                    has_run = true;
                 }
             }
         }
     }
+    ensure!(has_run, "no load has those words, which are: plain, queries, qos0, qos1, saturated, paced");
     bars.finish()
 }
 
