@@ -153,3 +153,16 @@ async fn a_new_rule_starts_from_an_open_door_and_a_dead_sensor_but_not_from_a_re
         assert_eq!(run.client.texts().await, ["open cleared yard/gate"], "{way:?}");
     }
 }
+
+#[tokio::test]
+async fn an_edit_gives_no_all_clear_for_what_only_the_rule_still_knows() {
+    let config = |topics| format!("history.days = 0\n{}", rule("r", IS_OPEN, topics, TELL));
+    let mut run = Run::start(&config("")).await;
+    let now = jiff::Timestamp::now().as_second();
+    run.client.publish("hall/door", format!(r#"{{"contact": "open", "ts": {now}}}"#)).await;
+    assert_eq!(run.client.texts().await, ["r fired hall/door"]);
+    let mut run = run.change(Way::Restart, &config("")).await;
+    run.client.publish("hall/door", format!(r#"{{"contact": "closed", "ts": {}}}"#, now - 600)).await;
+    let mut run = run.change(Way::Reload, &config("topics = 'hall/#'")).await;
+    assert_eq!(run.client.texts().await, ["r cleared hall/door", "r fired hall/door"]);
+}

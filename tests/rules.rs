@@ -1,5 +1,7 @@
 //! Rules in the config file.
 
+use std::time::{Duration, Instant};
+
 use crate::rig::Version::V5;
 use crate::rig::*;
 
@@ -263,4 +265,57 @@ fn check_names_every_fault_of_a_rule() {
     let said = outcome.output + &outcome.errors;
     assert!(outcome.code != 0 && said.matches("tildemq.toml, line").count() == faulty.len(), "{said}");
     assert!(faulty.iter().all(|(_, word)| said.contains(word)), "{said}");
+}
+
+#[tokio::test]
+async fn an_alarm_retained_for_one_device_goes_when_another_clears_its_group() {
+    let gateway = Gateway::with_config(&(alarm("leak = true by *; on=change") + "retain = true"));
+    let mut client = gateway.client(V5, "c").await;
+    for (topic, is_wet) in [("a", true), ("b", true), ("a", false), ("b", false)] {
+        client.publish(topic, format!(r#"{{"leak": {is_wet}}}"#)).await;
+    }
+    let retained = gateway.subscriber(V5, "late", "alarms/#").await.only().await;
+    assert_eq!((retained.topic.as_str(), retained.text().as_str()), ("alarms/b", "cleared"));
+}
+
+#[tokio::test]
+async fn messages_that_wait_to_be_put_in_order_outlast_a_stop_and_a_crash() {
+    for (query, is_crash) in [("max(power~) > 8 kW", false), ("power~ > 8 kW; on=change", true)] {
+        let site =
+            Site::new(&format!("matching.situations.lateness_seconds = 3600\n{}retain = true", alarm(query)));
+        let gateway = site.start();
+        gateway.client(V5, "c").await.publish("meter", r#"{"power_kw": 9}"#).await;
+        if is_crash {
+            drop(gateway);
+        } else {
+            gateway.stop().await;
+        }
+        assert_eq!(site.start().subscriber(V5, "c", "alarms/#").await.texts().await, ["fired"], "{query}");
+    }
+}
+
+#[tokio::test]
+async fn an_aggregates_latest_values_are_saved_without_a_firing() {
+    let site = Site::new(&(alarm("sum(power~) > 8 kW") + "retain = true"));
+    let gateway = site.start();
+    let mut client = gateway.client(V5, "c").await;
+    for power in ["0", "5.25"] {
+        client.publish("a", format!(r#"{{"power_kw": {power}}}"#)).await;
+    }
+    let (database, deadline) =
+        (rusqlite::Connection::open(site.path("data/tildemq.db")).unwrap(), Instant::now() + PATIENCE);
+    while !database
+        .prepare("SELECT 1 FROM situations WHERE instr(data, CAST('5.25' AS BLOB))")
+        .unwrap()
+        .exists([])
+        .unwrap()
+    {
+        assert!(Instant::now() < deadline);
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    drop((gateway, database));
+    let gateway = site.start();
+    let mut client = gateway.subscriber(V5, "c", "alarms/#").await;
+    client.publish("b", r#"{"power_kw": 5}"#).await;
+    assert_eq!(client.texts().await, ["fired"]);
 }

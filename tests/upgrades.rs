@@ -69,6 +69,7 @@ async fn format_1_opens_with_its_history_and_its_rules_state() {
 }
 
 /// 38a00f3 wrote this folder, and was killed while a timer ran, three alarms stood, and a subscriber and a bridge were away.
+/// Its rule `peak` had taken its own alarm for a second meter.
 #[tokio::test]
 async fn the_first_releases_data_folder_goes_on_where_it_stopped() {
     let (upstream, site) = (Gateway::start(), Site::new(""));

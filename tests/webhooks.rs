@@ -125,3 +125,21 @@ async fn https_is_called_if_a_root_vouches_for_it_and_the_roots_are_read_once() 
     assert_eq!(known.take(), "cleared a");
     assert!(unknown.try_next().is_none());
 }
+
+#[tokio::test]
+async fn two_actions_that_become_one_make_one_call() {
+    let (first, second, right) = (Receiver::start(), Receiver::start(), Receiver::start());
+    let site = Site::new(&format!(
+        "{}[[rule.action]]\non = 'both'\nwebhook = '{}'",
+        calling(&first.url),
+        second.url
+    ));
+    let mut gateway = site.start();
+    let mut probe = gateway.client(V5, "probe").await;
+    probe.publish("a", HOT).await;
+    let _unanswered = [first.next(), second.next()];
+    site.configure(&calling(&right.url));
+    gateway.reload();
+    probe.publish("a", COOL).await;
+    assert_eq!([right.take(), right.take()], ["fired a", "cleared a"]);
+}

@@ -33,6 +33,8 @@ pub mod survey;
 
 #[doc(hidden)]
 pub use discovery::is_in_reach;
+#[doc(hidden)]
+pub use situation::Remembered;
 mod tag;
 mod timekeeping;
 mod topic;

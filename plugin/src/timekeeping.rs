@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use foldhash::HashMap;
+
 use crate::discovery::MayWrite;
 use crate::engine::Engine;
 use crate::event::Message;
@@ -11,15 +13,15 @@ use crate::matcher::{Plan, QueryId};
 use crate::query::{Form, Micros, QueryError};
 use crate::render::{Occurrence, Testimony, occur};
 use crate::resolve::Shape;
-use crate::situation::{Account, Heard, Record, Stamps, Watch};
+use crate::situation::{Account, Heard, Record, Remembered, Stamps, Watch};
 
 /// How situations come to hear of a message.
 #[derive(Clone, Copy)]
 pub(crate) enum Hearing<'a> {
     /// It may have to wait for earlier ones. With its publisher's rights, if those are limited.
     Live(Option<MayWrite<'a>>),
-    /// It has waited.
-    Due(&'a Record),
+    /// It has waited. If that was before a restart, only the situation that saved it hears it.
+    Due(&'a Record, Option<QueryId>),
     Replay(QueryId),
 }
 
@@ -68,7 +70,7 @@ impl Engine {
     pub(crate) fn advance_to(&mut self, now: Micros) {
         while let Some(record) = self.situations.advance(now - self.situations.lateness()) {
             let (shape, plan) = self.read_again(&record.message());
-            self.tell(&record.message(), &shape, &plan, Hearing::Due(&record));
+            self.tell(&record.message(), &shape, &plan, Hearing::Due(&record, None));
         }
     }
 
@@ -76,7 +78,11 @@ impl Engine {
         let Engine { situations, matcher, resolver, document, lexicon, zone, .. } = self;
         let evaluation = matcher.evaluation(plan, resolver.resolved(shape, document, lexicon));
         evaluation.listeners(&mut situations.listeners);
-        let only = if let Hearing::Replay(query) = hearing { Some(query) } else { None };
+        let only = match hearing {
+            Hearing::Live(_) => None,
+            Hearing::Due(_, only) => only,
+            Hearing::Replay(query) => Some(query),
+        };
         situations.listeners.retain(|id| only.is_none_or(|only| *id == only));
         let is_clearing = message.is_retained && message.payload.is_empty();
         if situations.listeners.is_empty() && !is_clearing {
@@ -88,13 +94,13 @@ impl Engine {
             Hearing::Live(Some(may_write)) if !is_clearing => {
                 situations.sources.vouch(topic, &shape.source, may_write)
             }
-            Hearing::Due(record) => &record.source,
+            Hearing::Due(record, _) => &record.source,
             _ => &shape.source,
         };
         let (stamps, has_own_time) =
             (Stamps { stated: stated.unwrap_or(arrival), arrival, era: situations.era }, stated.is_some());
         let when = match hearing {
-            Hearing::Due(record) => record.when,
+            Hearing::Due(record, _) => record.when,
             Hearing::Live(_) if has_own_time => situations.clocks.read((topic, source), stamps, lateness),
             _ => stamps.when(lateness),
         };
@@ -104,26 +110,24 @@ impl Engine {
             let which = usize::from(is_crowded && *account == Account::Broker);
             kept[which].get_or_init(|| Arc::new(Record::new(message, source, when, &budgets[which]))).clone()
         };
+        let heard = Heard {
+            evaluation: &evaluation,
+            topic,
+            source,
+            when,
+            is_replay: matches!(hearing, Hearing::Replay(_)),
+            original_topic: message.original_topic,
+            causes: message.causes,
+            record: &record,
+        };
         let due = message.steady_micros() - (arrival - when.corrected());
-        if matches!(hearing, Hearing::Live(_))
-            && situations.delay(due, message.payload.len(), || record(&Account::Shared))
-        {
+        if matches!(hearing, Hearing::Live(_)) && situations.delay(due, message.payload.len(), &heard) {
             return;
         } else if is_clearing {
             return situations.forget(topic, only, message.causes);
         } else if message.is_retained {
             situations.sources.note_retained(topic, source);
         }
-        let heard = Heard {
-            evaluation: &evaluation,
-            topic,
-            source,
-            when,
-            is_replay: only.is_some(),
-            original_topic: message.original_topic,
-            causes: message.causes,
-            record: &record,
-        };
         situations.hear(&heard, has_own_time);
     }
 
@@ -155,11 +159,20 @@ impl Engine {
         query: QueryId,
         past: impl IntoIterator<Item = (Message<'a>, Duration)>,
     ) {
-        let before = self.situations.ledger.pending.len();
+        let (before, mut newest) = (self.situations.ledger.pending.len(), HashMap::<_, Stamps>::default());
         for (message, age) in past {
             let Some(watch) = self.situations.watches.get_mut(&query) else { return };
             (watch.offset, watch.is_catching_up) = (-micros(age), true);
             let (shape, plan) = self.read_again(&message);
+            if let Some(stated) = shape.clock.stated(&self.document, message.arrival(), &self.zone) {
+                let (stated, arrival) = (stated.as_microsecond(), message.arrival_micros());
+                let stamps = Stamps { stated: stated.min(arrival), arrival, era: self.situations.era };
+                let known = newest.entry((message.topic, shape.source.clone())).or_insert(stamps);
+                if stamps.is_backlog_after(*known) {
+                    continue;
+                }
+                *known = stamps;
+            }
             self.tell(&message, &shape, &plan, Hearing::Replay(query));
             self.situations.ledger.pending.truncate(before);
         }
@@ -176,6 +189,46 @@ impl Engine {
     pub fn owed_clearings(&mut self, query: QueryId) -> Vec<Occurrence> {
         self.situations.note_clearings(query, "rule");
         self.take_occurrences()
+    }
+
+    /// The messages that a situation has in mind.
+    #[doc(hidden)]
+    pub fn remembered(&self, query: QueryId) -> Vec<Remembered> {
+        self.situations
+            .watches
+            .get(&query)
+            .into_iter()
+            .flat_map(Watch::records)
+            .cloned()
+            .map(Remembered)
+            .collect()
+    }
+
+    /// Has a situation forget the sources of some of those. `original_topic` says what a republished delivery tells of.
+    #[doc(hidden)]
+    pub fn forget_ghosts(
+        &mut self,
+        query: QueryId,
+        is_own_output: impl Fn(&Remembered) -> bool,
+        original_topic: impl Fn(&Remembered) -> Option<&str>,
+    ) {
+        let all = self.remembered(query);
+        let Some(watch) = self.situations.watches.get_mut(&query) else { return };
+        for one in all {
+            if is_own_output(&one) || watch.is_repeat(original_topic(&one)) {
+                watch.forget(&one.0.source, &mut self.situations.ledger);
+            }
+        }
+    }
+
+    /// Whether a situation has changes that only [saving](Self::save) in full would give.
+    #[doc(hidden)]
+    pub fn has_unsaved_changes(&self, query: QueryId) -> bool {
+        self.situations
+            .watches
+            .get(&query)
+            .and_then(|watch| watch.changes.as_ref())
+            .is_some_and(|all| !all.is_empty())
     }
 
     /// Counts a situation's state against a user's share, and keeps it out of the reserve of those that are no user's.
@@ -241,6 +294,11 @@ impl Engine {
     /// Gives a new situation the rows that were saved, once the clock has been advanced. Its timers go on where they
     /// stood. Returns false, and takes nothing, if the rows are damaged or are another query's.
     pub fn restore(&mut self, query: QueryId, rows: &[(&str, &[u8])]) -> bool {
-        self.situations.restore(query, rows)
+        let Some(unheard) = self.situations.restore(query, rows) else { return false };
+        for record in unheard {
+            let (shape, plan) = self.read_again(&record.message());
+            self.tell(&record.message(), &shape, &plan, Hearing::Due(&record, Some(query)));
+        }
+        true
     }
 }

@@ -61,6 +61,8 @@ pub struct Hub {
     pub now: Duration,
     pub saved: Duration,
     pub counts_saved: Duration,
+    /// A rule has fired or cleared since the history's last batch.
+    pub has_alarm_in_open_batch: bool,
     pub report: Report,
     pub stopping: bool,
     store_was_failing: bool,
@@ -96,6 +98,7 @@ impl Hub {
             now: Duration::ZERO,
             saved: Duration::ZERO,
             counts_saved: Duration::ZERO,
+            has_alarm_in_open_batch: false,
             store,
             report: Report::new(Instant::now()),
             stopping: false,
@@ -149,7 +152,10 @@ impl Hub {
     /// Hands the store what it has not been told yet.
     pub fn put_away(&mut self) {
         self.history.close();
-        self.advance();
+        self.set_time();
+        // Messages that wait to be put in order have been acknowledged.
+        self.engine.finish(self.now);
+        self.follow_timers();
         self.save_rules();
         if let (calls @ 1.., false) = (self.rules.outbox.len(), self.store.is_durable()) {
             tracing::warn!("{calls} webhook calls are lost, since there is no data folder to keep them in");

@@ -1,13 +1,13 @@
 //! What is already true, for a situation that starts late: each device's last messages, also from before the start.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashSet;
-use tildemq_plugin::{Occurrence, QueryId, topic_matches};
+use tildemq_plugin::{Occurrence, QueryId, Remembered, topic_matches};
 
 use super::Broker;
 use super::hub::Hub;
-use crate::history::{Batch, Summary, time_at, unpack};
+use crate::history::{Batch, Summary, number_at, time_at, unpack};
 use crate::input::Input;
 use crate::roster::OWN_CLIENT;
 use crate::rules::Rule;
@@ -18,10 +18,12 @@ const RECALL_TIME: Duration = Duration::from_secs(3);
 
 impl Hub {
     /// Returns what is active then. `is_own` says on which topics the situation's own rule publishes.
+    /// `remembered` is what its predecessor knew, which may be in no history.
     pub fn start_from_last_messages(
         &mut self,
         query: QueryId,
         topics: &str,
+        remembered: &[Remembered],
         is_own: impl Fn(&str) -> bool,
     ) -> Vec<Occurrence> {
         if !self.engine.can_clear(query) {
@@ -35,20 +37,39 @@ impl Hub {
         let mut past: Vec<_> =
             heard.iter().map(|(entry, tags, received)| (entry.input(tags), *received)).collect();
         let known: HashSet<_> = past.iter().map(|(input, _)| (input.topic, input.payload)).collect();
+        let (known_topics, wall_time): (HashSet<_>, _) =
+            (known.iter().map(|(topic, _)| *topic).collect(), SystemTime::now());
+        // What was stamped while the clock was ahead would pass for the newest.
+        let is_misdated = |topic: &str, arrival| arrival > wall_time && known_topics.contains(topic);
         let retained = self.retained.matching(topics).map(|kept| (kept.input(), kept.received));
-        past.extend(retained.filter(|(Input { topic, payload, client, .. }, _)| {
-            !(known.contains(&(*topic, *payload)) || *client == OWN_CLIENT && is_own(topic))
+        past.extend(retained.filter(|(Input { topic, payload, client, arrival, .. }, received)| {
+            !(known.contains(&(*topic, *payload))
+                || *client == OWN_CLIENT && is_own(topic)
+                || received.is_none() && is_misdated(topic, *arrival))
         }));
         // Time stands still while the gateway is down. The history's end shows how long it had run.
-        let stopped = time_at(self.last_arrival_at_start);
-        let age = |input: &Input<'_>, received: Option<Duration>| match received {
+        let (stopped, started) = (time_at(self.last_arrival_at_start), wall_time - self.now);
+        let age = |arrival: SystemTime, received: Option<Duration>| match received {
             Some(received) => self.now.saturating_sub(received),
-            None => self.now + stopped.duration_since(input.arrival).unwrap_or_default(),
+            None => self.now + stopped.duration_since(arrival).unwrap_or_default(),
         };
-        let mut past: Vec<_> =
-            past.into_iter().map(|(input, received)| (age(&input, received), input)).collect();
-        past.sort_by_key(|(age, input)| (std::cmp::Reverse(*age), input.arrival));
-        self.engine.start_from(query, past.into_iter().map(|(age, input)| (input.message(), age)));
+        // The history keeps whole microseconds.
+        let mut arrivals: HashSet<_> =
+            past.iter().map(|(input, _)| (input.topic, number_at(input.arrival))).collect();
+        let remembered = remembered.iter().filter(|one| {
+            !one.payload().is_empty()
+                && !is_misdated(one.topic(), one.arrival())
+                && arrivals.insert((one.topic(), number_at(one.arrival())))
+        });
+        let mut past: Vec<_> = past
+            .into_iter()
+            .map(|(input, received)| (age(input.arrival, received), input.arrival, input.message()))
+            .chain(remembered.map(|one| {
+                (age(one.arrival(), one.arrival().duration_since(started).ok()), one.arrival(), one.message())
+            }))
+            .collect();
+        past.sort_by_key(|(age, arrival, _)| (std::cmp::Reverse(*age), *arrival));
+        self.engine.start_from(query, past.into_iter().map(|(age, _, message)| (message, age)));
         self.engine.take_occurrences()
     }
 }

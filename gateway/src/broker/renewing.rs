@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rmqtt::types::{ClientId, SubscriptionOptions};
 use serde_json::json;
-use tildemq_plugin::{Engine, Occurrence};
+use tildemq_plugin::{Engine, Occurrence, Remembered};
 
 use super::hub::Hub;
 use super::message::Message;
@@ -19,6 +19,7 @@ pub struct Interrupted {
     interest: Interest,
     options: SubscriptionOptions,
     clearings: Vec<Occurrence>,
+    remembered: Vec<Remembered>,
 }
 
 impl Hub {
@@ -54,6 +55,7 @@ impl Hub {
                         interest,
                         options,
                         clearings,
+                        remembered: self.engine.remembered(query),
                     });
                 }
             }
@@ -75,13 +77,14 @@ impl Hub {
                 }
             }
         }
-        for Interrupted { client, name, interest, options, clearings } in interrupted {
+        for Interrupted { client, name, interest, options, clearings, remembered } in interrupted {
             let Some(session) = self.sessions.get(&client) else { continue };
             let rights = session.rights.clone();
             let active = match session.subscriptions.get(&name).map(|held| held.interest.clone()) {
-                Some(Interest::Match { query, topics, .. }) if started.insert(query) => {
-                    self.start_from_last_messages(query, topics.as_deref().unwrap_or("#"), |_| false)
-                }
+                Some(Interest::Match { query, topics, .. }) if started.insert(query) => self
+                    .start_from_last_messages(query, topics.as_deref().unwrap_or("#"), &remembered, |_| {
+                        false
+                    }),
                 Some(Interest::Match { query, .. }) => self.active(query, "#", false),
                 _ => Vec::new(),
             };

@@ -1,15 +1,17 @@
 //! From the rules that run, or ran before a restart, to those that are wanted, with no alarm left standing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use tildemq_plugin::Remembered;
 
 use super::hub::Hub;
 use super::report::Loss;
 use super::running_rule::{Record, RuleId, Running, Stored};
 use crate::delivery::Trigger;
-use crate::rules::{Deed, Rename, Rule};
+use crate::rules::{Rename, Rule};
 
-/// A rule that is to start afresh, with the id and the record of the one that had its name.
-pub struct Fresh(Rule, Option<(RuleId, Record)>);
+/// A rule that is to start afresh, with the id, the record and the messages in mind of the one that had its name.
+pub struct Fresh(Rule, Option<(RuleId, Record, Vec<Remembered>)>);
 
 /// Says whether a wanted rule is what has become of one that runs.
 type Likeness<'a> = &'a dyn Fn(&Rule, &Rule) -> bool;
@@ -83,8 +85,9 @@ impl Hub {
                 Some(new) if *new == old => continue,
                 Some(new) if new.hears_the_same(&old) => edited.push(self.edit_rule(position, new.clone())),
                 _ => {
+                    let remembered = self.engine.remembered(self.rules.running[position].query);
                     let Running { id, record, .. } = self.end_rule(position);
-                    fresh.extend(successor.clone().map(|new| Fresh(new, Some((id, record)))));
+                    fresh.extend(successor.clone().map(|new| Fresh(new, Some((id, record, remembered)))));
                 }
             }
             changes.push((old, successor));
@@ -107,10 +110,10 @@ impl Hub {
         let old = std::mem::replace(&mut running.rule, new);
         for clearing in self.engine.owed_clearings(running.query) {
             let (group, trigger) = (clearing.group.clone(), Trigger::from(clearing));
-            let kept = retained_topics(&running.rule, &trigger);
             let withdrawals = running.withdrawals.entry(group.clone()).or_default();
-            withdrawals.extend(retained_topics(&old, &trigger));
-            withdrawals.retain(|topic| !kept.contains(topic));
+            withdrawals.extend(old.retained_topics(&trigger, |_| true));
+            withdrawals.sort();
+            withdrawals.dedup();
             running.store_owed(&group);
         }
         running.id
@@ -129,7 +132,8 @@ impl Hub {
     /// Each starts from what is already true.
     pub fn start_rules(&mut self, fresh: Vec<Fresh>) {
         for Fresh(rule, predecessor) in fresh {
-            let (id, record) = predecessor.unwrap_or_else(|| (self.rules.new_id(), Record::default()));
+            let (id, record, remembered) =
+                predecessor.unwrap_or_else(|| (self.rules.new_id(), Record::default(), Vec::new()));
             let mut running = match Running::start(id, rule.clone(), &mut self.engine, &self.store) {
                 Ok(running) => running,
                 Err(error) => {
@@ -141,8 +145,8 @@ impl Hub {
             running.store_all();
             let query = running.query;
             self.rules.running.push(running);
-            let is_own = |topic: &str| rule.actions.iter().any(|action| action.may_publish_on(topic));
-            for occurrence in self.start_from_last_messages(query, &rule.topics, is_own) {
+            let is_own = |topic: &str| rule.may_publish_on(topic);
+            for occurrence in self.start_from_last_messages(query, &rule.topics, &remembered, is_own) {
                 self.rules.offer_occurrence(query, occurrence.into(), &[]);
             }
         }
@@ -151,15 +155,4 @@ impl Hub {
             .running
             .sort_by_cached_key(|running| wanted.iter().position(|rule| rule.name == running.rule.name));
     }
-}
-
-/// Where a rule would retain a clearing.
-fn retained_topics(rule: &Rule, clearing: &Trigger) -> BTreeSet<String> {
-    let facts = clearing.facts_for(&rule.name);
-    let deeds = rule.actions.iter().filter_map(|action| action.deed(&facts, &clearing.delivery)?.ok());
-    deeds
-        .filter_map(
-            |deed| if let Deed::Publish { topic, retain: true, .. } = deed { Some(topic) } else { None },
-        )
-        .collect()
 }

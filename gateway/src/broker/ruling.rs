@@ -13,7 +13,7 @@ use super::message::{Message, qos};
 use super::report::{Loss, Report};
 use super::running_rule::{RuleId, Running};
 use crate::delivery::Trigger;
-use crate::rules::{Deed, Outbox, Problem};
+use crate::rules::{Action, Deed, Outbox, Problem};
 use crate::store::Store;
 
 /// The most messages that rules publish on account of one.
@@ -139,12 +139,24 @@ impl Rules {
             .as_ref()
             .filter(|_| trigger.is_clearing())
             .and_then(|group| running.withdrawals.remove(group));
-        for topic in withdrawals.into_iter().flatten() {
+        let replaced = withdrawals
+            .as_ref()
+            .map(|_| running.rule.retained_topics(&trigger, |_| true))
+            .unwrap_or_default();
+        for topic in withdrawals.into_iter().flatten().filter(|topic| !replaced.contains(topic)) {
             let message = Message { retain: true, ..Message::from_broker(topic, "", QoS::AtLeastOnce) };
             self.publications.push_back(Publication { message, chain: chain.clone(), original_topic: None });
         }
         let admitted = running.cooling.admit(&running.rule, trigger, now);
-        group.iter().for_each(|group| running.store_owed(group));
+        if let Some(group) = &group {
+            let firing = admitted.iter().map(|(_, trigger)| trigger).filter(|trigger| !trigger.is_clearing());
+            for topic in
+                firing.flat_map(|firing| running.rule.retained_topics(firing, Action::retains_by_device))
+            {
+                running.withdrawals.entry(group.clone()).or_default().push(topic);
+            }
+            running.store_owed(group);
+        }
         let Some((facts, trigger)) = admitted else { return false };
         // Only what one action leads to can run away. One moment may rightly set off any number of situations.
         let (name, is_chained, mut has_called) = (&running.rule.name, chain.len() > 1, false);

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tildemq_plugin::{Engine, QueryError, QueryId, topic_matches};
 
-use crate::delivery::Trigger;
+use crate::delivery::{Trigger, original_topic};
+use crate::roster::OWN_CLIENT;
 use crate::rules::{Cooling, Rule};
 use crate::store::records::{self, WallTime};
 use crate::store::{Item, Key, Store, Table};
@@ -88,7 +89,7 @@ pub struct Running {
     /// Its situation's rows, by group.
     state: BTreeMap<String, Bytes>,
     pub cooling: Cooling,
-    /// By group, the retained topics of its firing that the rule no longer has. They are cleared when the group is.
+    /// By group, the retained topics of its firing that its clearing may not come on. They are cleared when the group is.
     pub withdrawals: BTreeMap<String, Vec<String>>,
     /// The groups that have a row of [`Owed`].
     owing: BTreeSet<String>,
@@ -113,7 +114,8 @@ impl Running {
 
     /// Returns false if its situation's rows are damaged.
     pub fn restore(&mut self, mut stored: Stored, engine: &mut Engine) -> bool {
-        if stored.state.remove(TOPICS).is_some() {
+        let is_of_first_release = stored.state.remove(TOPICS).is_some();
+        if is_of_first_release {
             self.store.delete(self.key(Table::Situations, text(TOPICS)));
             self.store_definition();
         }
@@ -130,7 +132,24 @@ impl Running {
         }
         (self.state, self.stored_firings) = (stored.state, self.record.firings);
         let rows: Vec<_> = self.state.iter().map(|(group, row)| (group.as_str(), &row[..])).collect();
-        engine.restore(self.query, &rows) || rows.is_empty()
+        let is_whole = engine.restore(self.query, &rows) || rows.is_empty();
+        if is_of_first_release {
+            self.forget_ghosts(engine);
+        }
+        is_whole
+    }
+
+    /// The first release took rules' alarms for devices. Those are not heard again, so nothing else would end them.
+    fn forget_ghosts(&self, engine: &mut Engine) {
+        engine.forget_ghosts(
+            self.query,
+            |one| one.client() == OWN_CLIENT && self.rule.may_publish_on(one.topic()),
+            |one| original_topic(one.payload()).filter(|_| one.client() == OWN_CLIENT),
+        );
+    }
+
+    pub fn state_bytes(&self) -> usize {
+        self.state.values().map(Bytes::len).sum()
     }
 
     fn key(&self, table: Table, item: Item) -> Key {

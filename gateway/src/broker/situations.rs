@@ -12,6 +12,7 @@ use super::publishing::{Origin, Routed, Sender};
 use super::report::Loss;
 use super::round::Round;
 use super::ruling::Publication;
+use super::running_rule::Running;
 use super::subscriptions::Interest;
 use crate::access::Rights;
 use crate::delivery::{Trigger, as_object};
@@ -19,6 +20,9 @@ use crate::home_assistant::Notice;
 
 /// How often rules' state is saved in full. What a restart must not lose is saved at once.
 const SAVE_INTERVAL: Duration = Duration::from_secs(300);
+/// A small state that has changed is saved sooner, since a crash sets an aggregate's values back to the last save.
+const LEAST_SAVE_INTERVAL: Duration = Duration::from_secs(5);
+const SAVED_BYTES_A_SECOND: u64 = 2048;
 /// How often the counts of rules with plain queries are.
 const COUNT_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -45,7 +49,11 @@ impl Hub {
         self.rules.offer_due(self.now);
         self.follow_rules(&mut Routed::default());
         self.rules.report_problems(&mut self.report);
-        if self.now >= self.saved + SAVE_INTERVAL {
+        // After a crash, a new or edited rule would otherwise start from what was true before the alarm.
+        if std::mem::take(&mut self.has_alarm_in_open_batch) {
+            self.history.seal();
+        }
+        if self.is_save_due() {
             self.saved = self.now;
             self.save_rules();
         } else if self.now >= self.counts_saved + COUNT_INTERVAL {
@@ -53,6 +61,17 @@ impl Hub {
             self.rules.store_records();
         }
         self.engine.take_overflows().iter().for_each(|query| self.report.lost(Loss::SituationFull, query));
+    }
+
+    fn is_save_due(&self) -> bool {
+        let (elapsed, rules) = (self.now.saturating_sub(self.saved), &self.rules.running);
+        // Without a history, the card is meant to be spared.
+        elapsed >= SAVE_INTERVAL
+            || elapsed >= LEAST_SAVE_INTERVAL
+                && !self.config.history.keep().is_zero()
+                && rules.iter().any(|rule| self.engine.has_unsaved_changes(rule.query))
+                && rules.iter().map(Running::state_bytes).sum::<usize>() as u64
+                    <= elapsed.as_secs() * SAVED_BYTES_A_SECOND
     }
 
     pub fn save_rules(&mut self) {
@@ -67,6 +86,7 @@ impl Hub {
     /// leave an alarm that counts as raised, and that nobody is ever told of.
     pub fn follow_rules(&mut self, routed: &mut Routed) {
         let mut transaction = None;
+        self.has_alarm_in_open_batch |= self.rules.has_situation_to_act_on();
         loop {
             if self.engine.take_need_to_save() || self.rules.has_situation_to_act_on() {
                 transaction.get_or_insert_with(|| self.store.transaction());

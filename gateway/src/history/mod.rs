@@ -152,7 +152,7 @@ impl History {
         self.ages.mark(self.last_sealed, StorageTime::now());
     }
 
-    fn seal(&mut self) {
+    pub fn seal(&mut self) {
         if !self.open.is_empty() {
             self.last_sealed = std::mem::take(&mut self.latest).max(self.last_sealed + 1);
             self.store.append_history(self.last_sealed, self.open.as_slice().to_vec().into());

@@ -103,6 +103,15 @@ impl Action {
         self.on == On::Both || (self.on == On::Cleared) == (state == Some("cleared"))
     }
 
+    /// Whether it retains a state for each device. In a group of several, another may clear what one has fired.
+    pub fn retains_by_device(&self) -> bool {
+        let names = |wanted: [&str; 2]| {
+            let mut places = self.publish.iter().flat_map(|topic| topic.split("{{").skip(1));
+            places.any(|place| wanted.contains(&place.split("}}").next().unwrap_or(place).trim()))
+        };
+        self.retain && self.on == On::Both && names(["source", "topic"]) && !names(["state", "time"])
+    }
+
     /// Whether it could have published on a topic.
     pub fn may_publish_on(&self, topic: &str) -> bool {
         self.publish.as_ref().is_some_and(|template| match template.split_once("{{") {

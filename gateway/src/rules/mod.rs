@@ -6,6 +6,9 @@ mod outbox;
 mod template;
 pub mod webhook;
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+
 pub use action::{Action, Deed, Post};
 pub use cooling::Cooling;
 pub use outbox::{Outbox, Problem};
@@ -13,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use tildemq_plugin::Engine;
 
 use crate::config::Faults;
+use crate::delivery::Trigger;
 use crate::topic;
 
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -62,6 +66,28 @@ pub struct Rename {
 }
 
 impl Rule {
+    pub fn may_publish_on(&self, topic: &str) -> bool {
+        self.actions.iter().any(|action| action.may_publish_on(topic))
+    }
+
+    /// Where some of its actions would retain a delivery.
+    pub fn retained_topics(
+        &self,
+        trigger: &Trigger,
+        is_chosen: impl Fn(&Action) -> bool,
+    ) -> BTreeSet<String> {
+        let (facts, chosen) = (
+            LazyCell::new(|| trigger.facts_for(&self.name)),
+            self.actions.iter().filter(|one| is_chosen(one)),
+        );
+        let deeds = chosen.filter_map(|action| action.deed(&facts, &trigger.delivery)?.ok());
+        deeds
+            .filter_map(
+                |deed| if let Deed::Publish { topic, retain: true, .. } = deed { Some(topic) } else { None },
+            )
+            .collect()
+    }
+
     /// Whether one's state would do for the other.
     pub fn hears_the_same(&self, other: &Rule) -> bool {
         (&self.query, &self.topics) == (&other.query, &other.topics)

@@ -145,6 +145,7 @@ impl Outbox {
             let name = new.as_ref().map_or(&old.name, |new| &new.name);
             let mut is_readdressed = false;
             for mut call in std::mem::take(&mut queue.calls) {
+                let former = call.action.clone();
                 match new.as_ref().and_then(|new| successor(&call, old, new)) {
                     Some(action) if *action == call.action => {}
                     Some(action) => (call.action, call.tries, is_readdressed) = (action.clone(), 0, true),
@@ -153,14 +154,27 @@ impl Outbox {
                 }
                 self.store.delete(key(&old.name, call.number));
                 self.store.update(key(name, call.number), &call);
-                calls.push((name, call));
+                calls.push((name, former, call));
             }
             if !is_readdressed {
                 self.queues.entry((name.clone(), server)).or_insert(Queue { bytes: 0, ..queue });
             }
         }
-        calls.sort_by_key(|(_, call)| call.number);
-        calls.into_iter().for_each(|(name, call)| self.restore(name, call.number, call));
+        calls.sort_by_key(|(.., call)| call.number);
+        // Two actions may have become one.
+        calls.dedup_by(|(name, former, call), (kept_name, kept_former, kept)| {
+            let is_twin = name == kept_name
+                && former != kept_former
+                && call.action == kept.action
+                && (call.group(), &call.trigger.delivery.payload)
+                    == (kept.group(), &kept.trigger.delivery.payload)
+                && call.trigger.is_clearing() == kept.trigger.is_clearing();
+            if is_twin {
+                self.store.delete(key(name, call.number));
+            }
+            is_twin
+        });
+        calls.into_iter().for_each(|(name, _, call)| self.restore(name, call.number, call));
         self.drop_untold();
     }
 

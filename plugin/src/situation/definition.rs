@@ -23,6 +23,7 @@ pub struct Definition {
 pub struct SideDefinition {
     pub condition: Condition,
     pub positions: u32,
+    pub has_alternatives: bool,
     pub trust: Trust,
 }
 
@@ -38,7 +39,7 @@ impl Definition {
                 quantities.any(|quantity| SEPARATE_QUANTITIES.contains(&quantity.name.as_str()));
             let trust =
                 query.options.trust.clone().unwrap_or(if is_separate { Trust::Any } else { Trust::Newest });
-            SideDefinition { condition, positions, trust }
+            SideDefinition { has_alternatives: condition.has_alternatives(true), condition, positions, trust }
         };
         let first = &query.predicates[0];
         let unit = first.unit().or(terms[0].quantity.as_ref().and_then(|quantity| quantity.unit.as_ref()));

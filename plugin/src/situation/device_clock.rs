@@ -21,7 +21,8 @@ const JITTER: Micros = SECOND / 10;
 const DRIFT: Micros = 5_000;
 /// A new lag that has held for this long is the clock's.
 const CONFIRMATION: Micros = 2 * SECOND;
-
+/// A clock that is never corrected may come to be this slow.
+const LIKELY_ERROR: Micros = 300 * SECOND;
 /// After this long a quiet, an earlier time than the last is that of a clock which was set back.
 const QUIET: Micros = 600 * SECOND;
 
@@ -69,11 +70,24 @@ impl Stamps {
         self.lag() <= lateness.max(TRANSIT) + self.rounding()
     }
 
+    /// Whether a slow clock or a wrong time zone explains its lag, with nothing else to go by.
+    fn has_likely_lag(self) -> bool {
+        const HOUR: Micros = 3600 * SECOND;
+        self.lag() <= LIKELY_ERROR || self.lag() < 24 * HOUR && self.lag() % HOUR <= 2 * SECOND
+    }
+
     /// Whether the device's clock has run at the gateway's pace since an earlier message.
     fn keeps_pace_with(self, earlier: Stamps) -> bool {
         let elapsed = self.since(earlier);
         let tolerance = (elapsed / 4).min(2 * SECOND + elapsed / DRIFT) + self.rounding();
         (self.stated - earlier.stated - elapsed).abs() <= tolerance
+    }
+
+    /// With only these two of a sender's messages to go by.
+    pub fn is_backlog_after(self, earlier: Stamps) -> bool {
+        self.stated + self.rounding() < earlier.stated
+            && self.since(earlier) < QUIET
+            && self.lag() <= LONGEST_BACKLOG
     }
 
     /// Its time as that of a device which has not been heard before: a lag is taken for a wrong clock.
@@ -128,9 +142,17 @@ impl DeviceClocks {
         }
         // A fast clock counts as a right one.
         let stamps = Stamps { stated: when.time, ..stamps };
-        let mut known = self.clocks.get(&key).copied();
-        known.take_if(|clock| clock.learn(stamps, lateness));
-        let clock = known.unwrap_or_else(|| self.new_clock(stamps, when.offset));
+        let clock = match self.clocks.get(&key).copied() {
+            Some(mut known) => {
+                if known.learn(stamps, lateness) {
+                    self.new_clock(stamps, when.offset)
+                } else {
+                    known
+                }
+            }
+            None if stamps.has_likely_lag() => self.new_clock(stamps, when.offset),
+            None => DeviceClock { candidate: Some(stamps), ..self.new_clock(stamps, 0) },
+        };
         self.clocks.insert(key, clock, 0);
         When { offset: clock.offset, clock: if when.is_own { clock.id } else { 0 }, ..when }
     }

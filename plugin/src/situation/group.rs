@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::aggregate::{Latest, Summary, Window};
 use super::allen::Intervals;
+use super::answers::Answers;
 use super::definition::Definition;
 use super::record::{When, Witness};
 use super::sequence::Sequence;
@@ -32,6 +33,7 @@ pub struct Observation<'a> {
     pub source: &'a str,
     pub when: When,
     pub sides: [Outcome; 2],
+    pub answers: [Answers; 2],
     /// For an aggregate.
     pub sample: Summary,
     /// It is a retained message, which shows a state and is no event.
@@ -214,6 +216,17 @@ impl Group {
             Memory::Sequence(sequence) => sequence.witnesses().collect(),
             memory => memory.states().iter().flat_map(State::witnesses).collect(),
         }
+    }
+
+    /// Those of a source for which a condition holds.
+    pub fn answers(&mut self, side: usize, source: &str) -> Option<&mut Answers> {
+        let states = match &mut self.memory {
+            Memory::One(state) => std::slice::from_mut(state),
+            Memory::Both(states) => &mut states[..],
+            Memory::Allen(both) => &mut both.0,
+            _ => return None,
+        };
+        states.get_mut(side)?.answers(source)
     }
 
     /// How many samples an aggregate has.

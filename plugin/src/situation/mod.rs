@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod allen;
+mod answers;
 mod definition;
 mod device_clock;
 mod group;
@@ -12,6 +13,7 @@ mod saving;
 mod sequence;
 mod sources;
 mod state;
+mod unheard;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,7 +26,7 @@ use foldhash::HashMap;
 pub use group::Turn;
 pub use quota::Account;
 use quota::Quota;
-pub use record::{Budget, Era, Record, When, Witness};
+pub use record::{Budget, Era, Record, Remembered, When, Witness};
 use serde::Deserialize;
 use sources::Sources;
 pub use watch::{Heard, Watch};
@@ -251,10 +253,18 @@ impl Situations {
     }
 
     /// Keeps a message back until its time, if that is still to come and there is room.
-    pub fn delay(&mut self, time: Micros, bytes: usize, record: impl FnOnce() -> Arc<Record>) -> bool {
+    pub fn delay(&mut self, time: Micros, bytes: usize, heard: &Heard<'_>) -> bool {
         let waits =
             time > self.ledger.now && self.waiting.len() < MAX_WAITING && self.budgets[0].has_room(bytes);
-        self.waiting.extend(waits.then(|| (self.ledger.due(time), record())));
+        if waits {
+            self.waiting.insert(self.ledger.due(time), (heard.record)(&Account::Shared));
+            for id in &self.listeners {
+                self.watches
+                    .get_mut(id)
+                    .into_iter()
+                    .for_each(|watch| watch.expect(heard, time, &mut self.ledger));
+            }
+        }
         waits
     }
 

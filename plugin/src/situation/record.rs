@@ -152,6 +152,36 @@ impl Drop for Record {
     }
 }
 
+/// A message that a situation has in mind.
+pub struct Remembered(pub(crate) Arc<Record>);
+
+impl Remembered {
+    /// It is left out where there was no room for it.
+    pub fn payload(&self) -> &[u8] {
+        &self.0.payload
+    }
+
+    /// The topic that it came on.
+    pub fn topic(&self) -> &str {
+        &self.0.topic
+    }
+
+    /// Its publisher's client id, or nothing.
+    pub fn client(&self) -> &str {
+        self.0.client.as_deref().unwrap_or_default()
+    }
+
+    /// By the wall clock.
+    pub fn arrival(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_micros(self.0.arrival.max(0) as u64)
+    }
+
+    /// For an engine to read again.
+    pub fn message(&self) -> Message<'_> {
+        self.0.message()
+    }
+}
+
 /// A message, as evidence for some of a query's predicates.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Witness {

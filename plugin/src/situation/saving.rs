@@ -1,5 +1,7 @@
 //! A situation's state as rows that outlast a restart. Its clock stands still in between.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::Situations;
@@ -21,6 +23,8 @@ struct Head {
     /// Some groups may not have been saved since then.
     #[serde(default)]
     saved_in_full: Option<Micros>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unheard: Vec<Arc<Record>>,
 }
 
 impl Situations {
@@ -37,20 +41,22 @@ impl Situations {
             .collect();
         let has_timer =
             || watch.groups.values().any(|entry| entry.group.deadline(&watch.definition, 0).is_some());
-        if !rows.is_empty() || in_full && has_timer() {
+        if !rows.is_empty() || watch.unheard.needs_saving(in_full) || in_full && has_timer() {
             let head = Head {
                 version: VERSION,
                 query: watch.definition.text.clone(),
                 now,
                 saved_in_full: watch.saved_in_full,
+                unheard: watch.unheard.save(self.ledger.now),
             };
             rows.push((String::new(), Some(to_cbor(&head))));
         }
         rows
     }
 
-    pub fn restore(&mut self, id: QueryId, rows: &[(&str, &[u8])]) -> bool {
-        let Some(watch) = self.watches.get_mut(&id) else { return false };
+    /// Returns the messages that it is yet to hear, or `None` if the rows are damaged or another query's.
+    pub fn restore(&mut self, id: QueryId, rows: &[(&str, &[u8])]) -> Option<Vec<Arc<Record>>> {
+        let watch = self.watches.get_mut(&id)?;
         watch.changes = Some(Default::default());
         let head = rows
             .iter()
@@ -59,32 +65,27 @@ impl Situations {
         let groups = rows.iter().filter(|(key, _)| !key.is_empty());
         let groups: Option<Vec<(_, Group)>> =
             groups.map(|(key, row)| Some((key, ciborium::from_reader(*row).ok()?))).collect();
-        let saved =
-            head.filter(|head| head.version == VERSION && head.query == watch.definition.text).zip(groups);
-        let is_whole = saved.is_some();
-        if let Some((head, groups)) = saved {
-            watch.offset = head.now - self.ledger.now;
-            watch.saved_in_full = head.saved_in_full;
-            for (key, mut group) in groups {
-                // After a crash, a source may have reported at any time since the last full save.
-                if let Form::Silence(time) = watch.definition.form {
-                    group.put_off_silence(
-                        head.now - head.saved_in_full.unwrap_or(head.now),
-                        head.now + time + 1,
-                    );
-                }
-                for Record { topic, source, when, is_retained, .. } in
-                    group.witnesses().iter().map(|one| &*one.record)
-                {
-                    self.clocks.restore((topic, source), *when, self.era);
-                    self.sources.note_owner(topic, source);
-                    if *is_retained {
-                        self.sources.note_retained(topic, source);
-                    }
-                }
-                watch.restore(key, group, &mut self.ledger);
+        let (head, groups) =
+            head.filter(|head| head.version == VERSION && head.query == watch.definition.text).zip(groups)?;
+        watch.unheard.is_saved = !head.unheard.is_empty();
+        watch.offset = head.now - self.ledger.now;
+        watch.saved_in_full = head.saved_in_full;
+        for (key, mut group) in groups {
+            // After a crash, a source may have reported at any time since the last full save.
+            if let Form::Silence(time) = watch.definition.form {
+                group.put_off_silence(head.now - head.saved_in_full.unwrap_or(head.now), head.now + time + 1);
             }
+            for Record { topic, source, when, is_retained, .. } in
+                group.witnesses().iter().map(|one| &*one.record)
+            {
+                self.clocks.restore((topic, source), *when, self.era);
+                self.sources.note_owner(topic, source);
+                if *is_retained {
+                    self.sources.note_retained(topic, source);
+                }
+            }
+            watch.restore(key, group, &mut self.ledger);
         }
-        is_whole
+        Some(head.unheard)
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::answers::Answers;
 use super::group::{Clock, Observation};
 use super::record::{When, Witness};
 use crate::query::{Micros, Trust};
@@ -20,6 +21,9 @@ pub struct State {
 struct Holder {
     first: Witness,
     latest: Option<Witness>,
+    /// Only where the condition has alternatives.
+    #[serde(default, skip_serializing_if = "Answers::is_empty")]
+    answers: Answers,
 }
 
 /// Whether `trust=` names a source, or a level of it.
@@ -62,14 +66,26 @@ impl State {
         self.newest = seen.when;
         self.holders.retain(|holder| *trust == Trust::Any || *holder.first.record.source == *seen.source);
         match (self.find(seen.source), holds) {
-            (Ok(at), true) => self.holders[at].latest = Some(seen.witness(side)),
+            (Ok(at), true) => {
+                let holder = &mut self.holders[at];
+                holder.latest = Some(seen.witness(side));
+                holder.answers = holder.answers.updated_by(seen.answers[side]);
+            }
             (Ok(at), false) => drop(self.holders.remove(at)),
             (Err(at), true) => {
                 self.holders.reserve_exact(1);
-                self.holders.insert(at, Holder { first: seen.witness(side), latest: None });
+                self.holders.insert(
+                    at,
+                    Holder { first: seen.witness(side), latest: None, answers: seen.answers[side] },
+                );
             }
             (Err(_), false) => {}
         }
+    }
+
+    pub fn answers(&mut self, source: &str) -> Option<&mut Answers> {
+        let at = self.find(source).ok()?;
+        Some(&mut self.holders[at].answers)
     }
 
     pub fn forget(&mut self, source: &str) {

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::aggregate::Summary;
+use super::answers::Answers;
 use super::definition::Definition;
 use super::group::{Clock, Group, Observation, Step, Turn};
 use super::quota::Account;
 use super::recent::{Recent, Said};
 use super::record::{Record, When, Witness};
 use super::state::is_trusted;
+use super::unheard::Unheard;
 use super::{Due, Ledger};
 use crate::matcher::{Evaluation, QueryId, reaches};
 use crate::query::{Form, Function, Grouping, Micros, Outcome};
@@ -38,6 +40,7 @@ pub struct Watch {
     pub changes: Option<BTreeMap<Arc<str>, bool>>,
     /// When all of those were last saved, by its own clock.
     pub saved_in_full: Option<Micros>,
+    pub unheard: Unheard,
 }
 
 pub struct Entry {
@@ -78,13 +81,13 @@ impl Watch {
             offset: 0,
             changes: None,
             saved_in_full: None,
+            unheard: Unheard::default(),
         }
     }
 
     pub fn hear(&mut self, heard: &Heard<'_>, ledger: &mut Ledger) {
         let (Heard { evaluation, source, .. }, id, now) = (*heard, self.id, ledger.now + self.offset);
-        let is_repeat = heard.original_topic.is_some_and(&self.sees) && !self.definition.asks_for_deliveries;
-        if is_repeat || heard.causes.contains(&id) {
+        if self.is_repeat(heard.original_topic) || heard.causes.contains(&id) {
             return;
         }
         if self.definition.options.recent.is_some() && !self.remember(heard, ledger) {
@@ -101,6 +104,16 @@ impl Watch {
                 .map(|score| (true, score))
                 .or_else(|| Some((false, side.condition.is(false, &outcome)?)));
         }
+        let answers = [0, 1].map(|side| match definition.sides.get(side) {
+            Some(side) if side.has_alternatives => Answers::of(side.positions, outcome),
+            _ => Answers::default(),
+        });
+        for side in [0, 1].into_iter().filter(|side| !answers[*side].is_empty()) {
+            if (self.sees)(heard.topic) && !self.still_holds(source, side, answers[side], ledger) {
+                sides[side].get_or_insert((false, 1.0));
+            }
+        }
+        let definition = &self.definition;
         let (holds, mut key) = (self.is_worth_a_group(source, sides), std::mem::take(&mut ledger.key));
         key.clear();
         let has_group = sides != [None; 2]
@@ -118,9 +131,53 @@ impl Watch {
             && (holds || self.groups.contains_key(&*key) || self.members.contains_key(source))
             && (self.sees)(heard.topic)
         {
-            self.observe(heard, &key, sides, ledger);
+            self.observe(heard, &key, sides, answers, ledger);
         }
         ledger.key = key;
+    }
+
+    /// A message will be heard at `due`.
+    pub fn expect(&mut self, heard: &Heard<'_>, due: Micros, ledger: &mut Ledger) {
+        let Heard { evaluation, source, .. } = *heard;
+        if self.changes.is_none()
+            || matches!(self.definition.form, Form::Reading | Form::Aggregate(_) | Form::Silence(_))
+            || self.is_repeat(heard.original_topic)
+            || heard.causes.contains(&self.id)
+            || !(self.sees)(heard.topic)
+        {
+            return;
+        }
+        let key = self.members.get(source).map_or(source, |key| key);
+        let is_news = self.definition.sides.iter().enumerate().any(|(at, side)| {
+            let has_held =
+                self.groups.get_mut(key).and_then(|entry| entry.group.answers(at, source)).is_some();
+            has_held
+                != side.condition.is(true, &|position| evaluation.outcome_at(self.id, position)).is_some()
+        });
+        if is_news || self.unheard.has(source, ledger.now) {
+            self.unheard.add(due, (heard.record)(&self.account), ledger.now);
+            ledger.has_urgent_changes = true;
+        }
+    }
+
+    /// Whether a republished delivery tells of what it has heard already.
+    pub fn is_repeat(&self, original_topic: Option<&str>) -> bool {
+        original_topic.is_some_and(&self.sees) && !self.definition.asks_for_deliveries
+    }
+
+    /// Notes what a message says of a condition's alternatives. Returns false if none is left of those that made it hold.
+    /// A leak sensor never denies smoke, so waiting for that would leave `leak or smoke` active for ever.
+    fn still_holds(&mut self, source: &str, side: usize, answers: Answers, ledger: &mut Ledger) -> bool {
+        let key = self.members.get(source).map_or(source, |key| key);
+        let known = self.groups.get_mut(key).and_then(|entry| entry.group.answers(side, source));
+        // The first release kept none.
+        let Some(known) = known.filter(|known| !known.is_empty()) else { return true };
+        let earlier = std::mem::replace(known, known.updated_by(answers));
+        if let Some(changes) = self.changes.as_mut().filter(|_| *known != earlier) {
+            changes.insert(key.into(), true);
+            ledger.has_urgent_changes = true;
+        }
+        known.satisfy(&self.definition.sides[side].condition)
     }
 
     /// A trusted source's denial is, since it overrules what others say later.
@@ -154,7 +211,14 @@ impl Watch {
         true
     }
 
-    fn observe(&mut self, heard: &Heard<'_>, key: &str, sides: [Outcome; 2], ledger: &mut Ledger) {
+    fn observe(
+        &mut self,
+        heard: &Heard<'_>,
+        key: &str,
+        sides: [Outcome; 2],
+        answers: [Answers; 2],
+        ledger: &mut Ledger,
+    ) {
         let (Heard { evaluation, source, when, is_replay, .. }, id, now) =
             (*heard, self.id, ledger.now + self.offset);
         let (definition, score) = (&self.definition, sides[0].map_or(0.0, |(_, score)| score));
@@ -201,6 +265,7 @@ impl Watch {
             source,
             when,
             sides,
+            answers,
             sample,
             is_replay,
             has_room: ledger.has_room(self),
@@ -344,6 +409,11 @@ impl Watch {
         self.groups.iter().filter_map(|(key, entry)| Some((&**key, entry.group.active.as_ref()?))).collect()
     }
 
+    /// The messages that its groups have in mind.
+    pub fn records(&self) -> impl Iterator<Item = &Arc<Record>> {
+        self.groups.values().flat_map(|entry| entry.group.witnesses()).map(|witness| &witness.record)
+    }
+
     pub fn set_account(&mut self, account: Account, ledger: &mut Ledger) {
         ledger.quota.reweigh(&self.account, self.weight, 0);
         ledger.quota.reweigh(&account, 0, self.weight);
@@ -369,7 +439,8 @@ impl Watch {
     /// Takes on the state that the same situation had in an earlier engine.
     pub fn inherit(&mut self, earlier: Watch, ledger: &mut Ledger) {
         (self.offset, self.recent, self.account) = (earlier.offset, earlier.recent, earlier.account);
-        (self.changes, self.saved_in_full) = (earlier.changes, earlier.saved_in_full);
+        (self.changes, self.saved_in_full, self.unheard) =
+            (earlier.changes, earlier.saved_in_full, earlier.unheard);
         self.settle_recent(0, ledger);
         let in_order: BTreeMap<_, _> = earlier.groups.into_iter().collect();
         in_order.into_iter().for_each(|(key, entry)| self.restore(&key, entry.group, ledger));
