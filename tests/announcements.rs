@@ -109,3 +109,22 @@ async fn a_topic_that_reads_as_anothers_source_does_not_clear_its_alarm() {
     manager.publish("temperature/boiler", "20").await;
     assert_eq!(manager.only().await.json()["state"], "cleared");
 }
+
+#[tokio::test]
+async fn nor_does_it_when_a_situation_starts_from_the_past() {
+    const QUERY: &str = "temperature~ > 90 °C; on=change";
+    let site = Site::new(ACCESS);
+    let gateway = site.start();
+    gateway.client(V5, "manager").await.retain("boiler", r#"{"temperature": 95}"#).await;
+    gateway.client(V5, "sensor-1").await.retain("temperature/boiler", "20").await;
+    gateway.stop().await;
+    let action = "on = 'both'\npublish = 'alarm'\npayload = '{{state}}'\nretain = true";
+    site.configure(&(ACCESS.to_owned() + &rule("new", QUERY, "", action)));
+    let gateway = site.start();
+    gateway.client(V5, "sensor-1").await.publish("temperature/boiler", "21").await;
+    let mut manager = gateway.subscriber(V5, "manager", "alarm").await;
+    assert_eq!(manager.texts().await, ["fired"]);
+    manager.subscribe(&format!("$match/{QUERY}")).await;
+    assert_eq!(manager.only().await.json()["state"], "fired");
+    assert_eq!(site.run(&["history", QUERY, "--json", "--data", "data"], "").objects().len(), 1);
+}

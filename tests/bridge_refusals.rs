@@ -73,6 +73,17 @@ async fn however_one_message_is_refused_it_is_set_aside_and_the_others_arrive_in
 }
 
 #[tokio::test]
+async fn a_plain_refusal_needs_no_later_message_and_repeats_none() {
+    for answer in [Answer::Code(0x83), Answer::Disconnect(0x90)] {
+        let broker = refusing(answer);
+        let messages = ["bad", "good", "bad"].map(|topic| Outgoing::new(topic, topic));
+        let (_site, mut gateway, _link) = spooled(broker.port, "5", messages.into()).await;
+        gateway.measures(SPOOLED, |count| count == 0).await;
+        assert_eq!((gateway.metric(REJECTED), broker.seen(|seen| seen.accepted.len())), (2, 1), "{answer:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_run_of_refused_messages_is_got_past() {
     let broker = refusing(Answer::Close);
     let messages = [on("bad", &numbers(8)), vec![Outgoing::new("good", "end")]].concat();
@@ -84,7 +95,7 @@ async fn a_run_of_refused_messages_is_got_past() {
 
 #[tokio::test]
 async fn a_topic_that_is_known_to_be_refused_in_a_puback_costs_no_more_connections() {
-    let broker = refusing(Answer::Code(0x83));
+    let broker = refusing(Answer::Code(0x80));
     let pair = || ["bad", "good"].map(|topic| Outgoing::new(topic, "x"));
     let (_site, mut gateway, _link) = spooled(broker.port, "5", pair().into()).await;
     gateway.measures(SPOOLED, |count| count == 0).await;
@@ -123,7 +134,7 @@ async fn a_message_that_is_hung_up_on_is_kept_until_a_later_one_shows_that_it_is
 async fn a_broker_that_takes_nothing_for_a_while_loses_nothing() {
     let cases = [
         ("3.1.1", Answer::Close, 7),
-        ("5", Answer::Code(0x83), 7),
+        ("5", Answer::Code(0x80), 7),
         ("5", Answer::Disconnect(0x87), 7),
         ("5", Answer::Code(0x97), 3),
         ("5", Answer::Disconnect(0x97), 3),

@@ -19,6 +19,8 @@ pub struct Input<'a> {
     pub arrival: SystemTime,
     /// Of a delivery that has been published again, the topic that it tells of.
     pub original_topic: Option<&'a str>,
+    /// Of a message from before: its publisher could not speak for the source that it reads as.
+    pub has_source_apart: bool,
 }
 
 /// How a new message comes to an engine.
@@ -38,6 +40,7 @@ impl<'a> Input<'a> {
             .with_client(self.client)
             .with_retain(self.retain)
             .with_original_topic(self.original_topic)
+            .with_source_apart(self.has_source_apart)
     }
 
     pub fn publish(self, engine: &'a mut Engine, receipt: Receipt<'a, '_>) -> Event<'a> {

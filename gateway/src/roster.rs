@@ -148,6 +148,7 @@ mod tests {
             topic: "a",
             client: "",
             original_topic: None,
+            has_source_apart: false,
             themes: "",
             payload: &[0; 1000],
         };

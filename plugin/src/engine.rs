@@ -232,6 +232,18 @@ impl Engine {
         // There are many such topics, and they need only one shape.
         let (shape, plan) =
             self.resolve(&if is_repeat { Message::new("", &[], UNIX_EPOCH) } else { message });
+        match hearing {
+            _ if shape.readings.is_empty() => {}
+            // Also when no situation listens, since one may start from it later.
+            Hearing::Live(Some(may_write)) => {
+                message.is_apart =
+                    self.situations.sources.keeps_apart(message.topic, &shape.source, may_write);
+            }
+            Hearing::Replay(_) => {
+                self.situations.sources.restore(message.topic, &message.source(&shape), message.is_apart);
+            }
+            _ => {}
+        }
         if replayed_for.is_none() {
             self.resolver.remember(&shape, &self.document, &self.lexicon);
             if !self.situations.watches.is_empty() {

@@ -1,5 +1,6 @@
 //! A message going in, and what the engine made of it.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,6 +13,7 @@ use crate::matcher::{Likeness, Plan, QueryId};
 use crate::query::Micros;
 use crate::render::{self, Delivery};
 use crate::resolve::{Resolved, Shape};
+use crate::situation::name_apart;
 use crate::timekeeping::micros;
 
 /// How many of one message's deliveries are kept for other queries that would deliver the same.
@@ -25,6 +27,7 @@ pub struct Message<'a> {
     pub(crate) tags: &'a [String],
     pub(crate) client: Option<&'a str>,
     pub(crate) is_retained: bool,
+    pub(crate) is_apart: bool,
     pub(crate) original_topic: Option<&'a str>,
     pub(crate) causes: &'a [QueryId],
     arrival: SystemTime,
@@ -40,6 +43,7 @@ impl<'a> Message<'a> {
             tags: &[],
             client: None,
             is_retained: false,
+            is_apart: false,
             original_topic: None,
             causes: &[],
             arrival,
@@ -66,6 +70,20 @@ impl<'a> Message<'a> {
     #[doc(hidden)]
     pub fn with_original_topic(self, original_topic: Option<&'a str>) -> Message<'a> {
         Message { original_topic, ..self }
+    }
+
+    /// For a message from before, gives what [`Event::has_source_apart`] said of it.
+    #[doc(hidden)]
+    pub fn with_source_apart(self, is_apart: bool) -> Message<'a> {
+        Message { is_apart, ..self }
+    }
+
+    /// The source that it counts for in situations.
+    pub(crate) fn source<'b>(&self, shape: &'b Shape) -> Cow<'b, str>
+    where
+        'a: 'b,
+    {
+        if self.is_apart { name_apart(self.topic, &shape.source) } else { shape.source.as_str().into() }
     }
 
     /// Adds the situations whose deliveries have led to it. They do not hear it.
@@ -135,6 +153,12 @@ impl Event<'_> {
         self.message
             .original_topic
             .is_none_or(|topic| !sees(topic) || self.engine.matcher.asks_for_deliveries(query))
+    }
+
+    /// Whether its publisher may not speak for the source that it reads as, so that situations keep it apart.
+    #[doc(hidden)]
+    pub fn has_source_apart(&self) -> bool {
+        self.message.is_apart
     }
 
     /// Whether it has any reading, and so could match something.

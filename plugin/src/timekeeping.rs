@@ -1,5 +1,6 @@
 //! The engine's part in situations: what it tells them, and what it makes of their turns.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -90,13 +91,13 @@ impl Engine {
         }
         let (topic, arrival, lateness) = (message.topic, message.arrival_micros(), situations.lateness());
         let stated = shape.clock.stated(document, message.arrival(), zone).map(|time| time.as_microsecond());
-        let source = match hearing {
-            Hearing::Live(Some(may_write)) if !is_clearing => {
-                situations.sources.vouch(topic, &shape.source, may_write)
-            }
-            Hearing::Due(record, _) => &record.source,
-            _ => &shape.source,
+        let source = &*match hearing {
+            Hearing::Due(record, _) => Cow::from(&*record.source),
+            _ => message.source(shape),
         };
+        if let Hearing::Replay(_) = hearing {
+            situations.sources.restore(topic, source, message.is_apart);
+        }
         let (stamps, has_own_time) =
             (Stamps { stated: stated.unwrap_or(arrival), arrival, era: situations.era }, stated.is_some());
         let when = match hearing {

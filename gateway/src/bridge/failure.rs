@@ -82,8 +82,8 @@ impl Reason {
 
     pub fn blame(&self) -> Blame {
         match self.code {
-            // In a DISCONNECT it may also mean that the login has expired.
-            0x87 if self.packet == "PUBACK" => Blame::Packet,
+            // In a DISCONNECT they may also be about the connection, or a login that has expired.
+            0x83 | 0x87 if self.packet == "PUBACK" => Blame::Packet,
             0x90 | 0x95 | 0x99 => Blame::Packet,
             ..0x80 | 0x88..=0x8E | 0x91 | 0x93 | 0x96..=0x98 | 0x9C | 0x9D | 0x9F | 0xA0 => Blame::Broker,
             _ => Blame::Unclear,
@@ -154,7 +154,7 @@ mod tests {
     fn only_a_code_about_the_message_itself_blames_it() {
         let blame = |packet, code| Reason::new(packet, code, None).blame();
         let blaming = |packet| (0..=255).filter(move |code| blame(packet, *code) == Blame::Packet);
-        assert_eq!(blaming("PUBACK").collect::<Vec<_>>(), [0x87, 0x90, 0x95, 0x99]);
+        assert_eq!(blaming("PUBACK").collect::<Vec<_>>(), [0x83, 0x87, 0x90, 0x95, 0x99]);
         assert_eq!(blaming("DISCONNECT").collect::<Vec<_>>(), [0x90, 0x95, 0x99]);
         for code in [0x00, 0x89, 0x8B, 0x8D, 0x8E, 0x91, 0x93, 0x96, 0x97, 0x98, 0x9C, 0x9D, 0x9F, 0xA0] {
             assert_eq!(blame("DISCONNECT", code), Blame::Broker, "{code:#x}");

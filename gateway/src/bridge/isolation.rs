@@ -20,6 +20,8 @@ const FAILURES_A_ROUND: u32 = 2;
 const PROBES: u32 = 2;
 /// So many probes are taken in the spool's order, before one is looked for that is unlike the suspect.
 const PROBES_IN_ORDER: usize = 3;
+/// An error in a PUBACK may be a hiccup on one topic, which gets this long to pass before the message is tested.
+const HICCUP_TIME: Duration = Duration::from_secs(10);
 const MOST_REMEMBERED: usize = 256;
 /// For this long, a topic that was refused needs no probes to be refused again.
 const PRECEDENT_TIME: Duration = Duration::from_secs(600);
@@ -59,6 +61,8 @@ pub struct Attempt<'a> {
     pub last_row: i64,
     /// Nothing else was published on that connection.
     pub was_only: bool,
+    /// The connection was ended on account of its PUBACK.
+    pub was_answered: bool,
     /// From its sending to the close.
     pub time_to_fail: Duration,
 }
@@ -157,7 +161,7 @@ impl Isolation {
 
     /// Returns whether the message is to be set aside.
     pub fn failed(&mut self, attempt: &Attempt<'_>, blame: Blame, now: Instant) -> bool {
-        let Attempt { row, message, last_row, was_only, time_to_fail } = *attempt;
+        let Attempt { row, message, last_row, was_only, was_answered, time_to_fail } = *attempt;
         self.last_isolated = self.last_isolated.max(last_row);
         if !blame.may_be_refusal() {
             self.interrupted();
@@ -175,7 +179,7 @@ impl Isolation {
                 failed_probes: HashSet::new(),
                 time_to_fail,
                 pause: FIRST_PAUSE,
-                held_until: now,
+                held_until: if was_answered { now + HICCUP_TIME } else { now },
             });
             return false;
         };
@@ -212,7 +216,14 @@ mod tests {
     fn set_aside_after(isolation: &mut Isolation, row: i64, payload: &str, answers: &str) -> Option<usize> {
         let message =
             &Message { topic: "a".into(), payload: payload.to_owned().into(), ..Message::default() };
-        let attempt = Attempt { row, message, last_row: row, was_only: true, time_to_fail: Duration::ZERO };
+        let attempt = Attempt {
+            row,
+            message,
+            last_row: row,
+            was_only: true,
+            was_answered: false,
+            time_to_fail: Duration::ZERO,
+        };
         let (now, mut count) = (Instant::now(), None);
         for (index, answer) in answers.chars().enumerate() {
             let blame = if answer == '-' { Blame::Unclear } else { Blame::Link };
@@ -247,6 +258,23 @@ mod tests {
             (&"---+------".repeat(100), None),
         ] {
             assert_eq!(set_aside_after(&mut Isolation::default(), 1, "x", answers), expected, "{answers}");
+        }
+    }
+
+    #[test]
+    fn an_unclear_puback_gets_time_to_pass() {
+        for (was_answered, pause) in [(true, HICCUP_TIME), (false, Duration::ZERO)] {
+            let (message, now, mut isolation) = (&Message::default(), Instant::now(), Isolation::default());
+            let attempt = Attempt {
+                row: 1,
+                message,
+                last_row: 1,
+                was_only: true,
+                was_answered,
+                time_to_fail: Duration::ZERO,
+            };
+            assert!(!isolation.failed(&attempt, Blame::Unclear, now));
+            assert_eq!(isolation.held_until(), Some(now + pause));
         }
     }
 

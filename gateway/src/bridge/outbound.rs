@@ -33,6 +33,7 @@ struct Flight {
     sent: VecDeque<Sent>,
     published: u64,
     last_answer: Option<Instant>,
+    has_failed_puback: bool,
 }
 
 struct Sent {
@@ -152,6 +153,7 @@ impl<'a> Outbound<'a> {
             self.settle(index);
         } else {
             // A new connection starts again from this message, which keeps the order.
+            self.flight.has_failed_puback = true;
             return Err(reason.into());
         }
         Ok(())
@@ -183,7 +185,7 @@ impl<'a> Outbound<'a> {
 
     /// Returns whether a message may have ended the connection.
     pub async fn disconnected(&mut self, failure: &Failure, was_overdue: bool) -> bool {
-        let Flight { probe, sent, published, .. } = std::mem::take(&mut self.flight);
+        let Flight { probe, sent, published, has_failed_puback, .. } = std::mem::take(&mut self.flight);
         if probe.is_some() {
             self.probe_failed(probe);
         } else if let Some((oldest, newest)) = sent.front().zip(sent.back()) {
@@ -192,6 +194,7 @@ impl<'a> Outbound<'a> {
                 message: &oldest.message,
                 last_row: newest.slot.row,
                 was_only: published == 1,
+                was_answered: has_failed_puback,
                 time_to_fail: if was_overdue { Duration::ZERO } else { oldest.time.elapsed() },
             };
             if self.isolation.failed(&attempt, failure.blame, Instant::now()) {

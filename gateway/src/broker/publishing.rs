@@ -166,8 +166,16 @@ impl Hub {
         };
         let may_write = (rights != Some(&Rights::All)).then_some::<MayWrite<'_>>(&may_write);
         let (revision, causes) = (self.engine.revision(), self.rules.queries_of(origin.chain));
-        let input =
-            Input { topic, payload, themes: &themes, client, retain, arrival: arrived, original_topic };
+        let input = Input {
+            topic,
+            payload,
+            themes: &themes,
+            client,
+            retain,
+            arrival: arrived,
+            original_topic,
+            has_source_apart: false,
+        };
         let event =
             input.publish(&mut self.engine, Receipt { steady_time: self.now, may_write, causes: &causes });
         let fault = event.undecodable();
@@ -205,6 +213,7 @@ impl Hub {
                 topic,
                 client,
                 original_topic,
+                has_source_apart: event.has_source_apart(),
                 themes: &themes.join(","),
                 payload,
             };
@@ -243,6 +252,7 @@ impl Hub {
                 arrived,
                 received: Some(self.now),
                 original_topic: original_topic.map(String::from),
+                has_source_apart: event.has_source_apart(),
             };
             if !self.retained.set(retained, self.config.limits.retained_bytes.get()) {
                 self.report.lost(Loss::RetainedFull, topic);

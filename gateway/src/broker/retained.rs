@@ -24,8 +24,9 @@ pub struct Retained {
     pub arrived: SystemTime,
     /// By the steady clock. `None` if it is from before the start.
     pub received: Option<Duration>,
-    /// See [`Input::original_topic`].
+    /// See [`Input`] for these two.
     pub original_topic: Option<String>,
+    pub has_source_apart: bool,
 }
 
 impl Retained {
@@ -38,6 +39,7 @@ impl Retained {
             retain: true,
             arrival: self.arrived,
             original_topic: self.original_topic.as_deref(),
+            has_source_apart: self.has_source_apart,
         }
     }
 
@@ -57,8 +59,15 @@ impl Retained {
     /// Whether the store would only be told a later time of arrival.
     fn repeats(&self, earlier: &Retained) -> bool {
         let (new, old) = (&self.message, &earlier.message);
-        (&new.payload, new.qos, &new.properties, new.expires, &self.themes)
-            == (&old.payload, old.qos, &old.properties, old.expires, &earlier.themes)
+        (&new.payload, new.qos, &new.properties, new.expires, &self.themes, self.has_source_apart)
+            == (
+                &old.payload,
+                old.qos,
+                &old.properties,
+                old.expires,
+                &earlier.themes,
+                earlier.has_source_apart,
+            )
     }
 }
 
@@ -90,6 +99,7 @@ impl RetainedStore {
         let stated = original_topic(&message.payload).filter(|_| record.client == OWN_CLIENT);
         self.add(Retained {
             original_topic: record.original_topic.or(stated.map(String::from)),
+            has_source_apart: record.has_source_apart,
             received: None,
             message,
             themes: record.themes,
@@ -127,6 +137,7 @@ impl RetainedStore {
                 client: new.client.clone(),
                 arrived: WallTime::of(new.arrived),
                 original_topic: new.original_topic.clone(),
+                has_source_apart: new.has_source_apart,
             };
             if old.is_some() { self.store.update(key, &record) } else { self.store.insert(key, &record) }
         }

@@ -151,7 +151,7 @@ impl Desk {
     fn recall(&self, twin: &mut Twin) {
         Handle::current().block_on(self.broker.recall_devices());
         for kept in self.broker.earlier_retained() {
-            let input @ Input { topic, payload, client, original_topic, .. } = kept.input();
+            let input @ Input { topic, payload, client, original_topic, has_source_apart, .. } = kept.input();
             let (event, arrival) = (twin.engine.replay(twin.any, &input.message()), number_at(kept.arrived));
             let (fault, kind, themes) = (event.undecodable(), event.kind(), &kept.themes.join(","));
             if event.has_readings() || fault.is_some() {
@@ -164,6 +164,7 @@ impl Desk {
                         topic,
                         client,
                         original_topic,
+                        has_source_apart,
                         themes,
                         payload,
                     },

@@ -9,6 +9,7 @@ const VERSION: u8 = 1;
 const HEAD_BYTES: usize = 27;
 /// The flag of an entry that has an original topic in the place of its client.
 const REPUBLISHED: u8 = 8;
+const SOURCE_APART: u8 = 16;
 
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
@@ -20,8 +21,9 @@ pub struct Entry<'a> {
     pub retain: bool,
     pub topic: &'a str,
     pub client: &'a str,
-    /// See [`Input::original_topic`].
+    /// See [`Input`] for these two.
     pub original_topic: Option<&'a str>,
+    pub has_source_apart: bool,
     /// The publisher's tags, separated by commas.
     pub themes: &'a str,
     pub payload: &'a [u8],
@@ -46,7 +48,12 @@ impl<'a> Entry<'a> {
             .map(|text| &text[..text.floor_char_boundary(u16::MAX.into())]);
         bytes.extend(self.kind.to_le_bytes());
         bytes.extend(self.arrival.to_le_bytes());
-        bytes.push(self.qos | u8::from(self.retain) << 2 | self.original_topic.map_or(0, |_| REPUBLISHED));
+        bytes.push(
+            self.qos
+                | u8::from(self.retain) << 2
+                | self.original_topic.map_or(0, |_| REPUBLISHED)
+                | if self.has_source_apart { SOURCE_APART } else { 0 },
+        );
         texts.iter().for_each(|text| bytes.extend((text.len() as u16).to_le_bytes()));
         bytes.extend((self.payload.len() as u32).to_le_bytes());
         texts.iter().for_each(|text| bytes.extend_from_slice(text.as_bytes()));
@@ -64,8 +71,17 @@ impl<'a> Entry<'a> {
 
     /// `themes` are its own [`Self::tags`].
     pub fn input(&self, themes: &'a [String]) -> Input<'a> {
-        let Entry { topic, payload, client, retain, original_topic, .. } = *self;
-        Input { topic, payload, themes, client, retain, arrival: time_at(self.arrival), original_topic }
+        let Entry { topic, payload, client, retain, original_topic, has_source_apart, .. } = *self;
+        Input {
+            topic,
+            payload,
+            themes,
+            client,
+            retain,
+            arrival: time_at(self.arrival),
+            original_topic,
+            has_source_apart,
+        }
     }
 }
 
@@ -124,6 +140,7 @@ impl<'a> Unread<'a> {
         };
         Some(Entry {
             original_topic,
+            has_source_apart: flags & SOURCE_APART > 0,
             kind,
             arrival,
             qos: flags & 3,

@@ -32,8 +32,17 @@ impl Captured {
     pub fn publish<'a>(&'a self, engine: &'a mut Engine) -> Event<'a> {
         let Captured { topic, payload, tags, client, .. } = self;
         let (retain, arrival) = (self.retain, self.arrival);
-        Input { topic, payload, themes: tags, client, retain, arrival, original_topic: None }
-            .publish_recorded(engine)
+        Input {
+            topic,
+            payload,
+            themes: tags,
+            client,
+            retain,
+            arrival,
+            original_topic: None,
+            has_source_apart: false,
+        }
+        .publish_recorded(engine)
     }
 }
 

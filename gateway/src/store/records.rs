@@ -56,6 +56,9 @@ pub struct Retained {
     /// Of a delivery that was published again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub original_topic: Option<String>,
+    /// Its publisher could not speak for the source that it reads as.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_source_apart: bool,
 }
 
 #[derive(Serialize, Deserialize)]

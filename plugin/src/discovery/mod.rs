@@ -13,6 +13,8 @@ use crate::decode::{MAX_TOPIC_BYTES, as_text};
 /// `bridge/devices` runs to megabytes on a large Zigbee network.
 const MAX_ANNOUNCEMENT_BYTES: usize = 4 << 20;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
+/// Beyond that, for those under a discovery prefix, so that a confined client cannot shut them out.
+const RESERVE_BYTES: usize = 4 << 20;
 const MAX_HINTS_A_TOPIC: usize = 1024;
 const MAX_HINTS_AN_ANNOUNCEMENT: usize = 16_384;
 const MAX_TEXT_BYTES: usize = 160;
@@ -221,7 +223,8 @@ impl Discovery {
                 self.index.remove(topic);
             }
         }
-        if self.bytes + bytes(&new) > MAX_TOTAL_BYTES {
+        let reserve = if self.is_trusted(announcer) { RESERVE_BYTES } else { 0 };
+        if !new.is_empty() && self.bytes + bytes(&new) > MAX_TOTAL_BYTES + reserve {
             return Err("announcements are over the limit of 16 MiB in all, so this one was not learnt");
         } else if new.is_empty() {
             return Ok(());

@@ -29,6 +29,7 @@ use quota::Quota;
 pub use record::{Budget, Era, Record, Remembered, When, Witness};
 use serde::Deserialize;
 use sources::Sources;
+pub use sources::name_apart;
 pub use watch::{Heard, Watch};
 
 use crate::matcher::QueryId;

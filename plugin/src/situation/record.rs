@@ -91,6 +91,8 @@ pub struct Record {
     arrival: Micros,
     pub when: When,
     pub is_retained: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_apart: bool,
     #[serde(skip)]
     original_topic: Option<Box<str>>,
     #[serde(skip)]
@@ -130,6 +132,7 @@ impl Record {
             arrival: message.arrival_micros(),
             when,
             is_retained: message.is_retained,
+            is_apart: message.is_apart,
             original_topic: message.original_topic.map(Into::into),
             causes: message.causes.into(),
             budget: Some(budget.clone()),
@@ -140,7 +143,10 @@ impl Record {
         let arrival = SystemTime::UNIX_EPOCH + Duration::from_micros(self.arrival.max(0) as u64);
         let mut message = Message::new(&self.topic, &self.payload, arrival).with_tags(&self.tags);
         (message.client, message.is_retained) = (self.client.as_deref(), self.is_retained);
-        message.with_original_topic(self.original_topic.as_deref()).with_causes(&self.causes)
+        message
+            .with_original_topic(self.original_topic.as_deref())
+            .with_causes(&self.causes)
+            .with_source_apart(self.is_apart)
     }
 }
 

@@ -75,11 +75,11 @@ impl Situations {
             if let Form::Silence(time) = watch.definition.form {
                 group.put_off_silence(head.now - head.saved_in_full.unwrap_or(head.now), head.now + time + 1);
             }
-            for Record { topic, source, when, is_retained, .. } in
+            for Record { topic, source, when, is_retained, is_apart, .. } in
                 group.witnesses().iter().map(|one| &*one.record)
             {
                 self.clocks.restore((topic, source), *when, self.era);
-                self.sources.note_owner(topic, source);
+                self.sources.restore(topic, source, *is_apart);
                 if *is_retained {
                     self.sources.note_retained(topic, source);
                 }

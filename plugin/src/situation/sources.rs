@@ -1,5 +1,6 @@
 //! Which topics speak for which source.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -15,26 +16,58 @@ pub struct Sources {
     of_topics: Cache<u64, Arc<str>>,
     /// The topic that each source was first heard on, where publishers' rights are known.
     owners: Cache<u64, Arc<str>>,
+    /// The [names](name_apart) under which publishers have been kept apart. They stay so, or their alarms would not clear.
+    apart: Option<Cache<u64, ()>>,
     hasher: RandomState,
+}
+
+/// What a source is called on a topic whose publisher may not speak for it.
+pub fn name_apart<'a>(topic: &'a str, source: &str) -> Cow<'a, str> {
+    let is_from_topic = source.split('/').all(|part| topic.split('/').any(|level| level == part));
+    if is_from_topic { topic.into() } else { format!("{topic}/{source}").into() }
 }
 
 impl Sources {
     pub fn new() -> Sources {
-        Sources { of_topics: Cache::new(BYTES), owners: Cache::new(BYTES), hasher: RandomState::default() }
+        Sources {
+            of_topics: Cache::new(BYTES),
+            owners: Cache::new(BYTES),
+            apart: None,
+            hasher: RandomState::default(),
+        }
     }
 
-    /// The source that a message counts for. `temperature/boiler` and `boiler` both read as `boiler`, so a publisher
-    /// who may write only one of them is kept apart, under its topic.
-    pub fn vouch<'a>(&mut self, topic: &'a str, source: &'a str, may_write: MayWrite<'_>) -> &'a str {
+    /// Whether a message does not count for its source. `temperature/boiler` and `boiler` both read as `boiler`, so a
+    /// publisher who may write only one of them is kept apart.
+    pub fn keeps_apart(&mut self, topic: &str, source: &str, may_write: MayWrite<'_>) -> bool {
+        let is_known =
+            |apart: &Cache<u64, ()>| apart.get(&self.hasher.hash_one(&*name_apart(topic, source))).is_some();
         match self.owners.get(&self.hasher.hash_one(source)) {
             Some(owner) if **owner == *topic || may_write(owner) => {}
-            Some(_) if topic != source && !may_write(source) => return topic,
+            _ if self.apart.as_ref().is_some_and(is_known) => return true,
+            Some(_) if topic != source && !may_write(source) => {
+                self.note_apart(&name_apart(topic, source));
+                return true;
+            }
             _ => self.note_owner(topic, source),
         }
-        source
+        false
     }
 
-    pub fn note_owner(&mut self, topic: &str, source: &str) {
+    /// Takes on what was decided about a message from before. `source` is the one that it counts for.
+    pub fn restore(&mut self, topic: &str, source: &str, is_apart: bool) {
+        if is_apart {
+            self.note_apart(source);
+        } else if self.owners.get(&self.hasher.hash_one(source)).is_none() {
+            self.note_owner(topic, source);
+        }
+    }
+
+    fn note_apart(&mut self, name: &str) {
+        self.apart.get_or_insert_with(|| Cache::new(BYTES)).insert(self.hasher.hash_one(name), (), 0);
+    }
+
+    fn note_owner(&mut self, topic: &str, source: &str) {
         self.owners.insert(self.hasher.hash_one(source), topic.into(), topic.len());
     }
 
