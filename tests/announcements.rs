@@ -128,3 +128,17 @@ async fn nor_does_it_when_a_situation_starts_from_the_past() {
     assert_eq!(manager.only().await.json()["state"], "fired");
     assert_eq!(site.run(&["history", QUERY, "--json", "--data", "data"], "").objects().len(), 1);
 }
+
+#[tokio::test]
+async fn a_device_keeps_its_source_through_a_restart_beside_another_topic_of_that_source() {
+    let site = Site::new(&format!("{ACCESS}[[access]]\nclient = 'probe'\nwrite = ['room/temperature']"));
+    let gateway = site.start();
+    gateway.client(V5, "probe").await.retain("room/temperature", "95").await;
+    gateway.client(V5, "manager").await.retain("room/humidity", "40").await;
+    gateway.stop().await;
+    let gateway = site.start();
+    let mut manager = gateway.subscriber(V5, "manager", "$match/temperature~ > 90 °C; on=change").await;
+    assert_eq!(manager.only().await.json()["state"], "fired");
+    gateway.client(V5, "probe").await.publish("room/temperature", "20").await;
+    assert_eq!(manager.only().await.json()["state"], "cleared");
+}

@@ -14,7 +14,8 @@ const BYTES: usize = 2 << 20;
 pub struct Sources {
     /// The source of each retained topic that is not its own.
     of_topics: Cache<u64, Arc<str>>,
-    /// The topic that each source was first heard on, where publishers' rights are known.
+    /// The topic that each source was first heard on, where publishers' rights are known. Under a source and a topic
+    /// together, one that spoke for it before a restart, after which the first is not known.
     owners: Cache<u64, Arc<str>>,
     /// The [names](name_apart) under which publishers have been kept apart. They stay so, or their alarms would not clear.
     apart: Option<Cache<u64, ()>>,
@@ -45,6 +46,7 @@ impl Sources {
         match self.owners.get(&self.hasher.hash_one(source)) {
             Some(owner) if **owner == *topic || may_write(owner) => {}
             _ if self.apart.as_ref().is_some_and(is_known) => return true,
+            Some(_) if self.owners.get(&self.hasher.hash_one((source, topic))).is_some() => {}
             Some(_) if topic != source && !may_write(source) => {
                 self.note_apart(&name_apart(topic, source));
                 return true;
@@ -56,10 +58,11 @@ impl Sources {
 
     /// Takes on what was decided about a message from before. `source` is the one that it counts for.
     pub fn restore(&mut self, topic: &str, source: &str, is_apart: bool) {
-        if is_apart {
-            self.note_apart(source);
-        } else if self.owners.get(&self.hasher.hash_one(source)).is_none() {
-            self.note_owner(topic, source);
+        match self.owners.get(&self.hasher.hash_one(source)) {
+            _ if is_apart => self.note_apart(source),
+            None => self.note_owner(topic, source),
+            Some(owner) if **owner == *topic => {}
+            Some(_) => self.owners.insert(self.hasher.hash_one((source, topic)), "".into(), 0),
         }
     }
 
