@@ -19,13 +19,13 @@ pub use address::Address;
 pub use bridge::{Bridge, Protocol, Remote, Route};
 pub use console::Console;
 pub use faults::{Faults, parse};
-pub use limits::{Limits, Storage, Sync};
+pub use limits::Limits;
 pub use setup::{Flags, Occasion, Setup};
 
 use crate::access::{Rights, Rule};
 use crate::overrides::{self, Overrides};
 use crate::site::{Base, Sources};
-use crate::{history, home_assistant, rules};
+use crate::{history, home_assistant, rules, store};
 
 /// Everything that a config file can say.
 #[derive(Default, Deserialize)]
@@ -46,7 +46,7 @@ pub struct Config {
     pub home_assistant: home_assistant::Settings,
     #[serde(rename = "listener")]
     pub listeners: Vec<Listener>,
-    pub storage: Storage,
+    pub storage: store::Settings,
     pub limits: Limits,
     access: Vec<Rule>,
     #[serde(rename = "bridge")]

@@ -8,11 +8,11 @@ use anyhow::Context;
 use tokio::task::JoinSet;
 
 use crate::broker::Broker;
-use crate::config::{Address, Config, Flags, Occasion, Setup, Storage};
+use crate::config::{Address, Config, Flags, Occasion, Setup};
 use crate::console::{Console, Terms};
 use crate::signals::{Signal, Signals};
 use crate::site::Keeper;
-use crate::{bridge, http, logging};
+use crate::{bridge, http, logging, store};
 
 /// Adds to each config that is loaded.
 pub type Prepare = fn(&mut Setup);
@@ -73,7 +73,7 @@ struct Fixed {
     /// Each one's address, and whether it has WebSocket and TLS.
     listeners: Vec<(Address, bool, bool)>,
     http: Option<Address>,
-    storage: Storage,
+    storage: store::Settings,
     packet_bytes: u32,
 }
 

@@ -1,7 +1,6 @@
-//! How much the gateway holds, in memory and on disk.
+//! The `[limits]` table: how much the gateway holds in memory.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -47,41 +46,4 @@ impl Default for Limits {
             session_expiry_seconds: None,
         }
     }
-}
-
-#[derive(Clone, Default, Deserialize, PartialEq)]
-#[serde(default, deny_unknown_fields)]
-pub struct Storage {
-    /// Without one, everything is in memory.
-    pub folder: Option<PathBuf>,
-    pub quota_bytes: Quota,
-    pub sync: Sync,
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-#[serde(try_from = "u64")]
-pub struct Quota(pub u64);
-
-impl Default for Quota {
-    fn default() -> Quota {
-        Quota(512 << 20)
-    }
-}
-
-impl TryFrom<u64> for Quota {
-    type Error = &'static str;
-
-    fn try_from(bytes: u64) -> Result<Quota, Self::Error> {
-        if bytes < 2_000_000 { Err("the quota must be 2_000_000 bytes or more") } else { Ok(Quota(bytes)) }
-    }
-}
-
-/// When writes are made safe from a power cut.
-#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
-#[serde(rename_all = "snake_case")]
-pub enum Sync {
-    #[default]
-    EverySecond,
-    /// Before each acknowledgement.
-    Always,
 }

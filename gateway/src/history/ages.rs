@@ -80,7 +80,7 @@ mod tests {
     use std::time::SystemTime;
 
     use super::*;
-    use crate::config::Storage;
+    use crate::store::Settings;
 
     const DAY: Duration = Duration::from_secs(86_400);
     const DAY_MICROS: i64 = DAY.as_micros() as i64;
@@ -90,7 +90,7 @@ mod tests {
     }
 
     fn restored(last_batch: i64, has_clock: bool) -> Ages {
-        let (store, mut contents) = Store::open(None, &Storage::default()).unwrap();
+        let (store, mut contents) = Store::open(None, &Settings::default()).unwrap();
         (contents.last_batch, contents.has_clock) = (last_batch, has_clock);
         let mut ages = Ages::new(store);
         ages.restore(&contents, day(0));

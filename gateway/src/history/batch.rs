@@ -1,12 +1,11 @@
-//! A batch's bytes: little-endian numbers, and each entry's lengths first, so that one can be passed over unread.
+//! The messages in a batch. The store has the framing.
 
 use super::time_at;
 use crate::delivery::original_topic;
 use crate::input::Input;
 use crate::roster::OWN_CLIENT;
+use crate::store::batch::{Frame, Frames, HEAD_BYTES};
 
-const VERSION: u8 = 1;
-const HEAD_BYTES: usize = 27;
 /// The flag of an entry that has an original topic in the place of its client.
 const REPUBLISHED: u8 = 8;
 const SOURCE_APART: u8 = 16;
@@ -29,11 +28,6 @@ pub struct Entry<'a> {
     pub payload: &'a [u8],
 }
 
-pub fn begin(bytes: &mut Vec<u8>, previous: i64) {
-    bytes.push(VERSION);
-    bytes.extend(previous.to_le_bytes());
-}
-
 impl<'a> Entry<'a> {
     pub fn size(&self) -> usize {
         HEAD_BYTES
@@ -46,23 +40,23 @@ impl<'a> Entry<'a> {
     pub fn append_to(&self, bytes: &mut Vec<u8>) {
         let texts = [self.topic, self.original_topic.unwrap_or(self.client), self.themes]
             .map(|text| &text[..text.floor_char_boundary(u16::MAX.into())]);
-        bytes.extend(self.kind.to_le_bytes());
-        bytes.extend(self.arrival.to_le_bytes());
-        bytes.push(
-            self.qos
-                | u8::from(self.retain) << 2
-                | self.original_topic.map_or(0, |_| REPUBLISHED)
-                | if self.has_source_apart { SOURCE_APART } else { 0 },
-        );
-        texts.iter().for_each(|text| bytes.extend((text.len() as u16).to_le_bytes()));
-        bytes.extend((self.payload.len() as u32).to_le_bytes());
-        texts.iter().for_each(|text| bytes.extend_from_slice(text.as_bytes()));
-        bytes.extend_from_slice(self.payload);
+        let flags = self.qos
+            | u8::from(self.retain) << 2
+            | self.original_topic.map_or(0, |_| REPUBLISHED)
+            | if self.has_source_apart { SOURCE_APART } else { 0 };
+        Frame {
+            kind: self.kind,
+            arrival: self.arrival,
+            flags,
+            texts: texts.map(str::as_bytes),
+            payload: self.payload,
+        }
+        .append_to(bytes);
     }
 
     /// The entry that [`Self::append_to`] has written.
     pub fn read(mut bytes: &'a [u8]) -> Option<Entry<'a>> {
-        Unread::split_off(&mut bytes)?.read()
+        Entry::from_frame(Frame::split_off(&mut bytes)?)
     }
 
     pub fn tags(&self) -> Vec<String> {
@@ -85,57 +79,27 @@ impl<'a> Entry<'a> {
     }
 }
 
-pub struct Batch<'a> {
-    /// The number of the batch before it, by which a gap shows.
-    pub previous: i64,
-    rest: &'a [u8],
-}
+pub struct Batch<'a>(Frames<'a>);
 
 impl<'a> Batch<'a> {
     pub fn read(bytes: &'a [u8]) -> Option<Batch<'a>> {
-        let (previous, rest) = bytes.strip_prefix(&[VERSION])?.split_first_chunk()?;
-        Some(Batch { previous: i64::from_le_bytes(*previous), rest })
-    }
-
-    pub fn kinds(mut self) -> impl Iterator<Item = u64> {
-        std::iter::from_fn(move || Some(Unread::split_off(&mut self.rest)?.kind))
+        Frames::read(bytes).map(Batch)
     }
 
     /// The next entry whose kind and arrival are wanted. Damage ends the batch.
     pub fn next_where(&mut self, mut is_wanted: impl FnMut(u64, i64) -> bool) -> Option<Entry<'a>> {
-        let mut entries = std::iter::from_fn(|| Unread::split_off(&mut self.rest));
-        entries.find(|entry| is_wanted(entry.kind, entry.arrival))?.read()
+        Entry::from_frame(self.0.find(|frame| is_wanted(frame.kind, frame.arrival))?)
     }
 }
 
-/// An entry whose texts have not been checked.
-struct Unread<'a> {
-    kind: u64,
-    arrival: i64,
-    flags: u8,
-    lengths: [usize; 3],
-    body: &'a [u8],
-}
-
-impl<'a> Unread<'a> {
-    fn split_off(bytes: &mut &'a [u8]) -> Option<Unread<'a>> {
-        let (head, mut rest) = bytes.split_first_chunk::<HEAD_BYTES>()?;
-        let eight = |at: usize| head[at..].first_chunk().copied().map(u64::from_le_bytes);
-        let lengths = [17, 19, 21].map(|at| usize::from(u16::from_le_bytes([head[at], head[at + 1]])));
-        let payload = u32::from_le_bytes(*head.last_chunk()?) as usize;
-        let body = rest.split_off(..payload.checked_add(lengths.iter().sum())?)?;
-        *bytes = rest;
-        Some(Unread { kind: eight(0)?, arrival: eight(8)? as i64, flags: head[16], lengths, body })
-    }
-
-    fn read(self) -> Option<Entry<'a>> {
-        let Unread { kind, arrival, flags, lengths, mut body } = self;
-        let [topic, client, themes] = lengths.map(|length| str::from_utf8(body.split_off(..length)?).ok());
+impl<'a> Entry<'a> {
+    fn from_frame(Frame { kind, arrival, flags, texts, payload }: Frame<'a>) -> Option<Entry<'a>> {
+        let [topic, client, themes] = texts.map(|text| str::from_utf8(text).ok());
         let (topic, client, themes) = (topic?, client?, themes?);
         let (client, original_topic) = match client {
             original if flags & REPUBLISHED > 0 => ("", Some(original)),
             // The first release set no flag.
-            OWN_CLIENT => (client, original_topic(body)),
+            OWN_CLIENT => (client, original_topic(payload)),
             _ => (client, None),
         };
         Some(Entry {
@@ -148,7 +112,7 @@ impl<'a> Unread<'a> {
             topic,
             client,
             themes,
-            payload: body,
+            payload,
         })
     }
 }
@@ -156,6 +120,7 @@ impl<'a> Unread<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::batch::begin;
 
     const STORED: &[u8] =
         b"\x01\x07\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0\x05\x03\0\x01\0\x01\0\x02\0\0\0a/bck21";
@@ -168,7 +133,7 @@ mod tests {
             (entry.qos, entry.retain, entry.topic, entry.client, entry.themes, entry.payload),
             (1, true, "a/b", "c", "k", &b"21"[..])
         );
-        begin(&mut bytes, batch.previous);
+        begin(&mut bytes, batch.0.previous);
         entry.append_to(&mut bytes);
         assert_eq!(bytes, STORED);
         entry.append_to(&mut bytes);

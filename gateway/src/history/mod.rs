@@ -2,18 +2,18 @@
 
 mod ages;
 mod batch;
-mod row;
 mod scan;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use ages::Ages;
 pub use batch::{Batch, Entry};
-pub use row::{Summary, pack, unpack};
 pub use scan::Scan;
 use serde::Deserialize;
 
-use crate::store::{Contents, Retention, StorageTime, Store};
+pub use crate::store::batch::{number_at, time_at};
+pub use crate::store::row::{Summary, unpack};
+use crate::store::{self, Contents, Retention, StorageTime, Store};
 
 /// A batch is sealed at this size or this age. A larger one is more to unpack for one rare message. A longer wait would
 /// spare the card, and lose more in a crash.
@@ -52,16 +52,6 @@ impl Settings {
         let bytes = self.bytes.unwrap_or(if quota.is_some() { most } else { MEMORY_BYTES }).min(most);
         if self.days == 0 { 0 } else { bytes }
     }
-}
-
-/// Microseconds since 1970. A batch's number is never less than that of the latest arrival in it.
-pub fn number_at(time: SystemTime) -> i64 {
-    time.duration_since(SystemTime::UNIX_EPOCH)
-        .map_or(0, |since| since.as_micros().try_into().unwrap_or(i64::MAX))
-}
-
-pub fn time_at(number: i64) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_micros(number.clamp(0, 1 << 57) as u64)
 }
 
 pub struct History {
@@ -115,7 +105,7 @@ impl History {
         if self.most_bytes == 0 {
             return;
         } else if self.open.is_empty() {
-            batch::begin(&mut self.open, self.last_sealed);
+            store::batch::begin(&mut self.open, self.last_sealed);
             self.begun = now;
         }
         if entry.arrival < self.last_sealed && self.ordered_after <= self.last_sealed {

@@ -6,17 +6,17 @@ use std::time::SystemTime;
 
 use anyhow::{Context, bail};
 
+use super::Settings;
+use super::batch::time_at;
 use super::clock::{self, Reading};
 use super::database::{Database, Unopened};
 use super::schema::{Contents, FORMAT};
 use super::{Table, records};
-use crate::config::Storage;
-use crate::history::time_at;
 
 pub const DATABASE: &str = "tildemq.db";
 const LOCK: &str = "tildemq.lock";
 
-pub fn open(folder: &Path, settings: &Storage) -> anyhow::Result<(Database, Contents)> {
+pub fn open(folder: &Path, settings: &Settings) -> anyhow::Result<(Database, Contents)> {
     let lock = lock(folder)?;
     let (path, quota) = (folder.join(DATABASE), settings.quota_bytes.0);
     let modified = last_modified(&path);

@@ -7,8 +7,9 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::batch::Frames;
+use super::row::{Summary, pack, unpack};
 use super::{Key, Rows, Table, records, schema};
-use crate::history::{Batch, Summary, pack, unpack};
 
 /// What may wait for a slow card.
 pub const MAX_WAITING_BYTES: usize = 8 << 20;
@@ -86,8 +87,7 @@ pub fn measure(connection: &Connection) -> rusqlite::Result<(u64, i64)> {
 pub fn last_arrival(connection: &Connection, last_batch: i64) -> rusqlite::Result<i64> {
     let row = batch(connection, last_batch)?.unwrap_or_default();
     let bytes = unpack(&row);
-    let last =
-        Batch::read(&bytes).and_then(|mut batch| std::iter::from_fn(|| batch.next_where(|_, _| true)).last());
+    let last = Frames::read(&bytes).and_then(Iterator::last);
     Ok(last.map_or(last_batch, |entry| entry.arrival))
 }
 
@@ -95,7 +95,7 @@ pub fn ordered_after_key() -> Key {
     Key::only(Table::Clock, &ORDERED_AFTER.into())
 }
 
-/// See [`crate::history::Scan::ordered_after`].
+/// See [`super::Store::set_history_ordered_after`].
 pub fn ordered_after(connection: &Connection) -> rusqlite::Result<i64> {
     if !schema::has_table(connection, Table::Clock)? {
         return Ok(0);

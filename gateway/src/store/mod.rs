@@ -3,6 +3,7 @@
 //! Changes gather in memory, and one thread writes them: at once when somebody waits for that, and
 //! otherwise within a second. So a slow card holds up only those who are owed an acknowledgement.
 
+pub mod batch;
 mod changes;
 mod clock;
 mod database;
@@ -12,7 +13,9 @@ mod history;
 mod reader;
 pub mod records;
 mod reserve;
+pub mod row;
 mod schema;
+mod settings;
 mod space;
 #[cfg(test)]
 mod tests;
@@ -38,8 +41,7 @@ use database::Database;
 pub use history::{Order, Retention};
 pub use reader::Reader;
 pub use schema::Contents;
-
-use crate::config::Storage;
+pub use settings::Settings;
 
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
@@ -109,7 +111,7 @@ impl Shared {
 
 impl Store {
     /// Opens the data folder, if there is one, and returns what it holds.
-    pub fn open(folder: Option<&Path>, settings: &Storage) -> anyhow::Result<(Store, Contents)> {
+    pub fn open(folder: Option<&Path>, settings: &Settings) -> anyhow::Result<(Store, Contents)> {
         let (database, contents) = match folder {
             Some(folder) => folder::open(folder, settings)?,
             None => (Database::in_memory()?, Contents::default()),
@@ -191,7 +193,7 @@ impl Store {
         self.read(Request::Summaries(numbers, order)).await
     }
 
-    /// To be [unpacked](crate::history::unpack). It is empty if the batch is gone.
+    /// To be [unpacked](row::unpack). It is empty if the batch is gone.
     pub async fn read_batch(&self, number: i64) -> Bytes {
         self.read(Request::Batch(number)).await.pop().unwrap_or_default().1
     }
@@ -223,7 +225,7 @@ impl Store {
         self.0.work.notify_one();
     }
 
-    /// See [`crate::history::Scan::ordered_after`].
+    /// Up to this number, a batch may hold earlier arrivals than the one before it, since the wall clock was set back.
     pub fn set_history_ordered_after(&self, number: i64) {
         self.update(history::ordered_after_key(), &number);
     }

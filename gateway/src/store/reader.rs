@@ -47,7 +47,7 @@ impl Reader {
         Ok(history::summaries(&self.0, &(after + 1..=i64::MAX), Order::OldestFirst)?)
     }
 
-    /// See [`crate::history::Scan::ordered_after`].
+    /// See [`super::Store::set_history_ordered_after`].
     pub fn history_ordered_after(&self) -> anyhow::Result<i64> {
         Ok(history::ordered_after(&self.0)?)
     }

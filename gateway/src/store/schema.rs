@@ -25,7 +25,7 @@ pub struct Contents {
     pub last_batch: i64,
     /// Of the history's last message. A batch's number stays ahead of that after the wall clock has been set back.
     pub last_arrival: i64,
-    /// See [`crate::history::Scan::ordered_after`].
+    /// See [`super::Store::set_history_ordered_after`].
     pub ordered_after: i64,
     /// Whether the storage clock has run in this folder before.
     pub has_clock: bool,

@@ -18,7 +18,7 @@ fn filler(size: usize) -> Bytes {
 /// A store with the smallest quota.
 fn open() -> (Store, TempDir) {
     let (folder, quota_bytes) = (tempfile::tempdir().unwrap(), 2_000_000.try_into().unwrap());
-    let settings = Storage { quota_bytes, ..Storage::default() };
+    let settings = Settings { quota_bytes, ..Settings::default() };
     (Store::open(Some(folder.path()), &settings).unwrap().0, folder)
 }
 

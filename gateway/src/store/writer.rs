@@ -9,8 +9,8 @@ use parking_lot::MutexGuard;
 use super::changes::{Change, Changes, Key, Table};
 use super::database::{Database, FULL};
 use super::history::Bounds;
+use super::settings::Sync;
 use super::{Order, Request, Rows, Shared, State, history};
-use crate::config::Sync;
 
 /// How long a change may wait for the card, which leaves the rest of a second for the write.
 const PATIENCE: Duration = Duration::from_millis(700);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Batch;
+use super::batch::Frames;
 
 /// Follows the versions of a plain batch.
 const COMPRESSED: u8 = 2;
@@ -29,8 +29,8 @@ pub struct Summary<'a> {
 
 impl Summary<'_> {
     pub fn write(batch: &[u8]) -> Vec<u8> {
-        let Some(batch) = Batch::read(batch) else { return Vec::new() };
-        let (previous, mut kinds) = (batch.previous, batch.kinds().collect::<Vec<_>>());
+        let Some(batch) = Frames::read(batch) else { return Vec::new() };
+        let (previous, mut kinds) = (batch.previous, batch.map(|frame| frame.kind).collect::<Vec<_>>());
         kinds.sort_unstable();
         kinds.dedup();
         previous.to_le_bytes().into_iter().chain(kinds.into_iter().flat_map(u64::to_le_bytes)).collect()
