@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tildemq_plugin::{Delivery, Occurrence};
 
-/// What waits only for the rest of an instant belongs to that instant's last message.
+/// The smallest step of time. Advancing by it fires the timers that wait for simultaneous messages.
 pub const INSTANT: Duration = Duration::from_micros(1);
 
 /// A delivery, and what it came from.
@@ -16,7 +16,7 @@ pub const INSTANT: Duration = Duration::from_micros(1);
 #[serde(from = "StoredTrigger", into = "StoredTrigger")]
 pub struct Trigger {
     pub topic: String,
-    /// Of a situation.
+    /// The group, if the query is a situation.
     pub group: Option<String>,
     pub delivery: Delivery,
 }
@@ -99,11 +99,13 @@ pub fn as_object(delivery: Delivery, topic: &str) -> Vec<u8> {
             json!({"topic": topic, "score": delivery.score, "payload_hex": hex::encode(binary.as_bytes())})
         }
     };
-    delivery.state.inspect(|state| object["state"] = (*state).into());
+    if let Some(state) = delivery.state {
+        object["state"] = state.into();
+    }
     object.to_string().into()
 }
 
-/// The topic that a payload tells of, if it is a delivery in JSON.
+/// The device's topic, if the payload is a republished delivery in JSON.
 pub fn original_topic(payload: &[u8]) -> Option<&str> {
     #[derive(Deserialize)]
     struct Outline<'a> {
@@ -113,7 +115,7 @@ pub fn original_topic(payload: &[u8]) -> Option<&str> {
         #[serde(rename = "matches")]
         _matches: Vec<IgnoredAny>,
     }
-    // Every message comes here, so few may be parsed.
+    // This runs for every message, so the prefix is checked before parsing.
     let starts: [&[u8]; 3] = [br#"{"topic":"#, br#"{"state":"fired""#, br#"{"state":"cleared""#];
     let is_likely = starts.iter().any(|start| payload.starts_with(start));
     is_likely.then(|| serde_json::from_slice::<Outline<'_>>(payload).ok())?.map(|outline| outline.topic)

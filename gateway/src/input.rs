@@ -6,6 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use tildemq_plugin::{Engine, Event, Message, QueryId};
 
+/// The client id of the gateway's own messages, which are from no device.
+pub const OWN_CLIENT: &str = "$tildemq";
+
 /// Says which topics a message's publisher may write.
 pub type MayWrite<'a> = &'a dyn Fn(&str) -> bool;
 
@@ -17,9 +20,10 @@ pub struct Input<'a> {
     pub client: &'a str,
     pub retain: bool,
     pub arrival: SystemTime,
-    /// Of a delivery that has been published again, the topic that it tells of.
+    /// For a republished delivery, the topic of the device's message.
     pub original_topic: Option<&'a str>,
-    /// Of a message from before: its publisher could not speak for the source that it reads as.
+    /// For a stored message: its publisher had no right to publish for the source that it names, so it counts as a
+    /// separate source.
     pub has_source_apart: bool,
 }
 
@@ -33,7 +37,7 @@ pub struct Receipt<'a, 'b> {
 }
 
 impl<'a> Input<'a> {
-    /// For an engine to read again, which moves no clock.
+    /// For `Engine::replay`, which does not advance the clock.
     pub fn message(self) -> Message<'a> {
         Message::new(self.topic, self.payload, self.arrival)
             .with_tags(self.themes)

@@ -10,59 +10,51 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-use crate::config::{Bridge, Config, Listener, text};
+use crate::diagnostics::text;
 
 const MISMATCH: &str = "the certificate and the key cannot be used together";
 
-pub fn for_listener(listener: &Listener, config: &Config) -> anyhow::Result<Option<Arc<ServerConfig>>> {
-    ensure!(listener.client_crl.is_none() || listener.client_ca.is_some(), "`client_crl` needs `client_ca`");
-    let Some((chain, key)) = identity(&listener.certificate, &listener.key, config)? else {
-        ensure!(listener.client_ca.is_none(), "`client_ca` needs `certificate` and `key`");
+/// The PEM files with which one side proves who it is.
+pub struct IdentityFiles {
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+/// `None` if there is no certificate. With `client_ca`, clients must show a certificate from that authority.
+pub fn server(
+    identity: &IdentityFiles,
+    client_ca: Option<&Path>,
+    client_crl: Option<&Path>,
+) -> anyhow::Result<Option<Arc<ServerConfig>>> {
+    ensure!(client_crl.is_none() || client_ca.is_some(), "`client_crl` needs `client_ca`");
+    let Some((chain, key)) = identity.read()? else {
+        ensure!(client_ca.is_none(), "`client_ca` needs `certificate` and `key`");
         return Ok(None);
     };
     let mut clients = WebPkiClientVerifier::no_client_auth();
-    if let Some(authority) = &listener.client_ca {
-        let revoked = listener.client_crl.as_ref().map(|path| read(&config.path(path), "revocation list"));
-        clients =
-            WebPkiClientVerifier::builder_with_provider(roots(&config.path(authority))?.into(), provider())
-                .with_crls(revoked.transpose()?.unwrap_or_default())
-                .only_check_end_entity_revocation()
-                .build()
-                .context("`client_ca` or `client_crl` cannot be used")?;
+    if let Some(authority) = client_ca {
+        let revoked = client_crl.map(|path| read(path, "revocation list"));
+        clients = WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), provider())
+            .with_crls(revoked.transpose()?.unwrap_or_default())
+            .only_check_end_entity_revocation()
+            .build()
+            .context("`client_ca` or `client_crl` cannot be used")?;
     }
     let server = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     Ok(Some(server.with_client_cert_verifier(clients).with_single_cert(chain, key).context(MISMATCH)?.into()))
 }
 
-/// With its own certificate, or else the first listener's that has one.
-pub fn for_console(config: &Config) -> anyhow::Result<Option<Arc<ServerConfig>>> {
-    let of_listeners = config.listeners.iter().map(|listener| (&listener.certificate, &listener.key));
-    let mut all = [(&config.console.certificate, &config.console.key)].into_iter().chain(of_listeners);
-    let Some((certificate, key)) = all.find(|(certificate, key)| certificate.is_some() || key.is_some())
-    else {
-        return Ok(None);
-    };
-    for_listener(
-        &Listener { certificate: certificate.clone(), key: key.clone(), ..Listener::default() },
-        config,
-    )
-}
-
-pub fn for_bridge(bridge: &Bridge, config: &Config) -> anyhow::Result<Option<Arc<ClientConfig>>> {
-    if !bridge.address.has_tls {
-        return Ok(None);
-    }
+/// Trusts `ca`, or else the system's authorities.
+pub fn client(identity: &IdentityFiles, ca: Option<&Path>) -> anyhow::Result<ClientConfig> {
     let client = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    let client = client.with_root_certificates(match &bridge.ca {
-        Some(path) => roots(&config.path(path))?.into(),
+    let client = client.with_root_certificates(match ca {
+        Some(path) => roots(path)?.into(),
         None => system_roots()?,
     });
-    let mut client = match identity(&bridge.certificate, &bridge.key, config)? {
-        Some((chain, key)) => client.with_client_auth_cert(chain, key).context(MISMATCH)?,
-        None => client.with_no_client_auth(),
-    };
-    client.alpn_protocols.extend(bridge.alpn.clone().map(String::into_bytes));
-    Ok(Some(client.into()))
+    match identity.read()? {
+        Some((chain, key)) => client.with_client_auth_cert(chain, key).context(MISMATCH),
+        None => Ok(client.with_no_client_auth()),
+    }
 }
 
 /// For a server that one of the system's authorities vouches for.
@@ -87,18 +79,16 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 
 type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
-fn identity(
-    certificate: &Option<PathBuf>,
-    key: &Option<PathBuf>,
-    config: &Config,
-) -> anyhow::Result<Option<Identity>> {
-    match (certificate, key) {
-        (Some(certificate), Some(key)) => Ok(Some((
-            read(&config.path(certificate), "certificate")?,
-            read(&config.path(key), "private key without a passphrase")?.swap_remove(0),
-        ))),
-        (None, None) => Ok(None),
-        _ => bail!("`certificate` and `key` go together"),
+impl IdentityFiles {
+    fn read(&self) -> anyhow::Result<Option<Identity>> {
+        match (&self.certificate, &self.key) {
+            (Some(certificate), Some(key)) => Ok(Some((
+                read(certificate, "certificate")?,
+                read(key, "private key without a passphrase")?.swap_remove(0),
+            ))),
+            (None, None) => Ok(None),
+            _ => bail!("`certificate` and `key` go together"),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What MQTT allows in a topic and in a topic filter.
 
 /// As in Mosquitto. It also bounds the depth of the broker's tree of filters.
-const MOST_LEVELS: usize = 200;
+const MAX_LEVELS: usize = 200;
 
 /// Whether a filter can match more than the topic of its own name.
 pub fn has_wildcard(filter: &str) -> bool {
@@ -29,7 +29,7 @@ pub fn check_filter(filter: &str) -> Result<(), &'static str> {
         Err("`+` and `#` must each fill a whole level")
     } else if filter.contains("#/") {
         Err("`#` must be the last level")
-    } else if filter.split('/').count() > MOST_LEVELS {
+    } else if filter.split('/').count() > MAX_LEVELS {
         Err("a topic filter has at most 200 levels")
     } else {
         Ok(())

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::rules::{Name, Rule, Topics};
-use crate::config::{Faults, text};
+use crate::diagnostics::{Faults, text};
 use crate::topic;
 
 pub fn read(path: &Path, faults: &mut Faults) -> Vec<Rule> {

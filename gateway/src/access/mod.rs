@@ -24,7 +24,7 @@ pub struct Access {
 
 /// What a listener knows of a connection before any MQTT.
 #[derive(Clone)]
-pub struct Caller {
+pub struct Peer {
     pub address: SocketAddr,
     /// A program on this machine, and not some web page in its browser.
     pub is_local: bool,
@@ -65,17 +65,17 @@ impl Access {
     pub async fn log_in(
         &self,
         gate: &Gate,
-        caller: &Caller,
+        peer: &Peer,
         user: Option<&str>,
         password: &[u8],
     ) -> Result<Login, Denial> {
-        let login = match (&caller.certified, &self.users, user.filter(|user| !user.is_empty())) {
+        let login = match (&peer.certified, &self.users, user.filter(|user| !user.is_empty())) {
             (Some(user), ..) => Login::Certificate { user: user.clone() },
             (None, Some(users), Some(user)) => {
-                let hash = gate.verify(caller.address.ip(), users.hash(user), password).await?;
+                let hash = gate.verify(peer.address.ip(), users.hash(user), password).await?;
                 Login::Password { user: user.into(), hash }
             }
-            _ => Login::Anonymous { is_local: caller.is_local },
+            _ => Login::Anonymous { is_local: peer.is_local },
         };
         if self.admits(&login) { Ok(login) } else { Err(Denial::NoLogin) }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Hash;
-use crate::config::{Faults, text};
+use crate::diagnostics::{Faults, text};
 
 pub struct Users(BTreeMap<String, Hash>);
 

@@ -11,7 +11,7 @@ use rumqttc::v5::mqttbytes::{QoS, v5};
 
 use super::failure::Reason;
 use super::transport::Frame;
-use crate::config::{Bridge, Protocol};
+use crate::bridge_settings::{Bridge, Protocol};
 use crate::store::records::Message;
 
 pub const PINGREQ: [u8; 2] = [0xC0, 0];
@@ -129,7 +129,8 @@ pub fn decode(protocol: Protocol, mut frame: Frame) -> anyhow::Result<Incoming> 
         2 => {
             let (flags, code) = (body.try_get_u8()?, body.try_get_u8()?);
             let properties = if body.is_empty() { None } else { v5::ConnAckProperties::read(body)? };
-            let texts = properties.iter().flat_map(|told| [&told.reason_string, &told.server_reference]);
+            let texts =
+                properties.iter().flat_map(|stated| [&stated.reason_string, &stated.server_reference]);
             let reason = Reason::new("CONNACK", code, texts.flatten().cloned());
             Incoming::ConnAck { reason, has_session: flags & 1 == 1, properties: properties.map(Box::new) }
         }
@@ -141,15 +142,16 @@ pub fn decode(protocol: Protocol, mut frame: Frame) -> anyhow::Result<Incoming> 
         }
         4 => {
             let (packet_id, code) = (body.try_get_u16()?, body.try_get_u8().unwrap_or(0));
-            let text = v5::PubAckProperties::read(body).ok().flatten().and_then(|told| told.reason_string);
+            let text =
+                v5::PubAckProperties::read(body).ok().flatten().and_then(|stated| stated.reason_string);
             Incoming::PubAck(packet_id, Reason::new("PUBACK", code, text))
         }
         9 => {
             let packet_id = body.try_get_u16()?;
             let properties = if protocol == Protocol::V5 { v5::SubAckProperties::read(body)? } else { None };
-            let text = properties.and_then(|told| told.reason_string);
+            let text = properties.and_then(|stated| stated.reason_string);
             // One more than was asked for is enough to see that the count is wrong.
-            let codes = body.iter().take(super::subscriptions::MOST_FILTERS + 1);
+            let codes = body.iter().take(super::subscriptions::MAX_FILTERS + 1);
             Incoming::SubAck(
                 packet_id,
                 codes.map(|code| Reason::new("SUBACK", *code, text.clone())).collect(),
@@ -159,7 +161,8 @@ pub fn decode(protocol: Protocol, mut frame: Frame) -> anyhow::Result<Incoming> 
         14 => {
             let code = body.try_get_u8().unwrap_or(0);
             let properties = v5::DisconnectProperties::extract(body).ok().flatten();
-            let texts = properties.into_iter().flat_map(|told| [told.reason_string, told.server_reference]);
+            let texts =
+                properties.into_iter().flat_map(|stated| [stated.reason_string, stated.server_reference]);
             Incoming::Disconnect(Reason::new("DISCONNECT", code, texts.flatten()))
         }
         kind => bail!("a packet of type {kind} was not expected"),
@@ -175,16 +178,16 @@ fn publish(protocol: Protocol, bytes: &mut BytesMut) -> anyhow::Result<Incoming>
         return Ok(Incoming::Publish(message.into(), sent.pkid));
     }
     let v5::Packet::Publish(sent) = v5::Packet::read(bytes, None)? else { bail!("not a PUBLISH") };
-    let (topic, told) = (String::from_utf8_lossy(&sent.topic).into(), sent.properties.unwrap_or_default());
+    let (topic, stated) = (String::from_utf8_lossy(&sent.topic).into(), sent.properties.unwrap_or_default());
     let message = Message {
-        life_seconds: told
+        life_seconds: stated
             .message_expiry_interval
             .map(|seconds| NonZeroU32::new(seconds).unwrap_or(NonZeroU32::MIN)),
-        content_type: told.content_type,
-        is_utf8: told.payload_format_indicator == Some(1),
-        response_topic: told.response_topic,
-        correlation_data: told.correlation_data.as_deref().map(Bytes::copy_from_slice),
-        user_properties: told.user_properties,
+        content_type: stated.content_type,
+        is_utf8: stated.payload_format_indicator == Some(1),
+        response_topic: stated.response_topic,
+        correlation_data: stated.correlation_data.as_deref().map(Bytes::copy_from_slice),
+        user_properties: stated.user_properties,
         ..message(topic, &sent.payload, sent.qos as u8, sent.retain)
     };
     Ok(Incoming::Publish(message.into(), sent.pkid))

@@ -1,10 +1,10 @@
-//! Why the other broker said no or a connection ended, and whether what was sent may be to blame.
+//! Why the other broker refused something or a connection ended, and whether a packet of ours may be the cause.
 
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind};
 
 /// A longer reason string is cut.
-const LONGEST_TEXT: usize = 200;
+const MAX_TEXT_BYTES: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Blame {
@@ -12,7 +12,7 @@ pub enum Blame {
     Link,
     /// The broker says that it is over a quota, busy or going away. It may take the same packet later.
     Broker,
-    /// Brokers answer so both to a packet that they will never take and when they can take none.
+    /// Ambiguous: brokers answer this way both for a packet that they will never accept and during an outage.
     Unclear,
     /// The broker will never take the packet.
     Packet,
@@ -57,7 +57,7 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// A reason code, with the broker's own words. It is kept as a number, since brokers send codes in packets for which
+/// A reason code and the broker's reason string. The code stays a number, since brokers send codes in packets for which
 /// the standard does not list them.
 #[derive(Debug)]
 pub struct Reason {
@@ -72,7 +72,7 @@ impl Reason {
 
     pub fn new(packet: &'static str, code: u8, texts: impl IntoIterator<Item = String>) -> Reason {
         let mut text = texts.into_iter().collect::<Vec<_>>().join("; ");
-        text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
         Reason { packet, code, text }
     }
 

@@ -11,18 +11,18 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::failure::Blame;
-use super::{FIRST_PAUSE, LONGEST_PAUSE};
+use super::{MAX_BACKOFF, MIN_BACKOFF};
 use crate::store::records::Message;
 
-/// Two, so that one is the first message of its connection.
-const FAILURES_A_ROUND: u32 = 2;
+/// Two, so that in one of them the suspect is the first message of its connection.
+const FAILURES_PER_ROUND: u32 = 2;
 /// Two, or a broker that lets a message through now and then would seem to refuse the others.
 const PROBES: u32 = 2;
-/// So many probes are taken in the spool's order, before one is looked for that is unlike the suspect.
+/// This many probes are taken in spool order. After that, the message least like the suspect is chosen.
 const PROBES_IN_ORDER: usize = 3;
-/// An error in a PUBACK may be a hiccup on one topic, which gets this long to pass before the message is tested.
-const HICCUP_TIME: Duration = Duration::from_secs(10);
-const MOST_REMEMBERED: usize = 256;
+/// An error in a PUBACK may be transient, and gets this long to clear before the message is tested.
+const TRANSIENT_ERROR_TIME: Duration = Duration::from_secs(10);
+const MAX_REMEMBERED: usize = 256;
 /// For this long, a topic that was refused needs no probes to be refused again.
 const PRECEDENT_TIME: Duration = Duration::from_secs(600);
 
@@ -79,7 +79,7 @@ impl Isolation {
 
     /// The row and topic of the suspect, if it is a probe's turn.
     pub fn needs_probe(&self) -> Option<(i64, &str)> {
-        let suspect = self.suspect.as_ref().filter(|suspect| suspect.failures >= FAILURES_A_ROUND)?;
+        let suspect = self.suspect.as_ref().filter(|suspect| suspect.failures >= FAILURES_PER_ROUND)?;
         Some((suspect.row, &suspect.topic))
     }
 
@@ -99,8 +99,8 @@ impl Isolation {
         self.good_probe.as_ref().map(|(row, _)| *row)
     }
 
-    /// The probe waits until its connection has outlived the suspect's. Or a link that breaks every few seconds would
-    /// seem to refuse a large message.
+    /// Holds the probe until its connection has lasted longer than the suspect's did. Otherwise a link that breaks
+    /// every few seconds would seem to refuse a large message.
     pub fn start_probe(&mut self, now: Instant) {
         if let Some(suspect) = &mut self.suspect {
             suspect.held_until = now + 2 * suspect.time_to_fail;
@@ -119,17 +119,17 @@ impl Isolation {
     pub fn probe_failed(&mut self, row: Option<i64>, now: Instant) {
         self.good_probe.take_if(|(good, _)| row == Some(*good));
         let Some(suspect) = &mut self.suspect else { return };
-        if row.is_none() || suspect.failed_probes.len() >= MOST_REMEMBERED {
+        if row.is_none() || suspect.failed_probes.len() >= MAX_REMEMBERED {
             suspect.failed_probes.clear();
         }
         suspect.failed_probes.extend(row);
         // The pause comes before the suspect, so that it is the first to get through when an outage ends.
-        (suspect.failures, suspect.probes_passed) = (FAILURES_A_ROUND - 1, 0);
+        (suspect.failures, suspect.probes_passed) = (FAILURES_PER_ROUND - 1, 0);
         suspect.held_until = now + suspect.pause;
-        suspect.pause = LONGEST_PAUSE.min(2 * suspect.pause);
+        suspect.pause = MAX_BACKOFF.min(2 * suspect.pause);
     }
 
-    /// Whether this message has arrived as a probe, and sending it in its turn would change nothing there.
+    /// Whether this message was the last to be accepted, as a probe, so that it need not be sent again.
     pub fn has_arrived(&self, row: i64) -> bool {
         self.probe_came_last && self.proven_probe() == Some(row)
     }
@@ -178,19 +178,19 @@ impl Isolation {
                 probes_passed: 0,
                 failed_probes: HashSet::new(),
                 time_to_fail,
-                pause: FIRST_PAUSE,
-                held_until: if was_answered { now + HICCUP_TIME } else { now },
+                pause: MIN_BACKOFF,
+                held_until: if was_answered { now + TRANSIENT_ERROR_TIME } else { now },
             });
             return false;
         };
         (suspect.failures, suspect.time_to_fail) = (suspect.failures + 1, time_to_fail);
         self.precedents.retain(|_, (_, since)| now < *since + PRECEDENT_TIME);
-        if suspect.probes_passed < PROBES || suspect.failures < FAILURES_A_ROUND {
+        if suspect.probes_passed < PROBES || suspect.failures < FAILURES_PER_ROUND {
             return was_only && self.has_precedent(message, now);
         }
         // A probe on the same topic shows that the payload was at fault, which says nothing about the next one.
-        let is_topical = self.good_probe.as_ref().is_some_and(|(_, topic)| *topic != message.topic);
-        if is_topical && self.precedents.len() < MOST_REMEMBERED {
+        let is_topic_at_fault = self.good_probe.as_ref().is_some_and(|(_, topic)| *topic != message.topic);
+        if is_topic_at_fault && self.precedents.len() < MAX_REMEMBERED {
             self.precedents.insert(message.topic.clone(), (message.payload.len(), now));
         }
         true
@@ -263,7 +263,7 @@ mod tests {
 
     #[test]
     fn an_unclear_puback_gets_time_to_pass() {
-        for (was_answered, pause) in [(true, HICCUP_TIME), (false, Duration::ZERO)] {
+        for (was_answered, pause) in [(true, TRANSIENT_ERROR_TIME), (false, Duration::ZERO)] {
             let (message, now, mut isolation) = (&Message::default(), Instant::now(), Isolation::default());
             let attempt = Attempt {
                 row: 1,

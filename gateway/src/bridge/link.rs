@@ -7,20 +7,20 @@ use tokio::time::{Instant, timeout};
 use super::Remote;
 use super::codec::{self, Incoming, Outgoing, PINGREQ};
 use super::failure::Failure;
-use super::terms::{SESSION_SECONDS, Terms};
+use super::remote_limits::{RemoteLimits, SESSION_SECONDS};
 use super::transport::Transport;
-use crate::config::Protocol;
+use crate::bridge_settings::Protocol;
 use crate::store::records::Message;
 
 /// MQTT gives a string's length in 16 bits.
-const LONGEST_STRING: usize = u16::MAX as usize;
+const MAX_STRING_BYTES: usize = u16::MAX as usize;
 /// More than the acknowledgements of every packet id, which is all that a broker can be owed.
-const MOST_UNSENT_ACKNOWLEDGEMENT_BYTES: usize = 1 << 20;
+const MAX_UNSENT_ACKNOWLEDGEMENT_BYTES: usize = 1 << 20;
 
 pub struct Link {
     transport: Transport,
     protocol: Protocol,
-    pub terms: Terms,
+    pub limits: RemoteLimits,
     last_packet_id: u16,
     pings_sent: u64,
     pings_answered: u64,
@@ -29,7 +29,7 @@ pub struct Link {
     backlog_bytes: usize,
 }
 
-/// How to know what has become of a PUBLISH.
+/// Identifies a sent PUBLISH, to match it with its acknowledgement.
 #[derive(Clone, Copy)]
 pub struct Receipt {
     /// There is none at QoS 0.
@@ -57,9 +57,9 @@ impl Link {
         let (transport, answer) = timeout(Duration::from_secs(settings.keep_alive_seconds.into()), handshake)
             .await
             .map_err(|_| Failure::of_link("it did not answer in time"))??;
-        let terms = match answer {
+        let limits = match answer {
             Incoming::ConnAck { reason, has_session, properties } if reason.code == 0 => {
-                Terms::new(settings, has_session, properties.as_deref())
+                RemoteLimits::new(settings, has_session, properties.as_deref())
             }
             Incoming::ConnAck { reason, .. } | Incoming::Disconnect(reason) => {
                 return Err(Failure::of_link(reason));
@@ -69,8 +69,8 @@ impl Link {
         Ok(Link {
             transport,
             protocol: settings.protocol,
-            next_ping: Instant::now() + terms.ping_interval,
-            terms,
+            next_ping: Instant::now() + limits.ping_interval,
+            limits,
             last_packet_id: 0,
             pings_sent: 0,
             pings_answered: 0,
@@ -89,11 +89,11 @@ impl Link {
 
     /// `None` if it is too large for the other broker.
     pub fn publish(&mut self, mut message: Message) -> Option<Receipt> {
-        if message.topic.len() > LONGEST_STRING {
+        if message.topic.len() > MAX_STRING_BYTES {
             return None;
         }
-        message.retain &= self.terms.takes_retained;
-        let packet_id = self.terms.takes_qos_1.then(|| self.next_packet_id());
+        message.retain &= self.limits.supports_retain;
+        let packet_id = self.limits.supports_qos_1.then(|| self.next_packet_id());
         self.send(&Outgoing::publish(self.protocol, message, packet_id))?;
         self.backlog_bytes = self.transport.output.len();
         Some(Receipt { packet_id, ping: self.pings_sent + 1 })
@@ -101,7 +101,7 @@ impl Link {
 
     /// Returns the packet id, or `None` if it is too large for the other broker.
     pub fn subscribe(&mut self, filters: &[&str]) -> Option<u16> {
-        if filters.iter().any(|filter| filter.len() > LONGEST_STRING) {
+        if filters.iter().any(|filter| filter.len() > MAX_STRING_BYTES) {
             return None;
         }
         let packet_id = self.next_packet_id();
@@ -110,7 +110,7 @@ impl Link {
 
     /// Does nothing for the id 0, which stands for QoS 0.
     pub fn acknowledge(&mut self, packet_id: u16) -> Result<(), Failure> {
-        if self.transport.output.len() > self.backlog_bytes + MOST_UNSENT_ACKNOWLEDGEMENT_BYTES {
+        if self.transport.output.len() > self.backlog_bytes + MAX_UNSENT_ACKNOWLEDGEMENT_BYTES {
             return Err(Failure::of_link("it does not read its acknowledgements"));
         } else if packet_id != 0 {
             Outgoing::puback(packet_id).write(&mut self.transport.output).map_err(Failure::of_link)?;
@@ -121,7 +121,7 @@ impl Link {
     pub fn ping(&mut self) {
         self.transport.output.extend_from_slice(&PINGREQ);
         self.pings_sent += 1;
-        self.next_ping = Instant::now() + self.terms.ping_interval;
+        self.next_ping = Instant::now() + self.limits.ping_interval;
     }
 
     pub fn next_ping(&self) -> Instant {
@@ -137,13 +137,13 @@ impl Link {
         self.pings_answered >= receipt.ping
     }
 
-    /// When the link is dead, if nothing comes before. One that swallows what is sent gives no error.
+    /// When the link counts as dead unless something is read. A link that silently drops packets gives no error.
     pub fn deadline(&self) -> Instant {
-        self.transport.last_read + self.terms.timeout
+        self.transport.last_read + self.limits.timeout
     }
 
     fn send(&mut self, packet: &Outgoing) -> Option<()> {
-        if packet.size() > self.terms.largest_packet {
+        if packet.size() > self.limits.largest_packet {
             return None;
         }
         packet.write(&mut self.transport.output).ok()

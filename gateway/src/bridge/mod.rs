@@ -4,78 +4,78 @@
 //! other broker has acknowledged it or is shown to refuse it. So nothing is lost, order is kept, and a few may arrive twice.
 
 mod codec;
-mod crossing;
 mod dead_letters;
 mod echoes;
 mod failure;
+mod forwarder;
 mod isolation;
 mod link;
 mod outbound;
 mod probe;
+mod remote_limits;
 mod subscriptions;
-mod terms;
 mod transport;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustls::ClientConfig;
 use tokio::task::JoinSet;
 
+use crate::bridge_settings::{self, Bridge};
 use crate::broker::{Broker, Port};
-use crate::config::{self, Config};
-use crossing::{Crossing, Ending};
+use forwarder::{Disconnection, Forwarder};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// Between the connections that it takes to find what is being refused.
+const MIN_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(15);
+/// The delay between the reconnections that isolate a refused message.
 const SEARCH_PAUSE: Duration = Duration::from_millis(200);
 
 /// Another broker, and how to reach it.
 pub struct Remote {
-    settings: config::Bridge,
+    settings: Bridge,
     tls: Option<Arc<ClientConfig>>,
     largest_incoming: u32,
     data_folder: Option<PathBuf>,
 }
 
-pub fn plan(config: &Config, tls: Vec<Option<Arc<ClientConfig>>>) -> Vec<Remote> {
-    let largest_incoming = config.limits.packet_bytes.get();
-    config
-        .bridges
-        .iter()
-        .cloned()
-        .zip(tls)
-        .map(|(settings, tls)| Remote {
-            settings,
-            tls,
-            largest_incoming,
-            data_folder: config.storage.folder.clone(),
-        })
-        .collect()
+/// Pairs each bridge with its TLS config. `largest_incoming` is `limits.packet_bytes`.
+pub fn plan(
+    bridges: &[Bridge],
+    tls: Vec<Option<Arc<ClientConfig>>>,
+    largest_incoming: u32,
+    data_folder: Option<&Path>,
+) -> Vec<Remote> {
+    let remote = |(settings, tls)| Remote {
+        settings,
+        tls,
+        largest_incoming,
+        data_folder: data_folder.map(PathBuf::from),
+    };
+    bridges.iter().cloned().zip(tls).map(remote).collect()
 }
 
 pub fn start(remotes: Vec<Remote>, broker: &Broker) -> JoinSet<()> {
     remotes
         .into_iter()
-        .filter_map(|remote| Some(keep_up(broker.port(&remote.settings.name)?, remote)))
+        .filter_map(|remote| Some(stay_connected(broker.port(&remote.settings.name)?, remote)))
         .collect()
 }
 
-async fn keep_up(port: Port, remote: Remote) {
-    let (mut crossing, mut pause) = (Crossing::new(&port, &remote), FIRST_PAUSE);
+async fn stay_connected(port: Port, remote: Remote) {
+    let (mut forwarder, mut pause) = (Forwarder::new(&port, &remote), MIN_BACKOFF);
     loop {
         let start = Instant::now();
-        let Ending { cause, may_be_refusal } = crossing.run().await;
-        let config::Remote { host, port: number, .. } = &remote.settings.address;
+        let Disconnection { cause, may_be_refusal } = forwarder.run().await;
+        let bridge_settings::Remote { host, port: number, .. } = &remote.settings.address;
         port.warn(format_args!("no link to {host}:{number}: {cause}"));
-        if start.elapsed() > LONGEST_PAUSE {
-            pause = FIRST_PAUSE;
+        if start.elapsed() > MAX_BACKOFF {
+            pause = MIN_BACKOFF;
         }
         let wait = if may_be_refusal { SEARCH_PAUSE } else { pause };
-        pause = if may_be_refusal { FIRST_PAUSE } else { LONGEST_PAUSE.min(2 * pause) };
-        // At random, or a fleet that lost its cluster would come back as one.
+        pause = if may_be_refusal { MIN_BACKOFF } else { MAX_BACKOFF.min(2 * pause) };
+        // Jitter, so that gateways that lost the same broker do not all reconnect at once.
         tokio::time::sleep(wait.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
     }
 }

@@ -1,4 +1,4 @@
-//! The spool's way across: what is in flight, and what becomes of each message.
+//! Sends the spool: what is in flight, and the outcome of each message.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -18,12 +18,12 @@ pub struct Outbound<'a> {
     remote: &'a Remote,
     isolation: Isolation,
     search: ProbeSearch,
-    flight: Flight,
+    in_flight: InFlight,
 }
 
 /// What lasts for one connection.
 #[derive(Default)]
-struct Flight {
+struct InFlight {
     /// Read from the spool, and not yet sent.
     queue: VecDeque<(Slot, Option<Message>)>,
     last_read: i64,
@@ -46,8 +46,8 @@ struct Sent {
 
 impl<'a> Outbound<'a> {
     pub fn new(port: &'a Port, remote: &'a Remote) -> Outbound<'a> {
-        let (isolation, search, flight) = Default::default();
-        Outbound { port, remote, isolation, search, flight }
+        let (isolation, search, in_flight) = Default::default();
+        Outbound { port, remote, isolation, search, in_flight }
     }
 
     pub async fn connected(&mut self) {
@@ -56,22 +56,23 @@ impl<'a> Outbound<'a> {
             return self.probe_failed(None);
         };
         self.isolation.start_probe(Instant::now());
-        self.flight.probe = Some(slot.row);
-        self.flight.queue.push_back((slot, Some(message)));
+        self.in_flight.probe = Some(slot.row);
+        self.in_flight.queue.push_back((slot, Some(message)));
     }
 
     /// The row after which the spool is to be read, if more is needed.
     pub fn wants_after(&self) -> Option<i64> {
-        (self.flight.queue.is_empty() && self.flight.probe.is_none()).then_some(self.flight.last_read)
+        (self.in_flight.queue.is_empty() && self.in_flight.probe.is_none())
+            .then_some(self.in_flight.last_read)
     }
 
     pub fn enqueue(&mut self, messages: Vec<(Slot, Option<Message>)>) {
-        self.flight.last_read = messages.last().map_or(self.flight.last_read, |(slot, _)| slot.row);
-        self.flight.queue.extend(messages);
+        self.in_flight.last_read = messages.last().map_or(self.in_flight.last_read, |(slot, _)| slot.row);
+        self.in_flight.queue.extend(messages);
     }
 
     pub fn is_idle(&self) -> bool {
-        self.flight.sent.is_empty()
+        self.in_flight.sent.is_empty()
     }
 
     /// When a pause in sending ends.
@@ -81,33 +82,33 @@ impl<'a> Outbound<'a> {
 
     /// When the oldest message's acknowledgement is overdue.
     pub fn deadline(&self, link: &Link) -> Option<Instant> {
-        let sent = self.flight.sent.front()?.time;
-        Some(self.flight.last_answer.map_or(sent, |answer| answer.max(sent)) + link.terms.timeout)
+        let sent = self.in_flight.sent.front()?.time;
+        Some(self.in_flight.last_answer.map_or(sent, |answer| answer.max(sent)) + link.limits.timeout)
     }
 
     /// Whether the other broker has read the oldest message, and not answered it.
     pub fn is_ignored(&self, link: &Link) -> bool {
-        self.flight.sent.front().is_some_and(|sent| link.was_read(sent.receipt))
+        self.in_flight.sent.front().is_some_and(|sent| link.was_read(sent.receipt))
     }
 
     /// Sends as much as may be in flight, and shows each message to `on_send`.
     pub async fn send(&mut self, link: &mut Link, mut on_send: impl FnMut(&Message)) {
-        let published = self.flight.published;
+        let published = self.in_flight.published;
         while self.has_room(link)
-            && let Some((slot, message)) = self.flight.queue.pop_front()
+            && let Some((slot, message)) = self.in_flight.queue.pop_front()
         {
             let Some(message) = message else {
                 self.finish(slot, Some(Loss::Damaged));
                 continue;
             };
-            if self.flight.probe.is_none() && self.isolation.has_arrived(slot.row) {
+            if self.in_flight.probe.is_none() && self.isolation.has_arrived(slot.row) {
                 self.finish(slot, None);
             } else if message.time_left() == Some(Duration::ZERO) {
                 self.finish(slot, Some(Loss::Expired));
-            } else if let Some(receipt) = link.publish(self.marked(&message)) {
+            } else if let Some(receipt) = link.publish(self.with_via_property(&message)) {
                 on_send(&message);
-                self.flight.published += 1;
-                self.flight.sent.push_back(Sent {
+                self.in_flight.published += 1;
+                self.in_flight.sent.push_back(Sent {
                     slot,
                     message,
                     receipt,
@@ -119,21 +120,21 @@ impl<'a> Outbound<'a> {
                 self.set_aside(slot, &message, Loss::TooLarge, reason).await;
             }
         }
-        if !link.terms.takes_qos_1 && self.flight.published > published {
+        if !link.limits.supports_qos_1 && self.in_flight.published > published {
             link.ping();
         }
     }
 
     fn has_room(&self, link: &Link) -> bool {
-        match self.flight.sent.front() {
+        match self.in_flight.sent.front() {
             Some(oldest) => {
-                !self.isolation.is_isolated(oldest.slot.row) && self.flight.sent.len() < link.terms.window
+                !self.isolation.is_isolated(oldest.slot.row) && self.in_flight.sent.len() < link.limits.window
             }
             None => self.held_until().is_none_or(|until| until <= Instant::now()),
         }
     }
 
-    fn marked(&self, message: &Message) -> Message {
+    fn with_via_property(&self, message: &Message) -> Message {
         let mut message = message.clone();
         message.user_properties.push((VIA.into(), self.port.client_id.clone()));
         message
@@ -141,19 +142,21 @@ impl<'a> Outbound<'a> {
 
     pub async fn answered(&mut self, packet_id: u16, reason: Reason) -> Result<(), Failure> {
         let is_awaited = |sent: &Sent| !sent.is_answered && sent.receipt.packet_id == Some(packet_id);
-        let index = self.flight.sent.iter().position(is_awaited);
+        let index = self.in_flight.sent.iter().position(is_awaited);
         let index = index.ok_or_else(|| Failure::of_link("it acknowledged what was not sent"))?;
         // A PUBACK names its message, so a topic that is known to be refused need not cost a connection each time.
-        let has_precedent = || self.isolation.has_precedent(&self.flight.sent[index].message, Instant::now());
+        let has_precedent =
+            || self.isolation.has_precedent(&self.in_flight.sent[index].message, Instant::now());
         if reason.is_success() {
             self.accepted(index);
         } else if reason.blame() == Blame::Packet || reason.blame() == Blame::Unclear && has_precedent() {
-            let (slot, message) = (self.flight.sent[index].slot, self.flight.sent[index].message.clone());
+            let (slot, message) =
+                (self.in_flight.sent[index].slot, self.in_flight.sent[index].message.clone());
             self.set_aside(slot, &message, Loss::Rejected, &reason.to_string()).await;
             self.settle(index);
         } else {
             // A new connection starts again from this message, which keeps the order.
-            self.flight.has_failed_puback = true;
+            self.in_flight.has_failed_puback = true;
             return Err(reason.into());
         }
         Ok(())
@@ -161,14 +164,14 @@ impl<'a> Outbound<'a> {
 
     /// At QoS 0, the answer to a ping stands for the acknowledgement of all that went before it.
     pub fn ping_answered(&mut self, link: &Link) {
-        while !link.terms.takes_qos_1 && self.is_ignored(link) {
+        while !link.limits.supports_qos_1 && self.is_ignored(link) {
             self.accepted(0);
         }
     }
 
     fn accepted(&mut self, index: usize) {
-        let Sent { slot, ref message, .. } = self.flight.sent[index];
-        if self.flight.probe.take().is_some() {
+        let Sent { slot, ref message, .. } = self.in_flight.sent[index];
+        if self.in_flight.probe.take().is_some() {
             self.isolation.probe_passed(slot.row, &message.topic);
         } else {
             self.isolation.accepted(&message.topic);
@@ -178,14 +181,14 @@ impl<'a> Outbound<'a> {
     }
 
     fn settle(&mut self, index: usize) {
-        self.flight.sent[index].is_answered = true;
-        self.flight.last_answer = Some(Instant::now());
-        while self.flight.sent.pop_front_if(|sent| sent.is_answered).is_some() {}
+        self.in_flight.sent[index].is_answered = true;
+        self.in_flight.last_answer = Some(Instant::now());
+        while self.in_flight.sent.pop_front_if(|sent| sent.is_answered).is_some() {}
     }
 
     /// Returns whether a message may have ended the connection.
     pub async fn disconnected(&mut self, failure: &Failure, was_overdue: bool) -> bool {
-        let Flight { probe, sent, published, has_failed_puback, .. } = std::mem::take(&mut self.flight);
+        let InFlight { probe, sent, published, has_failed_puback, .. } = std::mem::take(&mut self.in_flight);
         if probe.is_some() {
             self.probe_failed(probe);
         } else if let Some((oldest, newest)) = sent.front().zip(sent.back()) {
@@ -221,7 +224,7 @@ impl<'a> Outbound<'a> {
     }
 
     fn finish(&mut self, slot: Slot, loss: Option<Loss>) {
-        if let Some(probe) = self.flight.probe.take() {
+        if let Some(probe) = self.in_flight.probe.take() {
             self.probe_failed(Some(probe));
         }
         self.isolation.finished(slot.row);

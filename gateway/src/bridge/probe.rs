@@ -7,7 +7,7 @@ use crate::broker::{Port, Slot};
 use crate::store::records::Message;
 
 /// How many reads of the spool one search may take.
-const MOST_READS: usize = 16;
+const MAX_READS: usize = 16;
 
 /// The next search goes on where the last gave up, so that in time the whole spool is tried.
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl ProbeSearch {
             *self = ProbeSearch { suspect, resume_after: suspect };
         }
         let (mut after, mut best) = (self.resume_after, None::<(ProbeRank, Slot, Message)>);
-        for _ in 0..MOST_READS {
+        for _ in 0..MAX_READS {
             let messages = port.read_spool(after).await;
             let Some((last, _)) = messages.last() else {
                 after = suspect;

@@ -12,7 +12,7 @@ use crate::broker::Port;
 use crate::topic::has_wildcard;
 
 /// AWS IoT Core takes no more in one packet.
-pub const MOST_FILTERS: usize = 8;
+pub const MAX_FILTERS: usize = 8;
 /// After a refusal in a SUBACK.
 const RETRY_TIME: Duration = Duration::from_secs(60);
 /// After a refusal by disconnecting. It doubles, since each try costs the connection.
@@ -56,10 +56,10 @@ impl<'a> Subscriptions<'a> {
     pub fn connected(&mut self, link: &Link) {
         let now = Instant::now();
         for filter in &mut self.filters {
-            filter.is_granted &= link.terms.has_session;
+            filter.is_granted &= link.limits.has_session;
             if filter.is_granted {
                 continue;
-            } else if has_wildcard(&filter.text) && !link.terms.takes_wildcards {
+            } else if has_wildcard(&filter.text) && !link.limits.supports_wildcards {
                 filter.due = None;
                 filter.refused(self.port, "it takes no wildcards");
             } else if filter.disconnections == 0 || filter.due.is_none() {
@@ -101,7 +101,7 @@ impl<'a> Subscriptions<'a> {
                 .filter(|&index| self.filters[index].due.is_some_and(|due| due <= now));
             let (suspects, others): (Vec<_>, Vec<_>) =
                 due.partition(|&index| self.filters[index].disconnections > 0);
-            let (mut batch, most) = if others.is_empty() { (suspects, 1) } else { (others, MOST_FILTERS) };
+            let (mut batch, most) = if others.is_empty() { (suspects, 1) } else { (others, MAX_FILTERS) };
             batch.truncate(most);
             let Some(&first) = batch.first() else { return };
             let texts: Vec<_> = batch.iter().map(|&index| self.filters[index].text.as_str()).collect();
@@ -109,7 +109,7 @@ impl<'a> Subscriptions<'a> {
                 Some((packet_id, count)) => {
                     batch.truncate(count);
                     self.pending =
-                        Some(Pending { packet_id, filters: batch, deadline: now + link.terms.timeout });
+                        Some(Pending { packet_id, filters: batch, deadline: now + link.limits.timeout });
                 }
                 None => {
                     self.filters[first].due = None;
@@ -153,7 +153,7 @@ impl<'a> Subscriptions<'a> {
         for index in pending.filters {
             let filter = &mut self.filters[index];
             filter.disconnections = filter.disconnections.saturating_add(1);
-            // The first time it may have had company, and the second may be chance.
+            // The first failure may be due to another filter in the packet, and the second to chance.
             if let Some(doublings) = filter.disconnections.checked_sub(3) {
                 let delay = FIRST_DELAY.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_DELAY);
                 filter.due = Some(Instant::now() + delay);

@@ -17,7 +17,7 @@ use super::message::{LONGEST_STRING, packet_size};
 use super::parcel::{Cause, Parcel};
 use super::report::{Loss, Report};
 use crate::access::Rights;
-use crate::config::Limits;
+use crate::limits::Limits;
 use crate::store::{Key, Store, Table, records};
 
 /// The most messages that rmqtt holds for a connection, unwritten.

@@ -5,7 +5,7 @@ use rmqtt::session::Session;
 use rmqtt::types::{ConnectInfo, From, Message as Command, Publish, Reason, Tx};
 
 use crate::access::Login;
-use crate::config::Limits;
+use crate::limits::Limits;
 
 const LARGEST_MQTT_PACKET: usize = (1 << 28) - 1;
 

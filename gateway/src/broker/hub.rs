@@ -22,11 +22,11 @@ use super::subscriptions::Subscriptions;
 use super::tap::Tap;
 use crate::access::Access;
 use crate::config::Config;
-use crate::figure::Figure;
+use crate::devices::LastMessages;
 use crate::history::History;
 use crate::home_assistant::Announcer;
+use crate::metrics::Metric;
 use crate::overrides::Overrides;
-use crate::roster::Roster;
 use crate::store::Store;
 
 pub struct Hub {
@@ -47,7 +47,7 @@ pub struct Hub {
     /// One for each bridge that the config or the store knows.
     pub outlets: Vec<Outlet>,
     pub rules: Rules,
-    pub roster: Roster,
+    pub roster: LastMessages,
     pub taps: Vec<Tap>,
     pub announcer: Announcer,
     pub history: History,
@@ -76,7 +76,7 @@ impl Hub {
             engine,
             engines: 0,
             overrides: overrides.into(),
-            roster: Roster::default(),
+            roster: LastMessages::default(),
             taps: Vec::new(),
             announcer: Announcer::default(),
             sessions: HashMap::default(),
@@ -162,7 +162,7 @@ impl Hub {
         }
     }
 
-    pub fn figures(&self) -> Vec<Figure> {
+    pub fn figures(&self) -> Vec<Metric> {
         let gauges = [
             ("clients", self.connected),
             ("sessions", self.sessions.len()),
@@ -173,15 +173,15 @@ impl Hub {
             ("backlog/bytes", self.backlogs.get()),
             ("storage/failing", self.store.fault().is_some().into()),
         ];
-        let gauges = gauges.into_iter().map(|(name, value)| Figure::Gauge(name, value as u64));
+        let gauges = gauges.into_iter().map(|(name, value)| Metric::Gauge(name, value as u64));
         gauges
             .chain([
-                Figure::Gauge("storage/bytes", self.store.bytes_used()),
-                Figure::Counter("storage/syncs", self.store.syncs()),
-                Figure::Gauge("history/bytes", self.history_bytes),
-                Figure::Counter("messages/late", self.engine.late_messages()),
-                Figure::Counter("console/forgotten", self.roster.forgotten),
-                Figure::Counter("rules/actions", self.rules.actions),
+                Metric::Gauge("storage/bytes", self.store.bytes_used()),
+                Metric::Counter("storage/syncs", self.store.syncs()),
+                Metric::Gauge("history/bytes", self.history_bytes),
+                Metric::Counter("messages/late", self.engine.late_messages()),
+                Metric::Counter("console/forgotten", self.roster.forgotten),
+                Metric::Counter("rules/actions", self.rules.actions),
             ])
             .chain(self.report.counters())
             .chain(self.outlets.iter().flat_map(Outlet::figures))

@@ -7,9 +7,9 @@ use tildemq_plugin::{Occurrence, QueryId, Remembered, topic_matches};
 
 use super::Broker;
 use super::hub::Hub;
+use crate::devices::OWN_CLIENT;
 use crate::history::{Batch, Summary, number_at, time_at, unpack};
 use crate::input::Input;
-use crate::roster::OWN_CLIENT;
 use crate::rules::Rule;
 use crate::store::Order;
 

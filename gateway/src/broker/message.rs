@@ -10,7 +10,7 @@ use rmqtt::types::{CodecPublish, QoS};
 use tildemq_plugin::{Delivery, Occurrence};
 
 use crate::access::Rights;
-use crate::config::Limits;
+use crate::limits::Limits;
 use crate::store::{StorageTime, records};
 
 const THEME: &str = "theme";

@@ -57,9 +57,9 @@ use report::Refused;
 pub use tap::{Stream, Untapped};
 use wire::Wire;
 
-use crate::access::{Access, Caller, Denial, Login, Rights};
+use crate::access::{Access, Denial, Login, Peer, Rights};
 use crate::config::Config;
-use crate::figure::Figure;
+use crate::metrics::Metric;
 use crate::overrides::Overrides;
 use crate::rules::Rename;
 use crate::store::Store;
@@ -151,7 +151,7 @@ impl Broker {
         Some(Port { hub: self.hub.clone(), store: self.store.clone(), index, name, client_id })
     }
 
-    pub fn figures(&self) -> Vec<Figure> {
+    pub fn figures(&self) -> Vec<Metric> {
         self.hub.lock().figures()
     }
 
@@ -161,12 +161,7 @@ impl Broker {
     }
 
     /// Checks a login that does not come over MQTT, and so has no client id.
-    pub async fn log_in(
-        &self,
-        caller: &Caller,
-        user: Option<&str>,
-        password: &[u8],
-    ) -> Result<Login, Denial> {
+    pub async fn log_in(&self, caller: &Peer, user: Option<&str>, password: &[u8]) -> Result<Login, Denial> {
         let access = self.hub.lock().access.clone();
         let login = access.log_in(&self.wire.gate, caller, user, password).await;
         if let (Err(_), Some(user), address) = (&login, user, caller.address.ip()) {

@@ -13,8 +13,8 @@ use super::hub::Hub;
 use super::retained::Retained;
 use super::running_rule::{Record, Running};
 use super::subscriptions::Interest;
+use crate::devices::LastMessage;
 use crate::history::Entry;
-use crate::roster::Heard;
 use crate::rules::Rule;
 
 const LISTED_FILTERS: usize = 50;
@@ -65,7 +65,7 @@ impl Broker {
         (hub.revision(), hub.engine.twin())
     }
 
-    pub fn heard(&self) -> Vec<Heard> {
+    pub fn heard(&self) -> Vec<LastMessage> {
         self.hub.lock().roster.all()
     }
 

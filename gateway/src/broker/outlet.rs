@@ -11,8 +11,7 @@ use super::message::Message;
 use super::publishing::Routed;
 use super::report::{Loss, Report};
 use super::retained::RetainedStore;
-use crate::config;
-use crate::figure::Figure;
+use crate::metrics::Metric;
 use crate::store::{Key, Store, Table, records};
 
 /// The user property that lists the bridges by which a message has left.
@@ -72,7 +71,12 @@ impl Outlet {
     }
 
     /// Starts taking messages, beginning with the retained ones of each rule that is new.
-    pub fn open(&mut self, bridge: &config::Bridge, engine: &mut Engine, retained: &RetainedStore) {
+    pub fn open(
+        &mut self,
+        bridge: &crate::bridge_settings::Bridge,
+        engine: &mut Engine,
+        retained: &RetainedStore,
+    ) {
         let mut record = records::Bridge { rules: Vec::new(), ..self.record.clone() };
         if record.client_id.is_empty() {
             record.client_id = format!("tildemq-{:012x}", fastrand::u64(..1 << 48));
@@ -80,7 +84,7 @@ impl Outlet {
         self.client_id = bridge.client_id.clone().unwrap_or(record.client_id.clone());
         self.most_bytes = bridge.spool_bytes.map_or(u64::MAX, Into::into);
         self.inbound = bridge.inbound().into_iter().map(|route| route.filter).collect();
-        for config::Route { filter, prefix } in bridge.outbound() {
+        for crate::bridge_settings::Route { filter, prefix } in bridge.outbound() {
             let (query, topics) = match engine.read_filter(&filter) {
                 Ok(Filter::Match { query, topics }) => {
                     let (topics, seen) = (topics.unwrap_or("#"), topics.unwrap_or("#").to_owned());
@@ -119,7 +123,12 @@ impl Outlet {
     }
 
     /// Spools the clearings that are owed by the situations which a bridge's new config lacks.
-    pub fn clear_removed(&mut self, bridge: &config::Bridge, engine: &mut Engine, report: &mut Report) {
+    pub fn clear_removed(
+        &mut self,
+        bridge: &crate::bridge_settings::Bridge,
+        engine: &mut Engine,
+        report: &mut Report,
+    ) {
         let kept: Vec<_> = bridge.outbound().into_iter().map(|route| (route.prefix, route.filter)).collect();
         for index in 0..self.routes.len() {
             let Some(query) = self.routes[index].query.filter(|_| !kept.contains(&self.record.rules[index]))
@@ -230,14 +239,14 @@ impl Outlet {
             .any(|(name, value)| name == VIA && **value == *self.client_id)
     }
 
-    pub fn figures(&self) -> [Figure; 5] {
+    pub fn figures(&self) -> [Metric; 5] {
         [
-            Figure::Gauge("connected", self.is_connected.into()),
-            Figure::Gauge("spool/messages", self.spooled),
-            Figure::Gauge("spool/bytes", self.spooled_bytes),
-            Figure::Counter("sent", self.sent),
-            Figure::Counter("received", self.received),
+            Metric::Gauge("connected", self.is_connected.into()),
+            Metric::Gauge("spool/messages", self.spooled),
+            Metric::Gauge("spool/bytes", self.spooled_bytes),
+            Metric::Counter("sent", self.sent),
+            Metric::Counter("received", self.received),
         ]
-        .map(|figure| Figure::OfBridge(self.name.to_string(), figure.into()))
+        .map(|figure| Metric::OfBridge(self.name.to_string(), figure.into()))
     }
 }

@@ -17,9 +17,9 @@ use super::round::Round;
 use super::running_rule::RuleId;
 use crate::access::Rights;
 use crate::delivery::original_topic;
+use crate::devices::OWN_CLIENT;
 use crate::history::{Entry, number_at};
 use crate::input::{Input, MayWrite, Receipt};
-use crate::roster::OWN_CLIENT;
 use crate::store::Store;
 use crate::topic;
 

@@ -9,9 +9,9 @@ use super::retained::Retained;
 use super::subscriptions::Subscriptions;
 use crate::access::Access;
 use crate::config::Config;
-use crate::home_assistant::Notice;
+use crate::devices::OWN_CLIENT;
+use crate::home_assistant::Outgoing;
 use crate::overrides::Overrides;
-use crate::roster::OWN_CLIENT;
 use crate::rules::Rename;
 
 impl Hub {
@@ -73,7 +73,7 @@ impl Hub {
         self.announcer.configure(settings);
         for Retained { message, .. } in self.retained.matching("#").filter(|kept| kept.client == OWN_CLIENT) {
             let stale = message.origin.clone().filter(|origin| !settings.covers(&message.topic, origin));
-            let withdrawal = |origin| Notice {
+            let withdrawal = |origin| Outgoing {
                 topic: message.topic.to_string(),
                 payload: String::new(),
                 retain: true,

@@ -8,8 +8,8 @@ use std::time::Instant;
 use rmqtt::types::QoS;
 
 use super::message::Message;
-use crate::figure::Figure;
-use crate::logging::Warnings;
+use crate::diagnostics::Warnings;
+use crate::metrics::Metric;
 
 const RATE_SECONDS: usize = 300;
 
@@ -134,15 +134,15 @@ impl Report {
         }
     }
 
-    pub fn counters(&self) -> impl Iterator<Item = Figure> {
+    pub fn counters(&self) -> impl Iterator<Item = Metric> {
         let refusals =
-            REFUSALS.iter().zip(self.refusals).map(|((kind, _), count)| Figure::Refused(kind, count));
+            REFUSALS.iter().zip(self.refusals).map(|((kind, _), count)| Metric::Refused(kind, count));
         let losses =
-            LOSSES.iter().zip(self.losses).map(|((reason, _), count)| Figure::Dropped(reason, count));
+            LOSSES.iter().zip(self.losses).map(|((reason, _), count)| Metric::Dropped(reason, count));
         [
-            Figure::Counter("messages/received", self.received),
-            Figure::Counter("messages/delivered", self.delivered),
-            Figure::Counter("messages/undecodable", self.undecodable),
+            Metric::Counter("messages/received", self.received),
+            Metric::Counter("messages/delivered", self.delivered),
+            Metric::Counter("messages/undecodable", self.undecodable),
         ]
         .into_iter()
         .chain(refusals)
@@ -150,7 +150,7 @@ impl Report {
     }
 
     /// A retained message for each figure that has changed since the last call, and an empty one for each that is gone.
-    pub fn changes(&mut self, figures: &[Figure]) -> Vec<Message> {
+    pub fn changes(&mut self, figures: &[Metric]) -> Vec<Message> {
         let current: HashMap<_, _> = figures.iter().map(|figure| (figure.topic(), figure.value())).collect();
         let earlier = std::mem::replace(&mut self.published, current);
         let changed = self.published.iter().filter(|(topic, value)| earlier.get(*topic) != Some(value));

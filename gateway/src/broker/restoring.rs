@@ -24,7 +24,7 @@ impl Hub {
         let mut announcements = self.take::<records::Announcement>(&mut contents, Table::Announcements);
         announcements.sort_by_key(|(_, announcement)| announcement.order);
         for (Key { owner: topic, .. }, announcement) in announcements {
-            announcing::teach(&mut self.engine, &topic, &announcement, self.config.has_access_rules());
+            announcing::restore(&mut self.engine, &topic, &announcement, self.config.has_access_rules());
             self.announcements.restore(&topic, &announcement);
         }
         for (_, retained) in self.take(&mut contents, Table::Retained) {

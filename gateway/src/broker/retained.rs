@@ -10,10 +10,10 @@ use tildemq_plugin::topic_matches;
 
 use super::message::Message;
 use crate::delivery::original_topic;
+use crate::devices::OWN_CLIENT;
 use crate::input::Input;
-use crate::roster::OWN_CLIENT;
-use crate::store::records::{self, WallTime};
-use crate::store::{Key, Store, Table};
+use crate::store::records::WallTime;
+use crate::store::{Key, Store, Table, records};
 
 #[derive(Clone)]
 pub struct Retained {

@@ -14,7 +14,7 @@ use super::publishing::{Routed, Sender};
 use super::report::{Loss, Report};
 use super::session::Session;
 use super::subscriptions::{Audience, Group, QueryAudiences, Subscriber};
-use crate::config::Limits;
+use crate::limits::Limits;
 
 pub struct Round<'a> {
     pub limits: &'a Limits,

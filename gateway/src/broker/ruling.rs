@@ -13,7 +13,7 @@ use super::message::{Message, qos};
 use super::report::{Loss, Report};
 use super::running_rule::{RuleId, Running};
 use crate::delivery::Trigger;
-use crate::rules::{Action, Deed, Outbox, Problem};
+use crate::rules::{Action, Outbox, Problem, RenderedAction};
 use crate::store::Store;
 
 /// The most messages that rules publish on account of one.
@@ -162,7 +162,7 @@ impl Rules {
         let (name, is_chained, mut has_called) = (&running.rule.name, chain.len() > 1, false);
         for action in running.rule.actions.iter().filter(|action| action.is_due(trigger.delivery.state)) {
             let outcome = action.render(&facts, &trigger.delivery).and_then(|deed| match deed {
-                Deed::Publish { topic, payload, qos: level, retain } => {
+                RenderedAction::Publish { topic, payload, qos: level, retain } => {
                     self.cascade += usize::from(is_chained);
                     ensure!(
                         !is_chained || self.cascade <= MAX_CASCADE,
@@ -177,7 +177,7 @@ impl Rules {
                     });
                     Ok(())
                 }
-                Deed::Post(_) => {
+                RenderedAction::Post(_) => {
                     self.outbox.push(name, action, &trigger, now).inspect(|()| has_called = true)
                 }
             });

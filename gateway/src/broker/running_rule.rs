@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use tildemq_plugin::{Engine, QueryError, QueryId, topic_matches};
 
 use crate::delivery::{Trigger, original_topic};
-use crate::roster::OWN_CLIENT;
-use crate::rules::{Cooling, Rule};
-use crate::store::records::{self, WallTime};
-use crate::store::{Item, Key, Store, Table};
+use crate::devices::OWN_CLIENT;
+use crate::rules::{Cooldowns, Rule};
+use crate::store::records::WallTime;
+use crate::store::{Item, Key, Store, Table, records};
 
 /// A rule's rows in [`Table::Rules`], besides one for each group that has [`Owed`] something.
 const DEFINITION: i64 = 0;
@@ -88,7 +88,7 @@ pub struct Running {
     store: Store,
     /// Its situation's rows, by group.
     state: BTreeMap<String, Bytes>,
-    pub cooling: Cooling,
+    pub cooling: Cooldowns,
     /// By group, the retained topics of its firing that its clearing may not come on. They are cleared when the group is.
     pub withdrawals: BTreeMap<String, Vec<String>>,
     /// The groups that have a row of [`Owed`].

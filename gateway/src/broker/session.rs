@@ -14,7 +14,7 @@ use super::repeats::Repeats;
 use super::report::Report;
 use super::subscriptions::{Subscription, SubscriptionName};
 use crate::access::{Login, Rights};
-use crate::config::Limits;
+use crate::limits::Limits;
 use crate::store::{Key, StorageTime, Store, Table, records};
 
 /// MQTT 5's session expiry for "never".

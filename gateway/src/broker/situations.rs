@@ -16,7 +16,7 @@ use super::running_rule::Running;
 use super::subscriptions::Interest;
 use crate::access::Rights;
 use crate::delivery::{Trigger, as_object};
-use crate::home_assistant::Notice;
+use crate::home_assistant::Outgoing;
 
 /// How often rules' state is saved in full. What a restart must not lose is saved at once.
 const SAVE_INTERVAL: Duration = Duration::from_secs(300);
@@ -106,7 +106,7 @@ impl Hub {
             routed.must_store = true;
         }
         drop(transaction);
-        while let Some(Notice { topic, payload, retain, origin }) = self.announcer.outbox.pop_front() {
+        while let Some(Outgoing { topic, payload, retain, origin }) = self.announcer.outbox.pop_front() {
             let message =
                 Message::from_broker(topic, payload, if retain { QoS::AtLeastOnce } else { QoS::AtMostOnce });
             self.route_one(

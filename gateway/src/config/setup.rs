@@ -6,11 +6,13 @@ use std::sync::Arc;
 use rustls::{ClientConfig, ServerConfig};
 use tildemq_plugin::Engine;
 
-use super::{Address, Config, Faults, Listener};
+use super::{Config, certificates};
 use crate::access::{Access, Users, acl_file};
+use crate::diagnostics::Faults;
+use crate::listener::{Address, Listener};
 use crate::overrides::{Newer, Overrides};
+use crate::rules;
 use crate::site::Sources;
-use crate::{rules, tls};
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Flags {
@@ -31,9 +33,10 @@ pub struct Flags {
     pub site: Vec<PathBuf>,
 }
 
-/// A broken spreadsheet or overrides file must not keep a building's broker from coming up after a power cut.
+/// Why the config is loaded. At the start, a broken spreadsheet or overrides file is tolerated, so that a building's
+/// broker still comes up after a power cut.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Occasion {
+pub enum LoadMode {
     Check,
     Start,
     Reload,
@@ -43,7 +46,7 @@ pub struct Setup {
     /// It has one listener at least.
     pub config: Config,
     pub engine: Engine,
-    pub engine_mark: String,
+    pub engine_fingerprint: String,
     pub sources: Sources,
     pub access: Access,
     /// For each listener.
@@ -51,19 +54,19 @@ pub struct Setup {
     /// For each bridge.
     pub bridge_tls: Vec<Option<Arc<ClientConfig>>>,
     pub console_tls: Option<Arc<ServerConfig>>,
-    /// The engine has them already.
+    /// Already applied to the engine.
     pub overrides: Overrides,
     pub overrides_path: Option<PathBuf>,
-    /// Why the gateway starts without them.
+    /// Why the overrides could not be loaded, if the gateway starts without them.
     pub overrides_fault: Option<String>,
 }
 
 impl Setup {
     /// The error lists every mistake.
-    pub fn load(flags: &Flags, occasion: Occasion) -> anyhow::Result<Setup> {
+    pub fn load(flags: &Flags, mode: LoadMode) -> anyhow::Result<Setup> {
         let (mut config, mut faults) = Config::read(flags.config.as_deref())?;
-        let is_flagged = flags.listen.is_some() || config.listeners.is_empty();
-        if is_flagged {
+        let is_from_flags = flags.listen.is_some() || config.listeners.is_empty();
+        if is_from_flags {
             config.listeners =
                 vec![Listener { address: flags.listen.unwrap_or_default(), ..Listener::default() }];
         }
@@ -72,32 +75,33 @@ impl Setup {
         config.storage.folder =
             flags.data.clone().or(config.storage.folder.as_ref().map(|path| config.path(path)));
 
-        let mut passed_over = Faults::default();
-        let of_site = if occasion == Occasion::Reload { &mut passed_over } else { &mut faults };
-        let sources = config.sources(&flags.site, occasion == Occasion::Check, of_site);
+        let mut ignored_faults = Faults::default();
+        let site_faults = if mode == LoadMode::Reload { &mut ignored_faults } else { &mut faults };
+        let sources = config.sources(&flags.site, mode == LoadMode::Check, site_faults);
         let site = sources.site();
         let (mut engine, access) = (config.engine(&site, &mut faults), access(&config, &mut faults));
         let mut server_tls = Vec::new();
         for (index, listener) in config.listeners.iter().enumerate() {
-            let key = if is_flagged { String::new() } else { format!("listener.{index}") };
+            let key = if is_from_flags { String::new() } else { format!("listener.{index}") };
             faults.check(&key, check_exposure(&config, listener));
-            server_tls.push(faults.check(&key, tls::for_listener(listener, &config)).flatten());
+            server_tls.push(faults.check(&key, certificates::for_listener(listener, &config)).flatten());
         }
         // So that a mistake in `[matching]` hides none in a bridge's queries.
-        let mut stand_in = engine.is_none().then(|| Config::default().engine(&site, &mut faults)).flatten();
+        let mut fallback_engine =
+            engine.is_none().then(|| Config::default().engine(&site, &mut faults)).flatten();
         let mut bridge_tls = Vec::new();
         for (index, bridge) in config.bridges.iter().enumerate() {
             let key = format!("bridge.{index}");
-            bridge.check(&key, engine.as_ref().or(stand_in.as_ref()), &mut faults);
+            bridge.check(&key, engine.as_ref().or(fallback_engine.as_ref()), &mut faults);
             if config.bridges[..index].iter().any(|earlier| earlier.name == bridge.name) {
                 faults.add(
                     &format!("{key}.name"),
                     format_args!("there are two bridges called `{}`", bridge.name),
                 );
             }
-            bridge_tls.push(faults.check(&key, tls::for_bridge(bridge, &config)).flatten());
+            bridge_tls.push(faults.check(&key, certificates::for_bridge(bridge, &config)).flatten());
         }
-        rules::check_all(&config.rules, engine.as_mut().or(stand_in.as_mut()), &mut faults);
+        rules::check_all(&config.rules, engine.as_mut().or(fallback_engine.as_mut()), &mut faults);
         config.home_assistant.check(&mut faults);
         if let Some(host) = config.console.hosts.iter().find(|host| host.contains([':', '/', '*'])) {
             faults.add(
@@ -105,26 +109,29 @@ impl Setup {
                 format_args!("`{host}` is not a bare name, such as `gateway.example.com`"),
             );
         }
-        // A listener's certificate has been complained of already.
-        let console_tls = tls::for_console(&config).unwrap_or_else(|error| {
+        // An error in a listener's certificate has been reported already.
+        let console_tls = certificates::for_console(&config).unwrap_or_else(|error| {
             let is_own = config.console.certificate.is_some() || config.console.key.is_some();
-            is_own.then(|| faults.add("console", error)).and(None)
+            if is_own {
+                faults.add("console", error);
+            }
+            None
         });
         let loaded = engine
             .as_mut()
-            .map(|engine| Overrides::load(overrides_path.as_deref(), engine, occasion != Occasion::Start));
-        let (overrides, passed_over) = match loaded {
-            Some(Err(error)) if occasion == Occasion::Start && !error.is::<Newer>() => {
+            .map(|engine| Overrides::load(overrides_path.as_deref(), engine, mode != LoadMode::Start));
+        let (overrides, overrides_fault) = match loaded {
+            Some(Err(error)) if mode == LoadMode::Start && !error.is::<Newer>() => {
                 (None, Some(format!("{error:#}")))
             }
             other => (other.and_then(|loaded| faults.check("", loaded)), None),
         };
         let overrides = overrides.unwrap_or_else(Overrides::left_out);
-        let engine_mark = config.engine_mark();
+        let engine_fingerprint = config.engine_fingerprint();
         faults.finish(engine.map(|engine| Setup {
             config,
             engine,
-            engine_mark,
+            engine_fingerprint,
             sources,
             access,
             server_tls,
@@ -132,7 +139,7 @@ impl Setup {
             console_tls,
             overrides,
             overrides_path,
-            overrides_fault: passed_over,
+            overrides_fault,
         }))
     }
 }
@@ -175,7 +182,7 @@ mod tests {
         let listen = listen.map(|address| address.parse().unwrap());
         let setup = Setup::load(
             &Flags { config: Some(folder.path().join("config")), listen, ..Flags::default() },
-            Occasion::Check,
+            LoadMode::Check,
         )
         .ok()?;
         Some(setup.config.listeners.iter().map(|one| one.address.0.to_string()).collect::<Vec<_>>().join(" "))

@@ -2,8 +2,7 @@
 
 use super::time_at;
 use crate::delivery::original_topic;
-use crate::input::Input;
-use crate::roster::OWN_CLIENT;
+use crate::input::{Input, OWN_CLIENT};
 use crate::store::batch::{Frame, Frames, HEAD_BYTES};
 
 /// The flag of an entry that has an original topic in the place of its client.

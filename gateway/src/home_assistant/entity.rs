@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tildemq_plugin::Event;
 use tildemq_plugin::survey::Field;
 
-use crate::config::text;
+use crate::diagnostics::text;
 
 const CLASSES: &str = include_str!("classes.txt");
 /// A meter's count may be a day's or a lifetime's, and this state class takes both.

@@ -11,11 +11,11 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use tildemq_plugin::{Event, topic_matches};
 
-use crate::config::Faults;
+use crate::diagnostics::Faults;
 use crate::topic;
 
-const MOST_ENTITIES: usize = 10_000;
-const MOST_KINDS: usize = 20_000;
+const MAX_ENTITIES: usize = 10_000;
+const MAX_KINDS: usize = 20_000;
 /// Home Assistant subscribes to a state only after it has read the config, and so misses the first.
 const SETTLING: Duration = Duration::from_secs(3);
 
@@ -67,7 +67,7 @@ impl Settings {
 }
 
 /// A message to publish.
-pub struct Notice {
+pub struct Outgoing {
     pub topic: String,
     pub payload: String,
     pub retain: bool,
@@ -94,7 +94,7 @@ pub struct Announcer {
     entities: HashMap<Arc<str>, Entity>,
     kinds: HashMap<u64, Kind>,
     repeats_at: Option<Duration>,
-    pub outbox: VecDeque<Notice>,
+    pub outbox: VecDeque<Outgoing>,
 }
 
 impl Announcer {
@@ -145,7 +145,7 @@ impl Announcer {
 
     fn announce(&mut self, topic: &str, event: &Event<'_>, revision: u64, now: Duration) -> bool {
         let (fields, mut stems, mut has_room) = (event.fields().collect::<Vec<_>>(), Vec::new(), true);
-        let config = |stem: &str, payload: &str| Notice {
+        let config = |stem: &str, payload: &str| Outgoing {
             topic: format!("{stem}/config"),
             payload: payload.into(),
             retain: true,
@@ -159,7 +159,7 @@ impl Announcer {
                 <= 1;
             let described = entity::describe(&self.settings.prefix, topic, event, field, is_alone);
             let fits = described.as_ref().is_none_or(|new| {
-                self.entities.len() < MOST_ENTITIES || self.entities.contains_key(new.stem.as_str())
+                self.entities.len() < MAX_ENTITIES || self.entities.contains_key(new.stem.as_str())
             });
             has_room &= fits;
             stems.push(described.filter(|_| fits).map(|new| {
@@ -184,7 +184,7 @@ impl Announcer {
         for gone in earlier.filter(|stem| !stems.contains(stem)).flatten() {
             self.outbox.extend(self.entities.remove(&gone).map(|_| config(&gone, "")));
         }
-        if self.kinds.len() >= MOST_KINDS {
+        if self.kinds.len() >= MAX_KINDS {
             self.kinds.clear();
         }
         // Most of a large message's fields have none.
@@ -204,8 +204,8 @@ impl Announcer {
     }
 }
 
-fn state_notice(stem: &str, entity: &Entity) -> Notice {
-    Notice {
+fn state_notice(stem: &str, entity: &Entity) -> Outgoing {
+    Outgoing {
         topic: format!("{stem}/state"),
         payload: entity.state.clone(),
         retain: false,

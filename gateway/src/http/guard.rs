@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use hyper::http::uri::Authority;
 use hyper::{Method, Uri, header};
 
-use super::{Peer, Request};
-use crate::config::Address;
+use super::{ConnectionInfo, Request};
+use crate::listener::Address;
 
 pub fn host(request: &Request) -> Option<Authority> {
     let host = Authority::try_from(request.headers().get(header::HOST)?.as_bytes()).ok()?;
@@ -20,24 +20,25 @@ fn has_host_that(request: &Request, is_good: impl Fn(&str) -> bool) -> bool {
 }
 
 /// Whether it is from this machine, and not passed on by a proxy there.
-pub fn is_local(request: &Request, peer: Peer) -> bool {
+pub fn is_local(request: &Request, connection: ConnectionInfo) -> bool {
     let is_passed_on = ["forwarded", "x-forwarded-for", "x-real-ip", "via"]
         .iter()
         .any(|name| request.headers().contains_key(*name));
-    peer.is_loopback && !is_passed_on && has_host_that(request, Address::is_loopback_name)
+    connection.is_loopback && !is_passed_on && has_host_that(request, Address::is_loopback_name)
 }
 
-/// A web page can have its own name lead to the gateway, but then sends that name. It cannot do that with an address.
-pub fn names_the_gateway(request: &Request, peer: Peer, names: &[String]) -> bool {
+/// Guards against DNS rebinding: a page can point its own name at the gateway, but the browser then sends that name as
+/// `Host`.
+pub fn names_the_gateway(request: &Request, connection: ConnectionInfo, names: &[String]) -> bool {
     has_host_that(request, |host| {
         let is_address = host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
         Address::is_loopback_name(host)
-            || is_address && !peer.is_loopback
+            || is_address && !connection.is_loopback
             || names.iter().any(|name| name.eq_ignore_ascii_case(host))
     })
 }
 
-/// Following a link to a page is not, unless `is_api`.
+/// Whether another site made the browser send it. Following a link to a page is allowed, but not one to the API.
 pub fn is_cross_site(request: &Request, is_api: bool) -> bool {
     let get = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
     let is_elsewhere = |url: &str| {

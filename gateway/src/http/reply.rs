@@ -1,4 +1,4 @@
-//! Answers, and the headers that keep a browser from taking a device's text for anything else.
+//! Responses, and the headers that keep a browser from treating a device's text as markup or script.
 
 use std::convert::Infallible;
 
@@ -33,7 +33,7 @@ pub fn challenge(response: Response) -> Response {
     with(response, header::WWW_AUTHENTICATE, "Basic realm=\"tildemq\", charset=\"UTF-8\"")
 }
 
-pub fn sealed(response: Response) -> Response {
+pub fn with_security_headers(response: Response) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

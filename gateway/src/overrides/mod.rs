@@ -11,7 +11,7 @@ pub use draft::{Correction, Draft, Tagging};
 use serde::Deserialize;
 use tildemq_plugin::Engine;
 
-use crate::config::{self, Faults};
+use crate::diagnostics::{Faults, parse_toml, text};
 use crate::rules::{self, Rule};
 
 pub const NAME: &str = "overrides.toml";
@@ -57,7 +57,7 @@ impl Overrides {
         {
             return Err(Newer(version)).with_context(|| format!("cannot use {}", path.display()));
         }
-        let (overrides, faults) = config::parse(path, &text);
+        let (overrides, faults) = parse_toml(path, &text);
         Ok((Overrides { text, ..overrides }, faults))
     }
 
@@ -100,7 +100,7 @@ impl Overrides {
 pub fn read(path: &Path) -> anyhow::Result<String> {
     match fs::metadata(path).map_err(|error| error.kind()) {
         Err(ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(String::new()),
-        _ => config::text::read(path),
+        _ => text::read(path),
     }
 }
 

@@ -45,7 +45,7 @@ enum On {
     Both,
 }
 
-pub enum Deed {
+pub enum RenderedAction {
     Publish { topic: String, payload: Bytes, qos: u8, retain: bool },
     Post(Post),
 }
@@ -123,11 +123,15 @@ impl Action {
     }
 
     /// `None` if it is not for this state.
-    pub fn deed(&self, facts: &Value, delivery: &Delivery) -> Option<anyhow::Result<Deed>> {
+    pub fn render_if_due(
+        &self,
+        facts: &Value,
+        delivery: &Delivery,
+    ) -> Option<anyhow::Result<RenderedAction>> {
         self.is_due(delivery.state).then(|| self.render(facts, delivery))
     }
 
-    pub fn render(&self, facts: &Value, delivery: &Delivery) -> anyhow::Result<Deed> {
+    pub fn render(&self, facts: &Value, delivery: &Delivery) -> anyhow::Result<RenderedAction> {
         self.fill(&|name| Ok(template::look_up(facts, name)), &delivery.payload, delivery.content_type)
     }
 
@@ -136,7 +140,7 @@ impl Action {
         look_up: template::LookUp<'_>,
         delivery: &[u8],
         content_type: Option<&'static str>,
-    ) -> anyhow::Result<Deed> {
+    ) -> anyhow::Result<RenderedAction> {
         let (payload, content_type): (Bytes, _) = match &self.payload {
             None => (Bytes::copy_from_slice(delivery), content_type),
             Some(Value::String(text)) if template::is_json(text) => {
@@ -153,7 +157,12 @@ impl Action {
             let topic = template::fill(topic, Place::Topic, look_up)?;
             topic::check_name(&topic).map_err(anyhow::Error::msg)?;
             ensure!(!topic.starts_with('$'), "a rule cannot publish on a `$` topic");
-            return Ok(Deed::Publish { topic, payload, qos: self.qos.unwrap_or(1), retain: self.retain });
+            return Ok(RenderedAction::Publish {
+                topic,
+                payload,
+                qos: self.qos.unwrap_or(1),
+                retain: self.retain,
+            });
         }
         // The URL is not repeated, since it may hold a secret.
         let url = template::fill(self.webhook.as_deref().unwrap_or_default(), Place::Url, look_up)?
@@ -175,6 +184,6 @@ impl Action {
                 value.parse()?,
             );
         }
-        Ok(Deed::Post(Post { url, headers, body: payload }))
+        Ok(RenderedAction::Post(Post { url, headers, body: payload }))
     }
 }

@@ -1,7 +1,7 @@
 //! Rules: a standing query, and what to do when it delivers. `broker::ruling` runs them.
 
 mod action;
-mod cooling;
+mod cooldowns;
 mod outbox;
 mod template;
 pub mod webhook;
@@ -9,14 +9,14 @@ pub mod webhook;
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
-pub use action::{Action, Deed, Post};
-pub use cooling::Cooling;
+pub use action::{Action, Post, RenderedAction};
+pub use cooldowns::Cooldowns;
 pub use outbox::{Outbox, Problem};
 use serde::{Deserialize, Serialize};
 use tildemq_plugin::Engine;
 
-use crate::config::Faults;
 use crate::delivery::Trigger;
+use crate::diagnostics::Faults;
 use crate::topic;
 
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -80,11 +80,15 @@ impl Rule {
             LazyCell::new(|| trigger.facts_for(&self.name)),
             self.actions.iter().filter(|one| is_chosen(one)),
         );
-        let deeds = chosen.filter_map(|action| action.deed(&facts, &trigger.delivery)?.ok());
-        deeds
-            .filter_map(
-                |deed| if let Deed::Publish { topic, retain: true, .. } = deed { Some(topic) } else { None },
-            )
+        let actions = chosen.filter_map(|action| action.render_if_due(&facts, &trigger.delivery)?.ok());
+        actions
+            .filter_map(|rendered| {
+                if let RenderedAction::Publish { topic, retain: true, .. } = rendered {
+                    Some(topic)
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 

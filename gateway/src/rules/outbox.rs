@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::webhook::{Failure, Retry};
-use super::{Action, Deed, Post, Rule};
+use super::{Action, Post, RenderedAction, Rule};
 use crate::delivery::Trigger;
 use crate::store::{Key, Store, Table};
 
@@ -41,7 +41,8 @@ pub struct Call {
 
 impl Call {
     fn render(&self, rule: &str) -> anyhow::Result<Post> {
-        let Deed::Post(post) = self.action.render(&self.trigger.facts_for(rule), &self.trigger.delivery)?
+        let RenderedAction::Post(post) =
+            self.action.render(&self.trigger.facts_for(rule), &self.trigger.delivery)?
         else {
             bail!("its action is no webhook");
         };
@@ -50,8 +51,8 @@ impl Call {
     }
 
     fn weight(&self) -> usize {
-        const KEEPING_BYTES: usize = 512;
-        KEEPING_BYTES + self.trigger.topic.len() + self.trigger.delivery.payload.len()
+        const OVERHEAD_BYTES: usize = 512;
+        OVERHEAD_BYTES + self.trigger.topic.len() + self.trigger.delivery.payload.len()
     }
 
     fn group(&self) -> &str {

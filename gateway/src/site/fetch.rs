@@ -10,7 +10,7 @@ use super::Base;
 use crate::web;
 
 const MAX_REDIRECTS: usize = 3;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const FORMATS: &str = "text/turtle, application/n-triples;q=0.9, application/ld+json;q=0.8";
 
 pub async fn fetch(mut url: String, bases: &[Base]) -> anyhow::Result<Bytes> {
@@ -38,5 +38,5 @@ pub async fn fetch(mut url: String, bases: &[Base]) -> anyhow::Result<Bytes> {
         }
         bail!("it is redirected more than {MAX_REDIRECTS} times")
     };
-    tokio::time::timeout(PATIENCE, follow).await.map_err(|_| anyhow!("it took more than {PATIENCE:?}"))?
+    tokio::time::timeout(TIMEOUT, follow).await.map_err(|_| anyhow!("it took more than {TIMEOUT:?}"))?
 }

@@ -15,9 +15,9 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::{ARRIVALS, WRITE_TIME, Wire, websocket};
-use crate::access::Caller;
+use crate::access::Peer;
 use crate::broker::report::Refused;
-use crate::{config, tls};
+use crate::tls;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
@@ -29,7 +29,7 @@ pub struct Front {
     pub wire: Arc<Wire>,
     /// Among the config's listeners.
     pub index: usize,
-    pub listener: config::Listener,
+    pub listener: crate::listener::Listener,
     pub inner: SocketAddr,
 }
 
@@ -70,9 +70,9 @@ impl Front {
         &self,
         stream: TcpStream,
         address: SocketAddr,
-    ) -> anyhow::Result<(Box<dyn Stream>, Caller)> {
+    ) -> anyhow::Result<(Box<dyn Stream>, Peer)> {
         stream.set_nodelay(true)?;
-        let mut caller = Caller { address, is_local: self.listener.address.is_loopback(), certified: None };
+        let mut caller = Peer { address, is_local: self.listener.address.is_loopback(), certified: None };
         let mut client: Box<dyn Stream> = Box::new(stream);
         let settings = self.wire.tls.lock()[self.index].clone();
         if let Some(settings) = settings {
@@ -91,7 +91,7 @@ impl Front {
         Ok((client, caller))
     }
 
-    async fn relay(self: Arc<Self>, client: Box<dyn Stream>, caller: Caller) -> io::Result<()> {
+    async fn relay(self: Arc<Self>, client: Box<dyn Stream>, caller: Peer) -> io::Result<()> {
         let inner = TcpStream::connect(self.inner).await?;
         let address = inner.local_addr()?;
         inner.set_nodelay(true)?;

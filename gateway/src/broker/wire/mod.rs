@@ -30,8 +30,8 @@ use tokio::task::JoinSet;
 
 use super::SharedHub;
 use super::backlog::HANDFUL;
-use crate::access::{Caller, Gate, Login};
-use crate::config::{self, Limits};
+use crate::access::{Gate, Login, Peer};
+use crate::limits::Limits;
 use crate::store::Store;
 
 /// The most QoS 1 and 2 messages that are written to a client and not yet acknowledged.
@@ -53,7 +53,7 @@ pub struct Wire {
     /// For each listener, so that a reload can renew it.
     pub tls: Mutex<Vec<Option<Arc<ServerConfig>>>>,
     /// Who is behind each connection to the inner listener, by its address there.
-    relayed: Mutex<HashMap<SocketAddr, Caller>>,
+    relayed: Mutex<HashMap<SocketAddr, Peer>>,
     /// From the hook that checks a CONNECT to the next step, which always follows.
     logins: Mutex<HashMap<Id, Login>>,
 }
@@ -69,19 +69,23 @@ impl Wire {
     }
 
     /// `None` for one who has found the inner listener, and passed no front.
-    fn caller(&self, id: &Id) -> Option<Caller> {
+    fn caller(&self, id: &Id) -> Option<Peer> {
         let address = id.remote_addr?;
         if id.lid == INNER {
             return self.relayed.lock().get(&address).cloned();
         }
-        Some(Caller { address, is_local: config::Address(id.local_addr?).is_loopback(), certified: None })
+        Some(Peer {
+            address,
+            is_local: crate::listener::Address(id.local_addr?).is_loopback(),
+            certified: None,
+        })
     }
 }
 
 /// Binds each listener, and accepts clients in `tasks`. Returns the bound addresses.
 pub async fn listen(
     wire: &Arc<Wire>,
-    listeners: &[config::Listener],
+    listeners: &[crate::listener::Listener],
     limits: &Limits,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Vec<SocketAddr>> {

@@ -14,7 +14,7 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::front::Stream;
-use crate::config::Address;
+use crate::listener::Address;
 
 const BUFFER_BYTES: usize = 4096;
 

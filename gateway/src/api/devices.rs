@@ -1,0 +1,258 @@
+//! `/api/devices`, `/api/device` and `/api/review`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hyper::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::call::{self, ApiError, ApiResult, Call};
+use super::device_view::{Device, EngineSnapshot, is_minor, with_device_view};
+use crate::devices::LastMessage;
+use crate::history::time_at;
+use crate::overrides::Draft;
+
+const MAX_DEVICES: usize = 1_000;
+const SHOWN_VALUES: usize = 6;
+const SHOWN_MESSAGES: usize = 40;
+const SHOWN_FIELDS: usize = 200;
+const SHOWN_BYTES: usize = 8 << 10;
+const MAX_DOUBTS: usize = 200;
+/// As many as one correction can name.
+const TOPICS_PER_DOUBT: usize = 1_000;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Page {
+    search: String,
+    offset: usize,
+    limit: usize,
+}
+
+impl Default for Page {
+    fn default() -> Page {
+        Page { search: String::new(), offset: 0, limit: 100 }
+    }
+}
+
+pub async fn list(call: Call) -> ApiResult {
+    let (Page { search, offset, limit }, is_visible) = (call.parameters()?, call.visibility("#")?);
+    with_device_view(&call, move |view| {
+        let mut devices = view.devices(is_visible, None);
+        let (total, search) = (devices.len(), search.to_lowercase());
+        let to_review = devices.iter().filter(|device| doubts(device) > 0 || fault(device).is_some()).count();
+        devices.retain(|device| search.trim().is_empty() || mentions(device, &search));
+        devices.sort_by_cached_key(|device| [device.floor(), device.room(), Some(device.source())].map(natural_order));
+        let page = devices.iter().skip(offset).take(limit.min(MAX_DEVICES)).map(|device| row(device, &mut view.snapshot));
+        call::json(&json!({"heard": total, "to_review": to_review, "found": devices.len(), "devices": page.collect::<Vec<_>>()}))
+    })
+    .await
+}
+
+fn doubts(device: &Device) -> usize {
+    device
+        .summaries()
+        .flat_map(|summary| summary.fields.iter())
+        .filter(|field| field.doubt.is_some() && !field.minor)
+        .count()
+}
+
+fn fault(device: &Device) -> Option<&str> {
+    device.messages.iter().find_map(|(last, _)| last.fault.as_deref())
+}
+
+/// Whether each word of the search occurs in the device's names or values. `floor 2` means that floor, not any text
+/// with a 2.
+fn mentions(device: &Device, search: &str) -> bool {
+    let mut texts = vec![device.source()];
+    for summary in device.summaries() {
+        texts.extend(
+            [&summary.topic]
+                .into_iter()
+                .chain(&summary.room)
+                .chain(&summary.tags)
+                .chain(summary.texts.iter().map(|(_, text)| text))
+                .map(String::as_str),
+        );
+        texts.extend(
+            summary
+                .fields
+                .iter()
+                .flat_map(|field| [&field.name].into_iter().chain(&field.quantity))
+                .map(String::as_str),
+        );
+    }
+    let plain = |text: &str| text.to_lowercase().replace('_', " ");
+    let (all, floor, mut words) =
+        (plain(&texts.join(" ")), device.floor().map(plain), search.split_whitespace().peekable());
+    while let Some(word) = words.next() {
+        let is_found = match words.next_if(|next| word == "floor" && next.parse::<i32>().is_ok()) {
+            Some(number) => floor.as_ref().is_some_and(|floor| floor.split(' ').any(|own| own == number)),
+            None => {
+                all.contains(&plain(word))
+                    || floor.as_ref().is_some_and(|floor| format!("floor {floor}").contains(word))
+            }
+        };
+        if !is_found {
+            return false;
+        }
+    }
+    true
+}
+
+/// A sort key: room 9 before room 10, basements first, and missing values last.
+fn natural_order(text: Option<&str>) -> (bool, i64, String) {
+    let (mut key, lower) = (String::new(), text.unwrap_or_default().to_lowercase().replace('_', " "));
+    for part in lower.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        let width = if part[0].is_ascii_digit() { 12 } else { 0 };
+        key += &format!("{:0>width$}", String::from_utf8_lossy(part));
+    }
+    (text.is_none(), lower.parse().unwrap_or(0).min(0), key)
+}
+
+fn arrival_time(last: &LastMessage) -> Option<String> {
+    Some(call::time(time_at(last.entry()?.arrival)))
+}
+
+fn head(device: &Device) -> Value {
+    let tags: BTreeSet<_> = device.summaries().flat_map(|summary| &summary.tags).collect();
+    json!({"source": device.source(), "floor": device.floor(), "room": device.room(), "tags": tags, "heard": arrival_time(&device.messages[0].0)})
+}
+
+fn row(device: &Device, snapshot: &mut EngineSnapshot) -> Value {
+    // Sorted by whether it lacks a quantity, whether it is a diagnostic, and its name.
+    let mut values = BTreeMap::new();
+    for (last, _) in device.messages.iter().take(SHOWN_MESSAGES) {
+        snapshot.read(last, |event| {
+            for field in
+                event.fields().filter(|field| !field.is_echo && !field.is_internal).take(SHOWN_FIELDS)
+            {
+                let (name, value) = (field.quantity.unwrap_or(field.name), abbreviate(field.value));
+                let is_diagnostic = name.starts_with("battery") || name.starts_with("signal");
+                let shown =
+                    || json!({"name": name, "value": value, "unit": field.unit, "quantity": field.quantity});
+                values
+                    .entry((field.quantity.is_none(), is_diagnostic, name.to_owned()))
+                    .or_insert_with(shown);
+            }
+        });
+    }
+    let has_quantity = values.keys().any(|(is_unknown, ..)| !is_unknown);
+    values.retain(|(is_unknown, ..), _| !(has_quantity && *is_unknown));
+    let mut row = head(device);
+    (row["values"], row["doubts"], row["fault"]) =
+        (values.into_values().take(SHOWN_VALUES).collect(), doubts(device).into(), json!(fault(device)));
+    row
+}
+
+/// Cuts a long text short.
+pub fn abbreviate(value: Value) -> Value {
+    const MAX_BYTES: usize = 80;
+    match value {
+        Value::String(text) if text.len() > MAX_BYTES => {
+            format!("{}…", &text[..text.floor_char_boundary(MAX_BYTES)]).into()
+        }
+        other => other,
+    }
+}
+
+pub async fn get(call: Call) -> ApiResult {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Named {
+        source: String,
+    }
+    let (Named { source }, is_visible, overrides) =
+        (call.parameters()?, call.visibility("#")?, call.api.broker.overrides());
+    with_device_view(&call, move |view| {
+        let unknown = || ApiError::new(StatusCode::NOT_FOUND, "no device of that source has been heard");
+        let device = view.devices(is_visible, Some(&source)).pop().ok_or_else(unknown)?;
+        let topics: Vec<_> = device
+            .summaries()
+            .map(|summary| summary.topic.as_str())
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
+        let (corrections, own_tags) =
+            Draft::new(&overrides.text).map(|draft| draft.about(&topics, &source)).unwrap_or_default();
+        let mut messages: Vec<_> = device.messages.iter().take(SHOWN_MESSAGES).collect();
+        messages.sort_by_key(|(_, summary)| (&summary.topic, &summary.fields));
+        let mut whole = head(&device);
+        whole["messages"] =
+            messages.into_iter().filter_map(|(last, _)| message(last, &mut view.snapshot)).collect();
+        whole["context"] = json!(view.snapshot.read(&device.messages[0].0, |event| event.context()));
+        (whole["topics"], whole["shares_topic"]) =
+            (json!(topics), device.summaries().any(|summary| summary.shares_topic).into());
+        (whole["corrections"], whole["own_tags"]) = (corrections.into(), own_tags.into());
+        call::json(&whole)
+    })
+    .await
+}
+
+/// What `tildemq inspect` says of it, with its payload and with what a correction needs.
+fn message(last: &LastMessage, snapshot: &mut EngineSnapshot) -> Option<Value> {
+    let mut shown = snapshot.read(last, |event| {
+        let mut shown: Value = serde_json::from_slice(&event.inspect()).ok()?;
+        let readings = shown["readings"].as_array_mut()?;
+        readings.truncate(SHOWN_FIELDS);
+        for (reading, field) in readings.iter_mut().zip(event.fields()) {
+            let added = json!({"field": field.path, "name": field.name, "sent_in": field.sent_in, "inverted": field.is_inverted, "doubt": field.doubt, "minor": is_minor(&field)});
+            reading.as_object_mut()?.extend(added.as_object()?.clone());
+            ["value", "raw"].into_iter().for_each(|key| reading[key] = abbreviate(reading[key].take()));
+        }
+        Some(shown)
+    })??;
+    let payload = last.entry()?.payload;
+    match str::from_utf8(payload)
+        .ok()
+        .filter(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace()))
+    {
+        Some(text) => shown["payload"] = text[..text.floor_char_boundary(SHOWN_BYTES)].into(),
+        None => shown["payload_hex"] = hex::encode(&payload[..payload.len().min(SHOWN_BYTES / 8)]).into(),
+    }
+    if let Some(fault) = &last.fault {
+        shown["remarks"] = json!([fault]);
+    }
+    shown["heard"] = arrival_time(last).into();
+    Some(shown)
+}
+
+/// Guessed units and unrecognised fields. Those that are alike on several devices are one entry.
+pub async fn review(call: Call) -> ApiResult {
+    let is_visible = call.visibility("#")?;
+    with_device_view(&call, move |view| {
+        let (devices, mut groups) = (view.devices(is_visible, None), BTreeMap::<_, BTreeMap<_, _>>::new());
+        for (last, summary) in devices.iter().flat_map(|device| &device.messages) {
+            for field in summary.fields.iter().filter(|field| field.doubt.is_some()) {
+                let group =
+                    groups.entry((field, summary.shares_topic.then_some(&summary.source))).or_default();
+                group.entry(&summary.topic).or_insert((last, &summary.source));
+            }
+        }
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort_by_key(|((field, _), members)| {
+            (field.minor, field.doubt, std::cmp::Reverse(members.len()))
+        });
+        let listed = groups.iter().take(MAX_DOUBTS).map(|((field, source), members)| {
+            let examples = members.values().take(2).filter_map(|(last, source)| {
+                let found = view.snapshot.read(last, |event| {
+                    event.fields().find(|own| own.path == field.path).map(
+                        |own| json!({"source": source, "value": abbreviate(own.value), "unit": own.unit}),
+                    )
+                });
+                found.flatten()
+            });
+            let (mut entry, examples) = (json!(field), examples.collect());
+            (entry["source"], entry["count"], entry["examples"]) =
+                (json!(source), members.len().into(), examples);
+            entry["topics"] = json!(members.keys().take(TOPICS_PER_DOUBT).collect::<Vec<_>>());
+            entry
+        });
+        let unread = devices
+            .iter()
+            .filter_map(|device| Some(json!({"source": device.source(), "fault": fault(device)?})));
+        let (listed, unread): (Vec<_>, Vec<_>) = (listed.collect(), unread.take(MAX_DOUBTS).collect());
+        call::json(&json!({"found": groups.len(), "fields": listed, "undecodable": unread}))
+    })
+    .await
+}

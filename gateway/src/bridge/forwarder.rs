@@ -1,0 +1,228 @@
+//! Forwards messages in both directions, across reconnections.
+
+use std::convert::Infallible;
+
+use futures_util::future::{Fuse, FusedFuture, FutureExt};
+use tildemq_plugin::topic_matches;
+use tokio::time::{Instant, sleep_until};
+
+use super::Remote;
+use super::codec::Incoming;
+use super::echoes::Echoes;
+use super::failure::{Blame, Failure, Reason};
+use super::link::Link;
+use super::outbound::Outbound;
+use super::remote_limits::{RemoteLimits, SESSION_SECONDS};
+use super::subscriptions::Subscriptions;
+use crate::bridge_settings::{Protocol, Route};
+use crate::broker::{Loss, Port};
+use crate::store::records::Message;
+
+pub struct Forwarder<'a> {
+    port: &'a Port,
+    remote: &'a Remote,
+    /// With their filters as the other broker has them.
+    inbound: Vec<Route>,
+    keeps_session: bool,
+    subscriptions: Subscriptions<'a>,
+    outbound: Outbound<'a>,
+    echoes: Echoes,
+    /// Set when a packet of ours may have ended a connection. The next connection must answer a ping before anything
+    /// else is sent, to show that it would not have ended anyway.
+    needs_ping_first: bool,
+    /// Limits that the other broker has given in a DISCONNECT, and not in its CONNACK.
+    refuses_retained: bool,
+    refuses_qos_1: bool,
+}
+
+pub struct Disconnection {
+    pub cause: String,
+    /// The other broker may have closed the connection to refuse a packet. The next connection tests that.
+    pub may_be_refusal: bool,
+}
+
+impl<'a> Forwarder<'a> {
+    pub fn new(port: &'a Port, remote: &'a Remote) -> Forwarder<'a> {
+        let inbound = remote.settings.inbound().into_iter();
+        let inbound: Vec<_> = inbound
+            .map(|Route { filter, prefix }| Route { filter: format!("{prefix}{filter}"), prefix })
+            .collect();
+        // With a new client id at each start, the other broker would pile up abandoned sessions.
+        let has_stable_id = port.is_durable() || remote.settings.client_id.is_some();
+        Forwarder {
+            port,
+            remote,
+            keeps_session: has_stable_id && !inbound.is_empty(),
+            subscriptions: Subscriptions::new(port, inbound.iter().map(|route| route.filter.clone())),
+            inbound,
+            outbound: Outbound::new(port, remote),
+            echoes: Echoes::default(),
+            needs_ping_first: false,
+            refuses_retained: false,
+            refuses_qos_1: false,
+        }
+    }
+
+    /// Connects, and returns why that ended.
+    pub async fn run(&mut self) -> Disconnection {
+        let mut link = match Link::connect(self.remote, &self.port.client_id, self.keeps_session).await {
+            Ok(link) => link,
+            Err(failure) => return Disconnection { cause: failure.cause, may_be_refusal: false },
+        };
+        link.limits.supports_retain &= !self.refuses_retained;
+        link.limits.supports_qos_1 &= !self.refuses_qos_1;
+        self.port.set_connected(true);
+        tracing::debug!("bridge {} connected", self.port.name);
+        self.warn_of_limits(&link.limits);
+        self.subscriptions.connected(&link);
+        self.outbound.connected().await;
+
+        let Err(failure) = self.exchange(&mut link).await;
+        self.port.set_connected(false);
+        let was_overdue = self.outbound.deadline(&link).is_some_and(|deadline| deadline <= Instant::now());
+        let by_filter = self.subscriptions.disconnected(&failure);
+        let may_be_refusal = self.outbound.disconnected(&failure, was_overdue).await || by_filter;
+        self.needs_ping_first = may_be_refusal || self.needs_ping_first && !link.has_answered_a_ping();
+        Disconnection { cause: failure.cause, may_be_refusal }
+    }
+
+    fn warn_of_limits(&self, limits: &RemoteLimits) {
+        if self.keeps_session {
+            if let Some(seconds) = limits.session_seconds.filter(|seconds| *seconds < SESSION_SECONDS) {
+                self.port.warn(format_args!(
+                    "the other broker grants a session expiry of {seconds} seconds, not 30 days; \
+                     a longer outage loses inbound messages"
+                ));
+            }
+            if self.subscriptions.has_any_granted() && !limits.has_session {
+                self.port.warn(
+                    "the other broker has not kept the session, so inbound messages may have been lost",
+                );
+            }
+        }
+        if !self.remote.settings.outbound().is_empty() {
+            if !limits.supports_qos_1 {
+                self.port.warn("the other broker takes only QoS 0, so it cannot say if it drops a message");
+            }
+            if !limits.supports_retain {
+                self.port
+                    .warn("the other broker retains nothing, so messages cross without their retain flag");
+            }
+        }
+    }
+
+    async fn exchange(&mut self, link: &mut Link) -> Result<Infallible, Failure> {
+        if self.needs_ping_first {
+            link.ping();
+        }
+        // Kept across iterations, or steady inbound traffic would cancel the read each time.
+        let mut reading = std::pin::pin!(Fuse::terminated());
+        loop {
+            // Read first, so that a timer that is not yet due in `send` still counts as pending below.
+            let now = Instant::now();
+            self.send(link).await;
+            if reading.is_terminated()
+                && let Some(row) = self.outbound.wants_after()
+            {
+                reading.set(self.port.spooled_after(row).fuse());
+            }
+            let starts = [self.subscriptions.due(), self.outbound.held_until()].into_iter().flatten();
+            let wake =
+                starts.filter(|start| *start > now).fold(self.deadline(link).min(link.next_ping()), Ord::min);
+            tokio::select! {
+                biased;
+                messages = &mut reading => self.outbound.enqueue(messages),
+                packet = link.next() => self.handle(link, packet?).await?,
+                () = sleep_until(wake) => self.check_deadline(link)?,
+            }
+        }
+    }
+
+    async fn send(&mut self, link: &mut Link) {
+        if link.next_ping() <= Instant::now() {
+            link.ping();
+        }
+        if self.needs_ping_first && !link.has_answered_a_ping() {
+            return;
+        }
+        if self.outbound.is_idle() {
+            self.subscriptions.send(link);
+        }
+        if !self.subscriptions.is_due() {
+            let is_echoed = self.remote.settings.protocol == Protocol::V3;
+            let on_send = |message: &Message| {
+                if is_echoed && route_of(&self.inbound, &message.topic).is_some() {
+                    self.echoes.expect(&message.topic, &message.payload);
+                }
+            };
+            self.outbound.send(link, on_send).await;
+        }
+    }
+
+    fn deadline(&self, link: &Link) -> Instant {
+        [self.subscriptions.deadline(), self.outbound.deadline(link)]
+            .into_iter()
+            .flatten()
+            .fold(link.deadline(), Ord::min)
+    }
+
+    fn check_deadline(&self, link: &Link) -> Result<(), Failure> {
+        let now = Instant::now();
+        if now < self.deadline(link) {
+            Ok(())
+        } else if now < link.deadline()
+            && (self.outbound.is_ignored(link) || self.subscriptions.deadline().is_some())
+        {
+            Err(Failure::new(Blame::Unclear, "it answers pings, but sent no acknowledgement"))
+        } else {
+            Err(Failure::of_link("it has gone silent"))
+        }
+    }
+
+    async fn handle(&mut self, link: &mut Link, packet: Incoming) -> Result<(), Failure> {
+        match packet {
+            Incoming::Publish(message, packet_id) => {
+                if !self.receive(*message).await {
+                    return Err(Failure::of_link("a message from it could not be stored"));
+                }
+                self.subscriptions.extend_deadline(link);
+                link.acknowledge(packet_id)
+            }
+            // Unacknowledged, it would come again on each connection.
+            Incoming::TooLarge(topic, packet_id) => {
+                self.port.warn(format_args!(
+                    "a message on {topic:?} was over limits.packet_bytes, and was dropped"
+                ));
+                self.port.lost(Loss::TooLarge);
+                link.acknowledge(packet_id)
+            }
+            Incoming::PubAck(packet_id, reason) => self.outbound.answered(packet_id, reason).await,
+            Incoming::SubAck(packet_id, reasons) => self.subscriptions.answered(packet_id, &reasons),
+            Incoming::PingResp => {
+                self.outbound.ping_answered(link);
+                Ok(())
+            }
+            Incoming::Disconnect(reason) => {
+                self.refuses_retained |= reason.code == Reason::RETAIN_NOT_SUPPORTED;
+                self.refuses_qos_1 |= reason.code == Reason::QOS_NOT_SUPPORTED;
+                Err(reason.into())
+            }
+            Incoming::ConnAck { .. } => Err(Failure::of_link("it sent a second CONNACK")),
+        }
+    }
+
+    /// Returns whether the message may be acknowledged.
+    async fn receive(&mut self, mut message: Message) -> bool {
+        // The remote session may still have subscriptions that were removed from the config.
+        let Some(route) = route_of(&self.inbound, &message.topic) else { return true };
+        if self.echoes.is_echo(&message.topic, &message.payload) {
+            return true;
+        }
+        message.topic = message.topic.get(route.prefix.len()..).unwrap_or_default().into();
+        self.port.receive(message, self.remote.settings.protocol == Protocol::V5).await
+    }
+}
+
+fn route_of<'a>(routes: &'a [Route], topic: &str) -> Option<&'a Route> {
+    routes.iter().find(|route| topic_matches(&route.filter, topic))
+}

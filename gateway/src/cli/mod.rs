@@ -1,0 +1,46 @@
+//! The command line.
+
+mod admin;
+mod demo;
+mod manual;
+mod offline;
+mod serve;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::config;
+
+/// An MQTT broker with approximate subscriptions.
+#[derive(Parser)]
+#[command(name = "tildemq", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    Serve(config::Flags),
+    /// Run the gateway with a simulated building, and print queries to try
+    Demo(config::Flags),
+    #[command(flatten)]
+    Admin(admin::Command),
+    #[command(flatten)]
+    Offline(offline::Command),
+    /// Print the man page, or a shell's completions
+    Generate { kind: manual::Kind },
+}
+
+pub fn run() -> anyhow::Result<ExitCode> {
+    match Arguments::parse().command {
+        Command::Serve(flags) => serve::run(flags),
+        Command::Demo(flags) => demo::run(flags),
+        Command::Admin(command) => admin::run(command),
+        Command::Offline(command) => offline::run(command),
+        Command::Generate { kind } => manual::print(kind, Arguments::command()),
+    }
+}

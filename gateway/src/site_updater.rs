@@ -1,0 +1,104 @@
+//! Keeps the engine's site up to date with its files, and with the Linked Data that queries ask for.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::task::{JoinSet, spawn_blocking};
+
+use crate::broker::Broker;
+use crate::site::{Sources, fetch};
+
+const INTERVAL: Duration = Duration::from_millis(500);
+const FETCHES_AT_ONCE: usize = 8;
+
+/// Reads and joins the sources on a blocking thread. Routing waits only while the new site is swapped in.
+#[derive(Clone)]
+pub struct SiteUpdater {
+    sources: Arc<Mutex<Sources>>,
+    broker: Broker,
+}
+
+impl SiteUpdater {
+    /// The broker's engine has the site of these sources already.
+    pub fn new(sources: Sources, broker: Broker) -> SiteUpdater {
+        sources
+            .files
+            .faults()
+            .for_each(|(_, fault)| tracing::error!("a site file is left out until it is mended: {fault}"));
+        SiteUpdater { sources: Arc::new(sources.into()), broker }
+    }
+
+    /// `change` returns whether the site has to be joined again.
+    async fn update(&self, change: impl FnOnce(&mut Sources, &Broker) -> bool + Send + 'static) {
+        let SiteUpdater { sources, broker } = self.clone();
+        let work = move || {
+            let mut sources = sources.lock();
+            if change(&mut sources, &broker) {
+                broker.set_site(sources.site());
+            }
+        };
+        let _ = spawn_blocking(work).await;
+    }
+
+    pub async fn reload(&self, Sources { mut files, bases, .. }: Sources) {
+        self.update(move |sources, _| {
+            files.faults().for_each(|(_, fault)| log_reread_failure(fault));
+            files.inherit(std::mem::take(&mut sources.files));
+            sources.documents.retain(|url| bases.iter().any(|base| base.holds(url)));
+            (sources.files, sources.bases) = (files, bases);
+            true
+        })
+        .await;
+    }
+
+    pub async fn run(self) {
+        let mut fetches = JoinSet::new();
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            if self
+                .sources
+                .try_lock()
+                .is_none_or(|sources| sources.bases.is_empty() && sources.files.sources().next().is_none())
+            {
+                continue;
+            }
+            let fetched: Vec<(String, _)> =
+                std::iter::from_fn(|| fetches.try_join_next()).flatten().collect();
+            let (free_slots, (sender, due)) = (FETCHES_AT_ONCE - fetches.len(), std::sync::mpsc::channel());
+            self.update(move |sources, broker| {
+                let (now, mut has_changed) = (Instant::now(), false);
+                let outcomes = sources.files.refresh();
+                if outcomes.iter().any(Result::is_ok) {
+                    broker.set_site(sources.site());
+                }
+                for outcome in outcomes {
+                    outcome.map_or_else(
+                        |fault| log_reread_failure(&fault),
+                        |path| tracing::info!("{} was read again", path.display()),
+                    );
+                }
+                for (url, body) in fetched {
+                    has_changed |= sources.documents.arrive(&url, body, now).unwrap_or_else(|error| {
+                        broker.warn("cannot fetch Linked Data", &url, format_args!("{error:#} ({url:?})"));
+                        false
+                    });
+                }
+                for url in broker.site_requests() {
+                    has_changed |= sources.documents.request(url, now);
+                }
+                let _ = sender.send((sources.documents.take_due(free_slots, now), sources.bases.clone()));
+                has_changed
+            })
+            .await;
+            let Ok((urls, bases)) = due.try_recv() else { continue };
+            for (url, bases) in urls.into_iter().map(|url| (url, bases.clone())) {
+                fetches.spawn(async move { (url.clone(), fetch(url, &bases).await) });
+            }
+        }
+    }
+}
+
+fn log_reread_failure(fault: &str) {
+    tracing::error!("a site file was not read again, and its last good version stays: {fault}");
+}
