@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use anyhow::bail;
+use anyhow::anyhow;
 use tildemq_plugin::topic_matches;
+use tildemq_sources::acl_file::{self, Line, Permission, Syntax};
 
-use crate::conf_file::first_word;
 use crate::version::Version;
 
 #[derive(Clone, Copy)]
@@ -20,8 +20,8 @@ pub enum Access {
     Write,
 }
 
-/// What a line grants. One that grants nothing denies.
-type Entry = (String, &'static [Access]);
+/// A line's topic filter, and what it allows.
+type Entry = (String, Permission);
 
 #[derive(PartialEq)]
 pub struct Acl {
@@ -39,27 +39,15 @@ impl Acl {
 
     pub fn parse(text: &str, version: Version) -> anyhow::Result<Acl> {
         let (mut acl, mut user) = (Acl::empty(version), None::<&str>);
-        for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.starts_with('#')) {
-            let (keyword, rest) = first_word(line.trim_ascii());
-            let list = match (keyword, user) {
-                ("", _) => continue,
-                ("user", _) => {
-                    user = Some(rest);
-                    continue;
+        for (number, line) in acl_file::parse(text, Syntax::Mosquitto) {
+            match (line.map_err(|cause| anyhow!("line {number}: {cause}"))?, user) {
+                (Line::User(name), _) => user = Some(name),
+                (Line::Pattern(permission, filter), _) => acl.patterns.push((filter.into(), permission)),
+                (Line::Topic(permission, filter), None) => acl.anonymous.push((filter.into(), permission)),
+                (Line::Topic(permission, filter), Some(user)) => {
+                    acl.users.entry(user.into()).or_default().push((filter.into(), permission))
                 }
-                ("pattern", _) => &mut acl.patterns,
-                ("topic", None) => &mut acl.anonymous,
-                ("topic", Some(user)) => acl.users.entry(user.into()).or_default(),
-                _ => bail!("line {number}: `{keyword}` is not `user`, `topic` or `pattern`"),
-            };
-            let (filter, granted): (_, &[_]) = match first_word(rest) {
-                (filter, "") | ("readwrite", filter) => (filter, &[Access::Read, Access::Write]),
-                ("read", filter) => (filter, &[Access::Read]),
-                ("write", filter) => (filter, &[Access::Write]),
-                ("deny", filter) => (filter, &[]),
-                (other, _) => bail!("line {number}: `{other}` is no kind of access"),
-            };
-            list.push((filter.into(), granted));
+            }
         }
         Ok(acl)
     }
@@ -99,9 +87,18 @@ fn judge<'a>(
     access: Access,
     fits: impl Fn(&str) -> bool,
 ) -> Option<bool> {
-    let relevant =
-        entries.filter(|(filter, granted)| (granted.is_empty() || granted.contains(&access)) && fits(filter));
-    relevant.map(|(_, granted)| !granted.is_empty()).min()
+    let verdicts = entries.filter_map(|(filter, permission)| {
+        let is_allowed = match (permission, access) {
+            (Permission::Deny, _) => false,
+            (Permission::ReadWrite, _)
+            | (Permission::Read, Access::Read)
+            | (Permission::Write, Access::Write) => true,
+            _ => return None,
+        };
+        fits(filter).then_some(is_allowed)
+    });
+    // A denial wins over a grant.
+    verdicts.min()
 }
 
 #[cfg(test)]

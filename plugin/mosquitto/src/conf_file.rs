@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
 use anyhow::{Context, bail, ensure};
+use tildemq_sources::acl_file::Syntax;
 
 /// An option and its value. It is displayed as its place.
 pub struct Line {
@@ -80,6 +81,8 @@ fn included_files(folder: &str) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// A file that Mosquitto reads too. It is not transcoded, since any line or name that read differently here could
+/// grant what Mosquitto denies.
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     // Mosquitto would drop the rest of the line, or of the file.
@@ -89,5 +92,5 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
 
 /// Only a space ends a word.
 pub fn first_word(text: &str) -> (&str, &str) {
-    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim_ascii_start()))
+    Syntax::Mosquitto.first_word(text)
 }

@@ -1,6 +1,7 @@
-//! A site's files, in whatever format, as the plugin's [`Source`]s. It serves the gateway and the plugin for Mosquitto, and
-//! is no stable interface.
+//! The file readers that the gateway and the plugin for Mosquitto share: a site's files as [`Source`]s, Mosquitto's ACL
+//! file, and text. This is no stable interface.
 
+pub mod acl_file;
 mod database;
 mod delimited;
 mod files;
