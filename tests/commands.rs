@@ -85,6 +85,14 @@ fn a_capture_gives_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_capture_may_have_a_utf_8_topic_beside_a_windows_1252_payload() {
+    let capture = [r#"{"topic": "küche/temperature", "payload": "86 "#.as_bytes(), b"\xb0F\"}"].concat();
+    let inspection = &run(&["inspect", "--json"], &capture, &[]).objects()[0];
+    assert_eq!(inspection["topic"], "küche/temperature");
+    assert_eq!(inspection["readings"][0]["value"], 30);
+}
+
+#[test]
 fn a_bad_line_is_named_and_costs_only_itself() {
     let capture = format!("lab/probe 21\n{{\"topic\": \"a\", \"payload_hex\": \"xyz\"}}\n{CAPTURE}");
     let outcome = run(&["inspect", "--json"], capture.as_bytes(), &[]);

@@ -27,9 +27,7 @@ pub fn engine(config: Option<&Path>) -> anyhow::Result<(Engine, Files)> {
     let Some(path) = config else {
         return Ok((Engine::new(&Settings::default(), Table::builtin())?, Files::default()));
     };
-    let text = tildemq_sources::text::decode(
-        &fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,
-    );
+    let text = tildemq_sources::text::read(path)?;
     let beside = |name| path.with_file_name("").join(name);
     let load = || {
         let Matching { matching, relatedness_table, site } = toml::from_str(&text)?;

@@ -5,8 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use encoding_rs::WINDOWS_1252;
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use tildemq_sources::text;
 
 /// Room for the largest announcement that the engine reads, written in hexadecimal.
 const MAX_LINE_BYTES: usize = 16 << 20;
@@ -31,7 +30,7 @@ impl Lines {
             None => (Box::new(io::stdin()), "standard input".into()),
         };
         // PowerShell's `>` writes UTF-16.
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+        let decoded = text::ascii_compatible(source);
         Ok(Lines {
             reader: BufReader::with_capacity(1 << 16, Box::new(decoded)),
             name,
@@ -45,14 +44,11 @@ impl Lines {
         self.reader.buffer().trim_ascii().is_empty()
     }
 
-    /// The next line that is not blank, trimmed. Bytes that are not UTF-8 are read as Windows-1252.
+    /// The next line that is not blank, trimmed.
     pub fn next(&mut self) -> anyhow::Result<Option<String>> {
         while let Some(bytes) = self.raw_line().with_context(|| format!("cannot read {}", self.name))? {
             self.number += 1;
-            let mut line = String::new();
-            for chunk in bytes.utf8_chunks() {
-                line.extend([chunk.valid(), &WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0]);
-            }
+            let line = text::decode_mixed(&bytes);
             let line =
                 line.trim_matches(|c: char| c.is_whitespace() || ['\u{feff}', '\u{1a}', '\0'].contains(&c));
             if !line.is_empty() {
