@@ -8,30 +8,17 @@ const ACCESS: &str =
 [[access]]\nclient = 'hub'\nwrite = ['homeassistant/#', 'ha/#']
 [[access]]\nclient = 'manager'\nread = ['#']\nwrite = ['#']\n";
 
-fn tenth(topic: &str) -> String {
-    format!(
-        r#"{{"stat_t": "{topic}", "dev_cla": "temperature", "unit_of_meas": "°C", "val_tpl": "{{{{ value_json.temperature * 0.1 }}}}"}}"#
-    )
-}
-
-/// What 95 on a topic is delivered as.
-async fn reading(gateway: &Gateway, topic: &str) -> String {
-    let mut manager = gateway.subscriber(V5, "manager", "$match/temperature~; format=value").await;
-    manager.publish(topic, r#"{"temperature": 95}"#).await;
-    manager.only().await.text()
-}
-
 #[tokio::test]
 async fn an_announcement_counts_under_a_prefix_or_for_its_publishers_own_topics_also_after_a_restart() {
     let site = Site::new(ACCESS);
     let mut gateway = site.start();
     let mut sensor = gateway.client(V5, "sensor-1").await;
-    sensor.retain("devices/sensor-1/sensor/x/config", tenth("secret/boiler")).await;
-    sensor.retain("devices/sensor-1/sensor/y/config", tenth("devices/sensor-1/state")).await;
+    sensor.retain("devices/sensor-1/sensor/x/config", scaling_config("secret/boiler")).await;
+    sensor.retain("devices/sensor-1/sensor/y/config", scaling_config("devices/sensor-1/state")).await;
     gateway.logged("only for topics that its publisher may write");
     let mut hub = gateway.client(V5, "hub").await;
-    hub.publish("homeassistant/sensor/z/config", tenth("lab/probe")).await;
-    hub.publish("ha/sensor/z/config", tenth("hall/probe")).await;
+    hub.publish("homeassistant/sensor/z/config", scaling_config("lab/probe")).await;
+    hub.publish("ha/sensor/z/config", scaling_config("hall/probe")).await;
     for _ in 0..2 {
         for (topic, expected) in [
             ("secret/boiler", "95"),
@@ -39,7 +26,11 @@ async fn an_announcement_counts_under_a_prefix_or_for_its_publishers_own_topics_
             ("lab/probe", "9.5"),
             ("hall/probe", "95"),
         ] {
-            assert_eq!(reading(&gateway, topic).await, expected, "{topic}");
+            assert_eq!(
+                delivered_value(gateway.client(V5, "manager").await, topic).await,
+                expected,
+                "{topic}"
+            );
         }
         gateway.stop().await;
         gateway = site.start();
@@ -49,7 +40,11 @@ async fn an_announcement_counts_under_a_prefix_or_for_its_publishers_own_topics_
     for prefix in ["matching.discovery_prefixes = ['ha']", "home_assistant.prefix = 'ha'"] {
         site.configure(&format!("{prefix}\n{ACCESS}"));
         gateway.reload();
-        assert_eq!(reading(&gateway, "hall/probe").await, "9.5", "{prefix}");
+        assert_eq!(
+            delivered_value(gateway.client(V5, "manager").await, "hall/probe").await,
+            "9.5",
+            "{prefix}"
+        );
     }
 }
 
@@ -57,15 +52,15 @@ async fn an_announcement_counts_under_a_prefix_or_for_its_publishers_own_topics_
 async fn a_config_from_over_http_or_a_bridge_is_held_to_its_publishers_topics_too() {
     let upstream = Gateway::start();
     let mut far = upstream.client(V5, "far").await;
-    far.retain("devices/far/sensor/x/config", tenth("secret/boiler")).await;
-    far.retain("devices/far/sensor/y/config", tenth("devices/far/state")).await;
+    far.retain("devices/far/sensor/x/config", scaling_config("secret/boiler")).await;
+    far.retain("devices/far/sensor/y/config", scaling_config("devices/far/state")).await;
     let bridge =
         format!("[[bridge]]\nname = 'up'\naddress = 'mqtt://127.0.0.1:{}'\nin = ['#']\n", upstream.port);
     let mut gateway = Gateway::with_config(&format!("{ACCESS}[[access]]\nwrite = ['web/#']\n{bridge}"));
-    gateway.web().change("POST /api/ingest/web/sensor/x/config", tenth("secret/tank"));
+    gateway.web().change("POST /api/ingest/web/sensor/x/config", scaling_config("secret/tank"));
     gateway.measures(r#"bridge_received_total{bridge="up"}"#, |count| count == 2).await;
     for (topic, expected) in [("secret/boiler", "95"), ("secret/tank", "95"), ("devices/far/state", "9.5")] {
-        assert_eq!(reading(&gateway, topic).await, expected, "{topic}");
+        assert_eq!(delivered_value(gateway.client(V5, "manager").await, topic).await, expected, "{topic}");
     }
 }
 

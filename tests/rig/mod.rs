@@ -5,6 +5,7 @@
 
 mod certificates;
 mod client;
+mod discovery;
 mod gateway;
 mod link;
 pub mod mock_broker;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 pub use certificates::Authority;
 pub use client::{Client, Login, Outgoing, Received, Version, topics};
+pub use discovery::{delivered_value, scaling_config};
 pub use gateway::{Gateway, refusal};
 pub use mosquitto::Mosquitto;
 pub use proxy::Proxy;
