@@ -2,14 +2,15 @@
 
 pub mod acl_file;
 pub mod announcing;
-mod gate;
+mod login_limiter;
+mod login_queue;
 mod password;
 mod rules;
 mod users;
 
 use std::net::SocketAddr;
 
-pub use gate::Gate;
+pub use login_limiter::LoginLimiter;
 pub use password::Hash;
 pub use rules::{Rights, Rule};
 pub use users::Users;
@@ -62,22 +63,42 @@ impl Access {
         Access { allow_anonymous, users, rules }
     }
 
+    /// Never blocks. It calls `done` at once, unless a password must be hashed or is refused: then the limiter's
+    /// thread calls it.
+    pub fn start_login(
+        &self,
+        limiter: &LoginLimiter,
+        peer: &Peer,
+        user: Option<&str>,
+        password: &[u8],
+        done: impl FnOnce(Result<Login, Denial>) + Send + 'static,
+    ) {
+        let login = match (&peer.certified, &self.users, user.filter(|user| !user.is_empty())) {
+            (Some(user), ..) => Login::Certificate { user: user.clone() },
+            (None, Some(users), Some(user)) => {
+                let Some(hash) = users.hash(user) else {
+                    return limiter.delay_refusal(move || done(Err(Denial::WrongPassword)));
+                };
+                let login = Login::Password { user: user.into(), hash: hash.clone() };
+                let done = move |outcome: Result<(), Denial>| done(outcome.map(|()| login));
+                return limiter.verify(peer.address.ip(), hash.clone(), password, done);
+            }
+            _ => Login::Anonymous { is_local: peer.is_local },
+        };
+        done(if self.admits(&login) { Ok(login) } else { Err(Denial::NoLogin) });
+    }
+
+    /// [`Self::start_login`] as a future.
     pub async fn log_in(
         &self,
-        gate: &Gate,
+        limiter: &LoginLimiter,
         peer: &Peer,
         user: Option<&str>,
         password: &[u8],
     ) -> Result<Login, Denial> {
-        let login = match (&peer.certified, &self.users, user.filter(|user| !user.is_empty())) {
-            (Some(user), ..) => Login::Certificate { user: user.clone() },
-            (None, Some(users), Some(user)) => {
-                let hash = gate.verify(peer.address.ip(), users.hash(user), password).await?;
-                Login::Password { user: user.into(), hash }
-            }
-            _ => Login::Anonymous { is_local: peer.is_local },
-        };
-        if self.admits(&login) { Ok(login) } else { Err(Denial::NoLogin) }
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        self.start_login(limiter, peer, user, password, move |outcome| _ = sender.send(outcome));
+        receiver.await.unwrap_or(Err(Denial::Busy))
     }
 
     /// Whether a login is good, or still is after a reload.

@@ -163,7 +163,7 @@ impl Broker {
     /// Checks a login that does not come over MQTT, and so has no client id.
     pub async fn log_in(&self, caller: &Peer, user: Option<&str>, password: &[u8]) -> Result<Login, Denial> {
         let access = self.hub.lock().access.clone();
-        let login = access.log_in(&self.wire.gate, caller, user, password).await;
+        let login = access.log_in(&self.wire.limiter, caller, user, password).await;
         if let (Err(_), Some(user), address) = (&login, user, caller.address.ip()) {
             let details = format_args!("over HTTP (from {address}, user {user:?})");
             self.hub.lock().report.refused(Refused::Login, (address, user), details);

@@ -66,11 +66,11 @@ impl Handler for Hooks {
 
 impl Hooks {
     async fn log_in(&self, request: &ConnectInfo) -> AuthResult {
-        let (Wire { hub, gate, logins, .. }, id) = (&*self.0, request.id());
+        let (Wire { hub, limiter, logins, .. }, id) = (&*self.0, request.id());
         let Some(caller) = self.0.caller(id) else { return AuthResult::NotAuthorized };
         let (access, user) = (hub.lock().access.clone(), request.username().map(|user| &**user));
         let outcome =
-            access.log_in(gate, &caller, user, request.password().map_or(&[], |password| password)).await;
+            access.log_in(limiter, &caller, user, request.password().map_or(&[], |password| password)).await;
         let mut hub = hub.lock();
         let (answer, reason) = match outcome {
             Ok(login) if hub.belongs_to_another(&id.client_id, &login) => {

@@ -30,7 +30,7 @@ use tokio::task::JoinSet;
 
 use super::SharedHub;
 use super::backlog::HANDFUL;
-use crate::access::{Gate, Login, Peer};
+use crate::access::{Login, LoginLimiter, Peer};
 use crate::limits::Limits;
 use crate::store::Store;
 
@@ -49,7 +49,7 @@ const INNER: u16 = u16::MAX;
 pub struct Wire {
     hub: SharedHub,
     store: Store,
-    pub gate: Gate,
+    pub limiter: LoginLimiter,
     /// For each listener, so that a reload can renew it.
     pub tls: Mutex<Vec<Option<Arc<ServerConfig>>>>,
     /// Who is behind each connection to the inner listener, by its address there.
@@ -65,7 +65,7 @@ impl Wire {
         tls: Vec<Option<Arc<ServerConfig>>>,
     ) -> anyhow::Result<Arc<Wire>> {
         let (relayed, logins) = Default::default();
-        Ok(Arc::new(Wire { hub, store, gate: Gate::new()?, tls: tls.into(), relayed, logins }))
+        Ok(Arc::new(Wire { hub, store, limiter: LoginLimiter::new()?, tls: tls.into(), relayed, logins }))
     }
 
     /// `None` for one who has found the inner listener, and passed no front.
