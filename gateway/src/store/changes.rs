@@ -3,6 +3,7 @@
 //! Every row but a spool's mirrors something in memory, so whatever bounds that bounds this.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use bytestring::ByteString;
@@ -12,11 +13,15 @@ use bytestring::ByteString;
 pub enum Table {
     Bridges,
     Sessions,
+    Wills,
     Subscriptions,
     Announcements,
     Retained,
+    /// Messages that were acknowledged before the matching engine had read them.
+    Inbox,
     Queue,
     Spool,
+    /// The packet ids of QoS 2 publishes that are not released yet.
     Receipts,
     Situations,
     Rules,
@@ -27,12 +32,14 @@ pub enum Table {
 }
 
 impl Table {
-    pub const ALL: [(Table, &str); 13] = [
+    pub const ALL: [(Table, &str); 15] = [
         (Table::Bridges, "bridges"),
         (Table::Sessions, "sessions"),
+        (Table::Wills, "wills"),
         (Table::Subscriptions, "subscriptions"),
         (Table::Announcements, "announcements"),
         (Table::Retained, "retained"),
+        (Table::Inbox, "inbox"),
         (Table::Queue, "queue"),
         (Table::Spool, "spool"),
         (Table::Receipts, "receipts"),
@@ -49,7 +56,7 @@ impl Table {
 
     /// Whether an owner's rows are read in the order of their numbers, and so must be written in it.
     pub fn is_sequence(self) -> bool {
-        matches!(self, Table::Queue | Table::Spool | Table::Outbox)
+        matches!(self, Table::Inbox | Table::Queue | Table::Spool | Table::Outbox)
     }
 }
 
@@ -106,7 +113,7 @@ impl Change {
 enum Stage {
     /// First, since they make room.
     Deletions,
-    /// Sessions, subscriptions and bridges, and what is ahead of a transaction's row in its sequence.
+    /// Sessions, wills, subscriptions and bridges, and what is ahead of a transaction's row in its sequence.
     Prerequisites,
     Transactions,
     Rest,
@@ -123,7 +130,7 @@ impl Changes {
         self.rows.is_empty()
     }
 
-    /// About what the rows of spools and queues take.
+    /// About what the rows of the inbox, queues and spools take.
     pub fn message_bytes(&self) -> usize {
         self.message_bytes
     }
@@ -187,20 +194,25 @@ impl Changes {
         rows.into_iter().map(copy).collect()
     }
 
-    pub fn deletes(&self, key: &Key) -> bool {
-        self.rows.get(key).is_some_and(|change| change.data.is_none())
+    pub fn get(&self, key: &Key) -> Option<&Change> {
+        self.rows.get(key)
     }
 
-    pub fn spooled(&self, bridge: &ByteString, after: i64) -> impl Iterator<Item = (i64, Bytes)> {
-        let rows = self
-            .rows
-            .range(Key::new(Table::Spool, bridge, after + 1)..=Key::new(Table::Spool, bridge, i64::MAX));
-        rows.filter_map(|(key, change)| Some((key.number(), change.data.clone()?)))
+    /// The changes to a bridge's spool that have these numbers. `None` is a deletion.
+    pub fn of_spool(
+        &self,
+        bridge: &ByteString,
+        numbers: RangeInclusive<i64>,
+    ) -> impl Iterator<Item = (i64, Option<&Bytes>)> {
+        let key = |number: &i64| Key::new(Table::Spool, bridge, *number);
+        let rows = self.rows.range(key(numbers.start())..=key(numbers.end()));
+        rows.map(|(key, change)| (key.number(), change.data.as_ref()))
     }
 }
 
 fn message_weight(key: &Key, change: &Change) -> usize {
-    let data = change.data.as_ref().filter(|_| matches!(key.table, Table::Spool | Table::Queue));
+    let data =
+        change.data.as_ref().filter(|_| matches!(key.table, Table::Inbox | Table::Queue | Table::Spool));
     data.map_or(0, |data| data.len() + 2 * size_of::<(Key, Change)>())
 }
 
@@ -231,7 +243,8 @@ mod tests {
                     let later = std::mem::replace(&mut changes, earlier);
                     changes.extend(later);
                 }
-                assert!(disk.is_some() || !changes.deletes(&key), "{sequence}");
+                let deletes = changes.get(&key).is_some_and(|change| change.data.is_none());
+                assert!(disk.is_some() || !deletes, "{sequence}");
             }
             assert_eq!((disk, changes.message_bytes), (memory, 0), "{sequence}");
         }

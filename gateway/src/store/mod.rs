@@ -26,6 +26,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::thread::{self, ThreadId};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -65,7 +66,7 @@ struct State {
     /// Their [`Changes::message_bytes`].
     writing_bytes: usize,
     waiters: Vec<oneshot::Sender<bool>>,
-    readers: Vec<(Request, oneshot::Sender<Rows>)>,
+    reads: Vec<Read>,
     history: history::Backlog,
     closer: Option<oneshot::Sender<()>>,
     /// Why the last write failed, until one succeeds.
@@ -85,22 +86,34 @@ enum Request {
     Batch(i64),
 }
 
+type Read = (Request, oneshot::Sender<Rows>);
+
 impl Shared {
-    fn change(&self, state: &mut State, change: impl FnOnce(&mut Changes)) {
-        if state.staged.is_open() {
-            return change(&mut state.staged.changes);
-        } else if state.unsafe_since.is_none() {
+    fn change(&self, state: &mut State, key: Key, change: impl FnOnce(&mut Changes, Key)) {
+        if let Some((key, change)) = state.staged.stage(key, change) {
+            change(self.unwritten(state), key);
+        }
+    }
+
+    /// The changes that the writer takes next. Starts the timer by which it must have synced them.
+    fn unwritten<'a>(&self, state: &'a mut State) -> &'a mut Changes {
+        if state.unsafe_since.is_none() {
             state.unsafe_since = Some(Instant::now());
             self.work.notify_one();
         }
-        change(&mut state.changes);
+        &mut state.changes
     }
 
-    /// Tells the waiter whether every change so far was written.
+    fn commit(&self, state: &mut State, thread: ThreadId, waiter: oneshot::Sender<bool>) {
+        match state.staged.blocking_commit(thread) {
+            Some(group) => group.waiters.push((thread, waiter)),
+            None => self.start_writing(state, waiter),
+        }
+    }
+
+    /// Tells the waiter whether every change so far, outside open transactions, was written.
     fn start_writing(&self, state: &mut State, waiter: oneshot::Sender<bool>) {
-        if state.staged.is_open() {
-            state.staged.waiters.push(waiter);
-        } else if state.fault.is_some() || state.changes.is_empty() && !state.is_writing {
+        if state.fault.is_some() || state.changes.is_empty() && !state.is_writing {
             let _ = waiter.send(state.fault.is_none());
         } else {
             state.waiters.push(waiter);
@@ -123,7 +136,7 @@ impl Store {
             work: Condvar::new(),
         });
         let (for_writer, sync) = (shared.clone(), settings.sync);
-        std::thread::Builder::new()
+        thread::Builder::new()
             .name("store".into())
             .spawn(move || writer::run(&for_writer, database, sync))?;
         Ok((Store(shared), contents))
@@ -151,30 +164,34 @@ impl Store {
     fn put(&self, key: Key, record: &impl Serialize, is_new: bool) {
         if self.is_durable() {
             let data = records::encode(record);
-            self.change(|changes| changes.put(key, data, is_new));
+            self.change(key, |changes, key| changes.put(key, data, is_new));
         }
     }
 
     /// Adds an encoded message to a bridge's spool.
     pub fn spool(&self, bridge: &ByteString, data: Bytes) {
+        // Numbered under the lock, so that no reader sees a later row before this one.
+        let mut state = self.0.state.lock();
         let key = Key::new(Table::Spool, bridge, self.next_number());
-        self.change(|changes| changes.put(key, data, true));
+        self.0.change(&mut state, key, |changes, key| changes.put(key, data, true));
     }
 
     pub fn delete(&self, key: Key) {
         if self.is_durable() || key.table == Table::Spool {
-            self.change(|changes| changes.delete(key));
+            self.change(key, Changes::delete);
         }
     }
 
-    fn change(&self, change: impl FnOnce(&mut Changes)) {
-        self.0.change(&mut self.0.state.lock(), change);
+    fn change(&self, key: Key, change: impl FnOnce(&mut Changes, Key)) {
+        self.0.change(&mut self.0.state.lock(), key, change);
     }
 
     /// Starts to write every change so far. The future says, when that is done, whether it worked.
+    ///
+    /// It waits for the open transactions that hold changes of this thread, and for no others.
     pub fn commit(&self) -> impl Future<Output = bool> + use<> {
         let (waiter, outcome) = oneshot::channel();
-        self.0.start_writing(&mut self.0.state.lock(), waiter);
+        self.0.commit(&mut self.0.state.lock(), thread::current().id(), waiter);
         async { outcome.await.unwrap_or(false) }
     }
 
@@ -238,7 +255,7 @@ impl Store {
 
     async fn read(&self, request: Request) -> Rows {
         let (answer, rows) = oneshot::channel();
-        self.0.state.lock().readers.push((request, answer));
+        self.0.state.lock().reads.push((request, answer));
         self.0.work.notify_one();
         rows.await.unwrap_or_default()
     }

@@ -37,11 +37,10 @@ impl Usage {
 }
 
 impl Store {
-    /// Whether a message of this size may join a spool or a queue that has `held` bytes.
+    /// Whether a message of this size may join a spool, a queue or the inbox, which has `held` bytes.
     pub fn has_room(&self, table: Table, held: u64, size: usize) -> bool {
         let mut state = self.0.state.lock();
-        let waiting =
-            state.changes.message_bytes() + state.staged.changes.message_bytes() + state.writing_bytes;
+        let waiting = state.changes.message_bytes() + state.staged.message_bytes() + state.writing_bytes;
         let (reserve, shortfall) = (state.usage.reserve(), (waiting + size) as i64 - state.usage.room());
         // Another's outage is not to stop a bridge or a subscriber that keeps up.
         let is_short = held as i64 + size as i64 <= reserve / 16;
@@ -50,7 +49,7 @@ impl Store {
             // A bridge sends only what is in its spool, written or not.
             Table::Spool if is_short => true,
             // Only situations that fire or clear are stored in transactions.
-            _ if state.staged.is_open() => shortfall <= reserve / 2,
+            _ if state.staged.may_use_reserve() => shortfall <= reserve / 2,
             _ if is_short => shortfall <= reserve / 4,
             _ => shortfall <= 0,
         };

@@ -44,6 +44,85 @@ async fn nothing_is_written_or_confirmed_until_the_last_open_transaction_ends() 
     assert_eq!((on_disk(&folder, Table::Rules), on_disk(&folder, Table::Outbox)), (vec![0], vec![1]));
 }
 
+fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(work).join().unwrap())
+}
+
+#[tokio::test]
+async fn another_threads_transaction_holds_up_only_a_thread_that_changes_its_rows() {
+    let (store, folder) = open();
+    let theirs = on_another_thread(|| {
+        let transaction = store.transaction();
+        store.insert(key(Table::Rules, 0), &"fired");
+        store.insert(key(Table::Queue, 1), &"alarm");
+        transaction
+    });
+    let ours = store.atomic();
+    store.insert(key(Table::Inbox, 2), &"message");
+    drop(ours);
+    store.delete(key(Table::Queue, 1));
+    assert!(store.commit().await);
+    assert_eq!([Table::Inbox, Table::Rules].map(|table| on_disk(&folder, table).len()), [1, 0]);
+
+    store.update(key(Table::Rules, 0), &"cleared");
+    let mut committed = Box::pin(store.commit());
+    assert!(store.0.state.lock().changes.is_empty() && (&mut committed).now_or_never().is_none());
+    drop(theirs);
+    assert!(committed.await);
+    assert_eq!([Table::Queue, Table::Rules].map(|table| on_disk(&folder, table).len()), [0, 1]);
+}
+
+#[tokio::test]
+async fn two_transactions_that_change_one_row_are_written_as_one() {
+    for ends_first in 0..2 {
+        let (store, folder) = open();
+        let begin = |number| {
+            let transaction = store.atomic();
+            store.insert(key(Table::Queue, number), &"own");
+            store.update(key(Table::Retained, 0), &number);
+            transaction
+        };
+        let mut open = vec![on_another_thread(|| begin(1)), begin(2)];
+        drop(open.remove(ends_first));
+        let committed = store.commit();
+        assert!(store.0.state.lock().changes.is_empty());
+        drop(open);
+        assert!(committed.await);
+        assert_eq!(on_disk(&folder, Table::Queue), [1, 2]);
+    }
+}
+
+#[tokio::test]
+async fn only_a_transaction_of_this_thread_may_use_the_reserve() {
+    let (store, _folder) = open();
+    let size = store.0.state.lock().usage.room() as usize + 1;
+    let has_room = || store.has_room(Table::Inbox, 0, size);
+    let (_theirs, _atomic) = (on_another_thread(|| store.transaction()), store.atomic());
+    assert!(!has_room());
+    let nested = store.transaction();
+    assert!(has_room());
+    drop(nested);
+    assert!(!has_room());
+}
+
+#[tokio::test]
+async fn a_spool_is_read_in_order_although_a_later_row_was_written_first() {
+    let ((store, _folder), bridge) = (open(), "a".into());
+    let theirs = on_another_thread(|| {
+        let transaction = store.transaction();
+        store.spool(&bridge, "first".into());
+        transaction
+    });
+    store.spool(&bridge, "second".into());
+    assert!(store.commit().await);
+    let mut read = Box::pin(store.read_spool(&bridge, 0));
+    assert_eq!((&mut read).now_or_never(), None);
+    // Reads are answered in turn, so the writer has seen the first by now.
+    store.read_batch(0).await;
+    drop(theirs);
+    assert_eq!(read.await, [(1, "first".into()), (2, "second".into())]);
+}
+
 #[tokio::test]
 async fn a_transaction_that_does_not_fit_leaves_no_trace_and_is_written_whole_once_it_does() {
     let (store, folder) = open();

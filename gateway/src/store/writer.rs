@@ -1,12 +1,13 @@
 //! The thread that has the database.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use bytestring::ByteString;
 use parking_lot::MutexGuard;
 
-use super::changes::{Change, Changes, Key, Table};
+use super::changes::{Change, Changes, Key};
 use super::database::{Database, FULL};
 use super::history::Bounds;
 use super::settings::Sync;
@@ -38,9 +39,7 @@ pub fn run(shared: &Shared, mut database: Database, sync: Sync) {
                 while write_history(&mut state, &mut database) {}
                 break;
             }
-        } else if state.readers.is_empty()
-            && state.history.batches.is_empty()
-            && !state.history.needs_trimming
+        } else if state.reads.is_empty() && state.history.batches.is_empty() && !state.history.needs_trimming
         {
             match deadline.or(state.is_refusing.then(|| Instant::now() + MEASURE_INTERVAL)) {
                 Some(deadline) => drop(shared.work.wait_until(&mut state, deadline)),
@@ -50,13 +49,20 @@ pub fn run(shared: &Shared, mut database: Database, sync: Sync) {
                 measure(&mut state, &mut database);
             }
         }
-        for (request, answer) in std::mem::take(&mut state.readers) {
-            let rows = read(&mut state, &mut database, request).unwrap_or_else(|fault| {
+        for (request, answer) in std::mem::take(&mut state.reads) {
+            let rows = read(&mut state, &mut database, &request).unwrap_or_else(|fault| {
                 state.fault = Some(fault);
                 state.unsafe_since.get_or_insert_with(Instant::now);
                 Vec::new()
             });
-            let _ = answer.send(rows);
+            let last = rows.last().map_or(i64::MAX, |(number, _)| *number);
+            if let Request::Spool { bridge, .. } = &request
+                && let Some(group) = state.staged.blocking_read(bridge, last)
+            {
+                group.reads.push((request, answer));
+            } else {
+                let _ = answer.send(rows);
+            }
         }
     }
     if let Some(fault) = state.fault.replace("the gateway is stopping".into()) {
@@ -64,7 +70,7 @@ pub fn run(shared: &Shared, mut database: Database, sync: Sync) {
     }
     drop(database);
     state.waiters.clear();
-    state.readers.clear();
+    state.reads.clear();
     state.closer = None;
 }
 
@@ -172,25 +178,25 @@ fn count_within(sizes: impl Iterator<Item = usize>, most: usize, most_bytes: usi
     sizes.take(most).scan(0, |bytes, size| (*bytes < most_bytes).then(|| *bytes += size)).count()
 }
 
-/// Rows are written in order, so those on disk come before those that wait.
+/// Batches are written in order, so those on disk come before those that wait.
 fn read(
     state: &mut MutexGuard<'_, State>,
     database: &mut Database,
-    request: Request,
+    request: &Request,
 ) -> Result<Rows, String> {
     match request {
-        Request::Spool { bridge, after } => read_spool(state, database, &bridge, after),
+        Request::Spool { bridge, after } => read_spool(state, database, bridge, *after),
         Request::Summaries(numbers, order) => {
             let written = MutexGuard::unlocked(state, || {
-                database.read(|connection| history::summaries(connection, &numbers, order))
+                database.read(|connection| history::summaries(connection, numbers, *order))
             })?;
-            if order == Order::OldestFirst && !written.is_empty() {
+            if *order == Order::OldestFirst && !written.is_empty() {
                 return Ok(written);
             }
-            let waiting = state.history.summaries(&numbers, order);
+            let waiting = state.history.summaries(numbers, *order);
             Ok(if waiting.is_empty() { written } else { waiting })
         }
-        Request::Batch(number) => {
+        &Request::Batch(number) => {
             if let Some(waiting) = state.history.batches.iter().find(|(own, _)| *own == number) {
                 return Ok(vec![waiting.clone()]);
             }
@@ -209,14 +215,19 @@ fn read_spool(
     mut after: i64,
 ) -> Result<Rows, String> {
     loop {
-        let mut rows =
+        let written =
             MutexGuard::unlocked(state, || database.read_spool(bridge, after, READ_ROWS, READ_BYTES))?;
-        let Some(&(last, _)) = rows.last() else {
-            return Ok(state.changes.spooled(bridge, after).take(READ_ROWS).collect());
-        };
-        rows.retain(|(number, _)| !state.changes.deletes(&Key::new(Table::Spool, bridge, *number)));
-        if !rows.is_empty() {
-            return Ok(rows);
+        // A transaction's row can be written after rows with higher numbers, so the two are merged.
+        let last = written.last().map_or(i64::MAX, |(number, _)| *number);
+        let mut rows = BTreeMap::from_iter(written);
+        for (number, data) in state.changes.of_spool(bridge, after + 1..=last) {
+            match data {
+                Some(data) => rows.insert(number, data.clone()),
+                None => rows.remove(&number),
+            };
+        }
+        if !rows.is_empty() || last == i64::MAX {
+            return Ok(rows.into_iter().take(READ_ROWS).collect());
         }
         after = last;
     }
