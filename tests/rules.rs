@@ -302,18 +302,18 @@ async fn an_aggregates_latest_values_are_saved_without_a_firing() {
     for power in ["0", "5.25"] {
         client.publish("a", format!(r#"{{"power_kw": {power}}}"#)).await;
     }
-    let (database, deadline) =
-        (rusqlite::Connection::open(site.path("data/tildemq.db")).unwrap(), Instant::now() + PATIENCE);
-    while !database
-        .prepare("SELECT 1 FROM situations WHERE instr(data, CAST('5.25' AS BLOB))")
-        .unwrap()
-        .exists([])
-        .unwrap()
-    {
+    // The history's batch has the value too, so the rule's own entry is looked for.
+    let is_saved = || {
+        let journal = std::fs::read(site.path("data/tildemq.journal")).unwrap_or_default();
+        let journal = String::from_utf8_lossy(&journal).into_owned();
+        journal.split("situations").skip(1).any(|row| row.split("history").next().unwrap().contains("5.25"))
+    };
+    let deadline = Instant::now() + PATIENCE;
+    while !is_saved() {
         assert!(Instant::now() < deadline);
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    drop((gateway, database));
+    drop(gateway);
     let gateway = site.start();
     let mut client = gateway.subscriber(V5, "c", "alarms/#").await;
     client.publish("b", r#"{"power_kw": 5}"#).await;

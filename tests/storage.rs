@@ -1,6 +1,7 @@
 //! The data folder: wear, power cuts and damage.
 
 use std::fs;
+use std::time::Duration;
 
 use rusqlite::Connection;
 
@@ -8,6 +9,7 @@ use crate::rig::Version::V3;
 use crate::rig::*;
 
 const DATABASE: &str = "data/tildemq.db";
+const JOURNAL: &str = "data/tildemq.journal";
 
 async fn with_retained_messages() -> Site {
     let site = Site::new("");
@@ -79,6 +81,55 @@ async fn a_zero_filled_or_truncated_database_is_set_aside_and_the_gateway_starts
 }
 
 #[tokio::test]
+async fn a_torn_journal_loses_only_its_last_commit_and_a_stop_leaves_everything_in_the_database() {
+    let site = Site::new("");
+    let gateway = site.start();
+    let mut device = gateway.client(V3, "p").await;
+    device.retain("whole", "x").await;
+    device.retain("torn", "last payload").await;
+    drop(gateway);
+    let journal = fs::read(site.path(JOURNAL)).unwrap();
+    let cut = journal.windows(12).position(|window| window == b"last payload").unwrap();
+    site.write(JOURNAL, &journal[..cut]);
+
+    let gateway = site.start();
+    let mut client = gateway.subscriber(V3, "s", "#").await;
+    assert_eq!(client.topics().await, ["whole"]);
+    client.retain("new", "x").await;
+    let log = gateway.stop().await;
+    assert!(log.contains("tildemq.journal is torn or damaged"), "{log}");
+    let database = Connection::open(site.path(DATABASE)).unwrap();
+    assert_eq!(database.query_row("SELECT count(*) FROM retained", [], |row| row.get(0)), Ok(2));
+    assert!(!site.path(JOURNAL).exists());
+}
+
+/// With the smallest quota the journal fills after a few dozen messages, so the kills fall among its flushes.
+#[tokio::test]
+async fn kills_among_flushes_lose_no_acknowledged_value() {
+    const TOPICS: usize = 20;
+    let (site, mut random) = (Site::new("storage.quota_bytes = 2_000_000"), fastrand::Rng::with_seed(1));
+    let message =
+        |number: usize| Outgoing::new(&(number % TOPICS).to_string(), format!("{number:2000}")).retained();
+    let (mut gateway, mut next) = (site.start(), 0);
+    for _ in 0..15 {
+        let (mut device, acknowledged) = (gateway.client(V3, "p").await, next + random.usize(TOPICS..80));
+        for number in next..acknowledged {
+            assert!(device.send(message(number)).await);
+        }
+        next = acknowledged + 2 * TOPICS;
+        let kill = async {
+            tokio::time::sleep(Duration::from_micros(random.u64(..10_000))).await;
+            drop(gateway);
+        };
+        tokio::join!(device.offer_all((acknowledged..next).map(message)), kill);
+        gateway = site.start();
+        let values = gateway.subscriber(V3, "s", "#").await.texts().await;
+        let oldest = values.iter().map(|text| text.trim().parse::<usize>().unwrap()).min().unwrap();
+        assert!(values.len() == TOPICS && oldest >= acknowledged - TOPICS, "{oldest}, {acknowledged}");
+    }
+}
+
+#[tokio::test]
 async fn a_second_gateway_on_the_folder_is_refused_by_name() {
     let site = Site::new("");
     let _first = site.start();
@@ -88,7 +139,7 @@ async fn a_second_gateway_on_the_folder_is_refused_by_name() {
 #[tokio::test]
 async fn a_newer_format_or_another_programs_database_is_refused_by_name_and_left_alone() {
     let site = with_retained_messages().await;
-    for (pragma, cause) in [("user_version = 2", "format 2"), ("application_id = 1", "another program's")] {
+    for (pragma, cause) in [("user_version = 3", "format 3"), ("application_id = 1", "another program's")] {
         Connection::open(site.path(DATABASE)).unwrap().execute_batch(&format!("PRAGMA {pragma}")).unwrap();
         let (before, said) = (fs::read(site.path(DATABASE)).unwrap(), refused(&site));
         assert!(said.contains(DATABASE) && said.contains(cause), "{said}");

@@ -1,6 +1,6 @@
 //! The changes that are not written yet: the last one of each row.
 //!
-//! Every row but a spool's mirrors something in memory, so whatever bounds that bounds this.
+//! Every row but a spool's mirrors something in memory, so the limits on memory bound these too.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -13,6 +13,7 @@ use bytestring::ByteString;
 pub enum Table {
     Bridges,
     Sessions,
+    /// The wills of connected clients, and those that wait for their delay.
     Wills,
     Subscriptions,
     Announcements,
@@ -27,7 +28,7 @@ pub enum Table {
     Rules,
     Outbox,
     Clock,
-    /// Its rows take a way of their own.
+    /// Its rows are written by [`super::history`], and are never among [`Changes`].
     History,
 }
 
@@ -68,7 +69,7 @@ pub struct Key {
     pub item: Item,
 }
 
-/// Which of an owner's rows.
+/// Tells one owner's rows apart.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Item {
     Number(i64),
@@ -85,6 +86,14 @@ impl Key {
         Key::new(table, owner, 0)
     }
 
+    /// The bytes of its texts.
+    pub(super) fn size(&self) -> usize {
+        match &self.item {
+            Item::Number(_) => self.owner.len(),
+            Item::Text(text) => self.owner.len() + text.len(),
+        }
+    }
+
     pub fn number(&self) -> i64 {
         match self.item {
             Item::Number(number) => number,
@@ -98,12 +107,16 @@ pub struct Change {
     /// `None` deletes the row.
     pub data: Option<Bytes>,
     /// The database has no such row.
-    is_new: bool,
-    /// It was made in a [transaction](super::Store::transaction), or takes the place of one that was.
+    pub is_new: bool,
+    /// It was made in a [transaction](super::Store::transaction), or replaces a change that was.
     pub is_atomic: bool,
 }
 
 impl Change {
+    pub fn size(&self) -> usize {
+        self.data.as_ref().map_or(0, Bytes::len)
+    }
+
     pub fn is_lone_deletion(&self) -> bool {
         self.data.is_none() && !self.is_atomic
     }
@@ -123,6 +136,7 @@ enum Stage {
 pub struct Changes {
     rows: BTreeMap<Key, Change>,
     message_bytes: usize,
+    scattered_atomic_rows: usize,
 }
 
 impl Changes {
@@ -130,7 +144,20 @@ impl Changes {
         self.rows.is_empty()
     }
 
-    /// About what the rows of the inbox, queues and spools take.
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Change)> {
+        self.rows.iter()
+    }
+
+    /// The transactions' rows outside sequences. Each may change a page of its own, all in one SQLite transaction.
+    pub fn scattered_atomic_rows(&self) -> usize {
+        self.scattered_atomic_rows
+    }
+
+    /// The approximate size of the rows of the inbox, queues and spools.
     pub fn message_bytes(&self) -> usize {
         self.message_bytes
     }
@@ -145,27 +172,42 @@ impl Changes {
 
     /// Adds the changes that were made after these.
     pub fn extend(&mut self, later: Changes) {
-        later.rows.into_iter().for_each(|(key, change)| self.apply(key, change));
+        for (key, change) in later.rows {
+            self.apply(key, change);
+        }
+    }
+
+    /// Takes out the deletions that are in no transaction.
+    pub fn take_lone_deletions(&mut self) -> Changes {
+        let rows = self.rows.extract_if(.., |_, change| change.is_lone_deletion()).collect();
+        Changes { rows, ..Changes::default() }
     }
 
     /// Marks them all as one transaction's.
     pub fn into_atomic(mut self) -> Changes {
-        self.rows.values_mut().for_each(|change| change.is_atomic = true);
+        for change in self.rows.values_mut() {
+            change.is_atomic = true;
+        }
+        self.scattered_atomic_rows = self.rows.keys().filter(|key| !key.table.is_sequence()).count();
         self
     }
 
-    fn apply(&mut self, key: Key, mut change: Change) {
+    pub fn apply(&mut self, key: Key, mut change: Change) {
         if let Some(earlier) = self.remove(&key) {
             (change.is_new, change.is_atomic) = (earlier.is_new, change.is_atomic || earlier.is_atomic);
         }
         if change.data.is_some() || !change.is_new {
             self.message_bytes += message_weight(&key, &change);
+            self.scattered_atomic_rows += usize::from(is_scattered_atomic(&key, &change));
             self.rows.insert(key, change);
         }
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Change> {
-        self.rows.remove(key).inspect(|change| self.message_bytes -= message_weight(key, change))
+        let change = self.rows.remove(key)?;
+        self.message_bytes -= message_weight(key, &change);
+        self.scattered_atomic_rows -= usize::from(is_scattered_atomic(key, &change));
+        Some(change)
     }
 
     /// The order of writing. The atomic rows are next to each other, and ahead of all that they do not depend on, so that
@@ -210,6 +252,10 @@ impl Changes {
     }
 }
 
+fn is_scattered_atomic(key: &Key, change: &Change) -> bool {
+    change.is_atomic && !key.table.is_sequence()
+}
+
 fn message_weight(key: &Key, change: &Change) -> usize {
     let data =
         change.data.as_ref().filter(|_| matches!(key.table, Table::Inbox | Table::Queue | Table::Spool));
@@ -227,11 +273,12 @@ mod tests {
         for sequence in 0..4u32.pow(5) {
             let (mut changes, mut failing) = (Changes::default(), None::<Changes>);
             let (mut memory, mut disk) = (None::<Bytes>, None);
-            for (turn, step) in (0..5).map(|turn| sequence / 4u32.pow(turn) % 4).chain([2, 2]).enumerate() {
+            for (index, step) in (0..5).map(|digit| sequence / 4u32.pow(digit) % 4).chain([2, 2]).enumerate()
+            {
                 let failed = failing.take();
                 match step {
                     0 => {
-                        let data = Bytes::from(vec![turn as u8]);
+                        let data = Bytes::from(vec![index as u8]);
                         changes.put(key.clone(), data.clone(), memory.replace(data).is_none());
                     }
                     1 if memory.take().is_some() => changes.delete(key.clone()),

@@ -1,4 +1,4 @@
-//! The storage clock, by which stored data grows old. Setting the wall clock does not move it.
+//! The storage clock, by which stored data expires. Setting the wall clock does not move it.
 //!
 //! It starts at the wall clock's time when a data folder is new, and from then on counts only time that is known to have
 //! passed: the steady clock's while the gateway runs, and the machine's uptime while it does not. A long power cut cannot
@@ -47,7 +47,7 @@ impl StorageTime {
     }
 }
 
-/// A stored format: a field may be added, with a default, and no more.
+/// A stored format: the only change allowed is a new field with a default.
 #[derive(Serialize, Deserialize)]
 pub struct Reading {
     time: StorageTime,
@@ -61,7 +61,7 @@ struct Boot {
 }
 
 impl Boot {
-    /// Only Linux tells.
+    /// `None` except on Linux.
     fn current() -> Option<Boot> {
         let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into();
         let seconds: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
@@ -78,7 +78,7 @@ impl Reading {
         Reading { time: StorageTime::now(), boot: Boot::current() }
     }
 
-    fn carried_on_to(&self, boot: Option<&Boot>) -> StorageTime {
+    fn advanced_to(&self, boot: Option<&Boot>) -> StorageTime {
         let passed = match (&self.boot, boot) {
             (Some(then), Some(now)) if then.id == now.id => {
                 now.uptime_millis.saturating_sub(then.uptime_millis)
@@ -93,7 +93,7 @@ impl Reading {
 /// Sets the clock from a folder's last reading, or else from when the folder was last written.
 pub fn start(reading: Option<&Reading>, last_written: Option<SystemTime>) {
     let time = match reading {
-        Some(reading) => reading.carried_on_to(Boot::current().as_ref()),
+        Some(reading) => reading.advanced_to(Boot::current().as_ref()),
         None => StorageTime::of_wall(last_written.unwrap_or_else(SystemTime::now).min(SystemTime::now())),
     };
     START.get_or_init(|| (Instant::now(), time));
@@ -115,7 +115,7 @@ mod tests {
             (boot("a", 500), None, 0),
         ] {
             let reading = Reading { time: StorageTime(1_000), boot: then };
-            assert_eq!(reading.carried_on_to(now.as_ref()), StorageTime(1_000 + passed));
+            assert_eq!(reading.advanced_to(now.as_ref()), StorageTime(1_000 + passed));
         }
     }
 }

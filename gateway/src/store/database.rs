@@ -1,71 +1,74 @@
 //! The connection to SQLite, and how a write finds room.
 
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rusqlite::{Connection, ErrorCode, ToSql, params};
 
-use super::changes::{Change, Item, Key};
+use super::changes::{Change, Changes, Item, Key};
 use super::clock::Reading;
 use super::disk::Disk;
 use super::history::{self, Bounds};
 use super::reserve::Usage;
+use super::row::unpack;
 use super::schema::{self, APPLICATION, Contents, FORMAT};
 use super::space::Space;
 use super::{Rows, Table, records};
 
+pub const FILE_NAME: &str = "tildemq.db";
 const PAGE_BYTES: u64 = 4096;
 pub const FULL: &str = "the disk is full, or storage.quota_bytes is reached";
 pub const MEMORY_FULL: &str = "the spool in memory is full; set a data folder";
-/// Spools have 32 MiB of it outside the reserve.
+/// The size of a database in memory. It leaves 32 MiB for spools outside the reserve.
 const MEMORY_BYTES: u64 = (32 << 20) / 7 * 8;
-/// How often the storage clock's reading goes along with a write. It causes none, so that an idle gateway writes nothing.
+/// How often the storage clock is saved. It is only added to other writes, so that an idle gateway writes nothing.
 const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Database {
     connection: Connection,
-    /// Neither is there in memory.
+    /// Both are `None` for a database in memory.
     log: Option<PathBuf>,
     space: Option<Space>,
-    /// A full disk puts a migration off until the first write.
+    /// On a full disk, the migration is postponed to the first write.
     is_migrated: bool,
-    most_pages: u64,
+    max_pages: u64,
     clock_stored: Option<Instant>,
     is_synced: bool,
-    pub syncs: u64,
     history_bytes: u64,
     /// Dropped after the connection.
     pub lock: Option<File>,
 }
 
-pub enum Unopened {
+pub enum OpenError {
     Damaged(String),
     Newer(i64),
     Foreign,
     Failed(rusqlite::Error),
+    Journal(io::Error),
 }
 
-impl From<rusqlite::Error> for Unopened {
-    fn from(error: rusqlite::Error) -> Unopened {
+impl From<rusqlite::Error> for OpenError {
+    fn from(error: rusqlite::Error) -> OpenError {
         match error.sqlite_error_code() {
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
-                Unopened::Damaged(error.to_string())
+                OpenError::Damaged(error.to_string())
             }
-            _ => Unopened::Failed(error),
+            _ => OpenError::Failed(error),
         }
     }
 }
 
 impl Database {
     pub fn in_memory() -> rusqlite::Result<Database> {
-        let mut database = Database::on(Connection::open_in_memory()?, None)?;
+        let mut database = Database::new(Connection::open_in_memory()?, None)?;
         database.migrate()?;
         Ok(database)
     }
 
-    fn on(connection: Connection, log: Option<PathBuf>) -> rusqlite::Result<Database> {
+    fn new(connection: Connection, log: Option<PathBuf>) -> rusqlite::Result<Database> {
         connection.set_prepared_statement_cache_capacity(48);
         connection.execute_batch("PRAGMA temp_store = MEMORY")?;
         Ok(Database {
@@ -73,37 +76,38 @@ impl Database {
             log,
             space: None,
             is_migrated: false,
-            most_pages: 0,
+            max_pages: 0,
             clock_stored: None,
             is_synced: true,
-            syncs: 0,
             history_bytes: 0,
             lock: None,
         })
     }
 
-    /// `alone` keeps other programs out, and so needs no new file, for which a full disk has no room.
-    pub fn open(path: &Path, quota: u64, alone: bool) -> Result<(Database, Contents), Unopened> {
+    /// `exclusive` locks other programs out. SQLite then needs no shared-memory file, for which a full disk has no room.
+    pub fn open(folder: &Path, quota: u64, exclusive: bool) -> Result<Database, OpenError> {
+        let path = &folder.join(FILE_NAME);
         let mut disk = Disk::of(path);
         disk.release_if_full();
-        let mut database = Database::on(Connection::open(path)?, Some(path.with_extension("db-wal")))?;
-        if alone {
+        let mut database = Database::new(Connection::open(path)?, Some(path.with_extension("db-wal")))?;
+        if exclusive {
             database.connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
         }
         let is_new = database.pragma("schema_version")? == 0;
         match (database.pragma("application_id")?, database.pragma("user_version")?) {
-            (APPLICATION, newer) if newer > FORMAT => return Err(Unopened::Newer(newer)),
+            (APPLICATION, newer) if newer > FORMAT => return Err(OpenError::Newer(newer)),
             (APPLICATION, 1..=FORMAT) => {}
             (0, 0) if is_new => {}
-            _ => return Err(Unopened::Foreign),
+            _ => return Err(OpenError::Foreign),
         }
-        // `sync` takes the place of SQLite's own at each commit.
+        // SQLite does not sync at each commit. `Database::sync` does it when it is due.
         database.connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512",
         )?;
-        let verdict: String = database.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        if verdict != "ok" {
-            return Err(Unopened::Damaged(verdict.replace('\n', " ")));
+        let integrity: String =
+            database.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if integrity != "ok" {
+            return Err(OpenError::Damaged(integrity.replace('\n', " ")));
         }
         if let Err(error) = database.migrate()
             && (is_new || !is_full(&error))
@@ -118,12 +122,44 @@ impl Database {
             space.log_bytes * 3 / 4
         ))?;
         database.space = Some(space);
-        let mut contents = schema::contents(&database.connection)?;
-        if schema::has_table(&database.connection, Table::History)? {
-            (database.history_bytes, contents.last_batch) = history::measure(&database.connection)?;
-            contents.last_arrival = history::last_arrival(&database.connection, contents.last_batch)?;
+        Ok(database)
+    }
+
+    /// What the database would hold after these changes. It is left as it is.
+    pub fn contents_with(&mut self, changes: &Changes) -> rusqlite::Result<Contents> {
+        // The changed pages stay in memory until they are rolled back, so this works on a full disk.
+        self.connection.execute_batch("PRAGMA cache_spill = OFF")?;
+        let transaction = self.connection.transaction()?;
+        for (key, change) in changes.iter() {
+            set_row(&transaction, key, change.data.as_deref())?;
         }
-        Ok((database, contents))
+        let mut contents = schema::contents(&transaction)?;
+        transaction.rollback()?;
+        self.connection.execute_batch("PRAGMA cache_spill = ON")?;
+        if schema::has_table(&self.connection, Table::History)? {
+            (self.history_bytes, contents.last_batch) = history::measure(&self.connection)?;
+            let row = history::batch(&self.connection, contents.last_batch)?.unwrap_or_default();
+            contents.last_arrival = history::last_arrival(contents.last_batch, &unpack(&row));
+        }
+        Ok(contents)
+    }
+
+    pub fn journal_id(&self) -> rusqlite::Result<Option<u64>> {
+        schema::journal_id(&self.connection)
+    }
+
+    /// Names the journal's records that recovery must replay, if there are any.
+    pub fn set_journal_id(&mut self, id: Option<u64>) -> Result<(), String> {
+        if id.is_some() {
+            // Appends to the journal do not save the clock.
+            self.clock_stored = None;
+        }
+        let data = id.map(|id| records::encode(&id));
+        self.transact(|connection| set_row(connection, &schema::journal_id_key(), data.as_deref()))
+    }
+
+    pub fn max_journal_bytes(&self) -> u64 {
+        self.space.as_ref().map_or(0, |space| space.journal_bytes)
     }
 
     fn pragma(&self, name: &str) -> rusqlite::Result<i64> {
@@ -157,7 +193,7 @@ impl Database {
         self.transact(|connection| apply(connection, changes))
     }
 
-    /// For a stop. If it fails, stored data only lasts longer.
+    /// Called at a stop. A failure only makes stored data expire later.
     pub fn store_clock(&mut self) {
         let _ = self.transact(put_clock);
     }
@@ -165,7 +201,7 @@ impl Database {
     /// Runs `work` in a transaction, and again for as long as the log can be given more room.
     fn transact<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, String> {
         let mut outcome = self.try_once(&work);
-        // A log that is emptied is used again, and needs no more room.
+        // After a checkpoint the log is overwritten from its start, which needs no free space.
         if outcome.is_err() && self.checkpoint() {
             outcome = self.try_once(&work);
             while outcome.is_err() && self.release_ballast() {
@@ -184,10 +220,10 @@ impl Database {
 
     fn try_once<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> rusqlite::Result<T> {
         self.migrate()?;
-        let most_pages = self.capacity(self.size()) / PAGE_BYTES;
-        if most_pages != self.most_pages {
-            self.connection.execute_batch(&format!("PRAGMA max_page_count = {most_pages}"))?;
-            self.most_pages = most_pages;
+        let max_pages = self.capacity(self.size()) / PAGE_BYTES;
+        if max_pages != self.max_pages {
+            self.connection.execute_batch(&format!("PRAGMA max_page_count = {max_pages}"))?;
+            self.max_pages = max_pages;
         }
         let before = self.connection.total_changes();
         let transaction = self.connection.transaction()?;
@@ -219,16 +255,14 @@ impl Database {
         self.space.as_mut().is_some_and(|space| space.disk.release_if_full())
     }
 
-    /// Makes what is committed safe from a power cut.
-    pub fn sync(&mut self) -> Result<(), String> {
-        if let Some(log) = self.log.as_ref().filter(|_| !self.is_synced) {
-            // SQLite holds no lock on the log, so closing it again releases none.
-            let synced = File::options().write(true).open(log).and_then(|log| log.sync_data());
-            synced.map_err(|error| format!("cannot sync {}: {error}", log.display()))?;
-            self.syncs += 1;
-        }
+    /// Makes what is committed safe from a power cut. Returns whether there was anything to sync.
+    pub fn sync(&mut self) -> Result<bool, String> {
+        let Some(log) = self.log.as_ref().filter(|_| !self.is_synced) else { return Ok(false) };
+        // SQLite holds no lock on the log, so closing it again releases none.
+        let synced = File::options().write(true).open(log).and_then(|log| log.sync_data());
+        synced.map_err(|error| format!("cannot sync {}: {error}", log.display()))?;
         self.is_synced = true;
-        Ok(())
+        Ok(true)
     }
 
     /// See [`history::write`].
@@ -240,7 +274,7 @@ impl Database {
     }
 
     /// Deletes the oldest quarter of the history. Returns whether that has made room.
-    pub fn give_up_some_history(&mut self) -> bool {
+    pub fn shrink_history(&mut self) -> bool {
         let before = self.history_bytes;
         let bounds = Bounds { bytes: before / 4 * 3, room: u64::MAX, oldest: i64::MIN };
         let mut has_more = before > 0;
@@ -258,15 +292,15 @@ impl Database {
         &self,
         bridge: &str,
         after: i64,
-        most: usize,
-        most_bytes: usize,
+        max_rows: usize,
+        max_bytes: usize,
     ) -> Result<Rows, String> {
         self.read(|connection| {
             let sql = "SELECT item, data FROM spool WHERE owner = ? AND item > ? ORDER BY item";
             let mut statement = connection.prepare_cached(sql)?;
             let (mut rows, mut found, mut bytes) = (statement.query(params![bridge, after])?, Vec::new(), 0);
-            while found.len() < most
-                && bytes < most_bytes
+            while found.len() < max_rows
+                && bytes < max_bytes
                 && let Some(row) = rows.next()?
             {
                 let data: Vec<u8> = row.get(1)?;

@@ -2,14 +2,14 @@
 //!
 //! SQLite writes every change to its log first, a deletion too, and can use the log again only once it has been copied into
 //! the database. If the disk has no room for that copy, nothing can be deleted any more. So the database never grows to
-//! the end of the disk, and the ballast is given up when another program has filled it.
+//! the end of the disk, and the ballast is released when another program has filled it.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 const BALLAST: &str = "tildemq.ballast";
-/// The ballast is given up in steps, since whatever has filled the disk will take what the database leaves.
+/// The ballast is released in steps, since whatever has filled the disk will take what the database leaves.
 const STEP_BYTES: u64 = 128 << 10;
 
 pub struct Disk {
@@ -32,12 +32,12 @@ impl Disk {
         self.ballast_bytes
     }
 
-    /// Without the ballast. A disk that does not say counts as endless.
+    /// Without the ballast. If the system cannot tell, it counts as unlimited.
     pub fn free_bytes(&self) -> u64 {
         self.database.parent().and_then(free_bytes).unwrap_or(u64::MAX / 2)
     }
 
-    /// Returns whether the disk was full, and there was ballast to give up.
+    /// Returns whether the disk was full, and there was ballast to release.
     pub fn release_if_full(&mut self) -> bool {
         let before = self.ballast_bytes;
         if before > 0 && self.free_bytes() < STEP_BYTES {
@@ -46,11 +46,11 @@ impl Disk {
         self.ballast_bytes < before
     }
 
-    /// It gets as near as it can.
+    /// Resizes the ballast, as far as the disk allows.
     pub fn set_ballast(&mut self, bytes: u64) {
         let _ = File::options().create(true).append(true).open(&self.ballast).and_then(|mut file| {
             match bytes.checked_sub(self.ballast_bytes) {
-                // A file that is only made longer takes no room.
+                // `set_len` would make a sparse file, which reserves nothing.
                 Some(more) => io::copy(&mut io::repeat(0).take(more), &mut file).map(drop),
                 None => file.set_len(bytes),
             }

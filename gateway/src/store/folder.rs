@@ -1,4 +1,4 @@
-//! The data folder: who has it, and what is done about a database that cannot be used.
+//! The data folder: its lock, and what is done about a database that cannot be used.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::path::Path;
@@ -7,27 +7,27 @@ use std::time::SystemTime;
 use anyhow::{Context, bail};
 
 use super::Settings;
+use super::backend::Backend;
 use super::batch::time_at;
 use super::clock::{self, Reading};
-use super::database::{Database, Unopened};
+use super::database::{self, OpenError};
 use super::schema::{Contents, FORMAT};
-use super::{Table, records};
+use super::{Table, journal, records};
 
-pub const DATABASE: &str = "tildemq.db";
 const LOCK: &str = "tildemq.lock";
 
-pub fn open(folder: &Path, settings: &Settings) -> anyhow::Result<(Database, Contents)> {
+pub fn open(folder: &Path, settings: &Settings) -> anyhow::Result<(Backend, Contents)> {
     let lock = lock(folder)?;
-    let (path, quota) = (folder.join(DATABASE), settings.quota_bytes.0);
+    let (path, quota) = (folder.join(database::FILE_NAME), settings.quota_bytes.0);
     let modified = last_modified(&path);
-    let open = || match Database::open(&path, quota, false) {
-        Err(Unopened::Failed(_)) => Database::open(&path, quota, true),
+    let open = || match Backend::open(folder, quota, false) {
+        Err(OpenError::Failed(_)) => Backend::open(folder, quota, true),
         other => other,
     };
     // SQLite would take an empty file for a new database, and say nothing.
     let is_empty = fs::metadata(&path).is_ok_and(|file| file.len() == 0);
-    let mut outcome = if is_empty { Err(Unopened::Damaged("the file is empty".into())) } else { open() };
-    if let Err(Unopened::Damaged(cause)) = &outcome {
+    let mut outcome = if is_empty { Err(OpenError::Damaged("the file is empty".into())) } else { open() };
+    if let Err(OpenError::Damaged(cause)) = &outcome {
         let name = set_aside(folder).with_context(|| format!("cannot set {} aside", path.display()))?;
         tracing::error!(
             "{} is damaged ({cause}); it was set aside as {name}, and a new one begun",
@@ -36,18 +36,21 @@ pub fn open(folder: &Path, settings: &Settings) -> anyhow::Result<(Database, Con
         outcome = open();
     }
     let path = path.display();
-    let (mut database, mut contents) = match outcome {
+    let (mut backend, mut contents) = match outcome {
         Ok(opened) => opened,
-        Err(Unopened::Newer(format)) => {
+        Err(OpenError::Newer(format)) => {
             bail!("{path} has format {format}, from a newer tildemq; this one reads up to format {FORMAT}")
         }
-        Err(Unopened::Foreign) => bail!("{path} is another program's database"),
-        Err(Unopened::Damaged(cause)) => bail!("cannot create {path}: {cause}"),
-        Err(Unopened::Failed(error)) => bail!("cannot open {path}: {error}"),
+        Err(OpenError::Foreign) => bail!("{path} is another program's database"),
+        Err(OpenError::Damaged(cause)) => bail!("cannot create {path}: {cause}"),
+        Err(OpenError::Failed(error)) => bail!("cannot open {path}: {error}"),
+        Err(OpenError::Journal(error)) => {
+            bail!("cannot read {}: {error}", folder.join(journal::FILE_NAME).display())
+        }
     };
-    database.lock = Some(lock);
+    backend.database.lock = Some(lock);
     start_clock(&mut contents, modified);
-    Ok((database, contents))
+    Ok((backend, contents))
 }
 
 fn last_modified(database: &Path) -> Option<SystemTime> {
@@ -58,13 +61,13 @@ fn last_modified(database: &Path) -> Option<SystemTime> {
 fn start_clock(contents: &mut Contents, modified: Option<SystemTime>) {
     let row = contents.rows.get(&Table::Clock).into_iter().flatten().find(|(key, _)| *key == Reading::key());
     let reading: Option<Reading> = row.and_then(|(_, row)| records::decode(row));
-    // A file's time is the worse guide, since a copy has a new one.
+    // The file's modification time is the fallback, since copying the file changes it.
     let last_written = if contents.last_batch > 0 { Some(time_at(contents.last_arrival)) } else { modified };
     clock::start(reading.as_ref(), last_written);
     contents.has_clock = reading.is_some();
 }
 
-/// The system lets go of the lock when the process ends, however that happens.
+/// The system releases the lock when the process ends, however that happens.
 fn lock(folder: &Path) -> anyhow::Result<File> {
     let mut builder = DirBuilder::new();
     // It holds messages that the access rules may forbid.
@@ -85,9 +88,13 @@ fn lock(folder: &Path) -> anyhow::Result<File> {
 fn set_aside(folder: &Path) -> anyhow::Result<String> {
     let mut names = (1..).map(|number| format!("damaged-{number}.db"));
     let name = names.find(|name| !folder.join(name).exists()).context("there is no free name")?;
-    // The database goes last, so that no new one meets the old log.
+    let journal = folder.join(journal::FILE_NAME);
+    if journal.exists() {
+        fs::rename(journal, folder.join(&name).with_extension("journal"))?;
+    }
+    // The database is renamed last, so that a new one never finds the old log.
     for suffix in ["-wal", "-shm", ""] {
-        let file = folder.join(format!("{DATABASE}{suffix}"));
+        let file = folder.join(format!("{}{suffix}", database::FILE_NAME));
         if file.exists() {
             fs::rename(file, folder.join(format!("{name}{suffix}")))?;
         }

@@ -1,4 +1,4 @@
-//! The history's rows. They give way to everything else: a batch that finds no room is dropped, and holds up no acknowledgement.
+//! The history's rows. They have the lowest priority: a batch that finds no room is dropped, and delays no acknowledgement.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -8,16 +8,15 @@ use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::batch::Frames;
-use super::row::{Summary, pack, unpack};
-use super::{Key, Rows, Table, records, schema};
+use super::row::{Summary, pack};
+use super::{Key, Rows, Table};
 
-/// What may wait for a slow card.
-pub const MAX_WAITING_BYTES: usize = 8 << 20;
 pub const TRANSACTION_BYTES: usize = 256 << 10;
-/// Summaries are read so many at a time, since a long read would keep the log from being used again.
-const SUMMARIES: usize = 64;
-/// Batches are deleted so many at a time, since a deletion needs room in the log too.
-const DELETIONS: usize = 32;
+pub const TRANSACTION_BATCHES: usize = 256;
+/// A long read would keep SQLite from reusing its log.
+const SUMMARIES_PER_READ: usize = 64;
+/// A deletion needs room in the log too.
+const DELETIONS_PER_WRITE: usize = 32;
 const ORDERED_AFTER: &str = "ordered_after";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,37 +25,58 @@ pub enum Order {
     NewestFirst,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Retention {
     pub bytes: u64,
     /// The batches before this number are too old.
     pub oldest: i64,
 }
 
-/// What the writer is yet to do about the history, and how that has gone.
+impl Retention {
+    /// Applies until the history's settings are known.
+    pub(super) const UNLIMITED: Retention = Retention { bytes: u64::MAX, oldest: i64::MIN };
+}
+
+impl Default for Retention {
+    fn default() -> Retention {
+        Retention::UNLIMITED
+    }
+}
+
+/// The history's work for the writer, and its metrics.
 #[derive(Default)]
-pub struct Backlog {
+pub struct Pending {
     pub batches: VecDeque<(i64, Bytes)>,
     pub waiting_bytes: usize,
-    pub retention: Option<Retention>,
+    pub retention: Retention,
     /// There may be rows to delete, even if no batch is written.
     pub needs_trimming: bool,
+    /// The packed size of the batches that only the journal has.
+    pub unflushed_bytes: u64,
     pub dropped: u64,
 }
 
-impl Backlog {
-    /// These follow those of all batches that are written.
-    pub fn summaries(&self, numbers: &RangeInclusive<i64>, order: Order) -> Rows {
-        let mut wanted: Vec<_> = self.batches.iter().filter(|(number, _)| numbers.contains(number)).collect();
-        if order == Order::NewestFirst {
-            wanted.reverse();
-        }
-        wanted
-            .into_iter()
-            .take(SUMMARIES)
-            .map(|(number, batch)| (*number, Summary::write(batch).into()))
-            .collect()
+impl Pending {
+    pub fn has_work(&self) -> bool {
+        self.needs_trimming || !self.batches.is_empty()
     }
+}
+
+/// As [`summaries`], for unpacked batches in memory.
+pub fn summaries_of<'a>(
+    batches: impl Iterator<Item = &'a (i64, Bytes)>,
+    numbers: &RangeInclusive<i64>,
+    order: Order,
+) -> Rows {
+    let mut wanted: Vec<_> = batches.filter(|(number, _)| numbers.contains(number)).collect();
+    if order == Order::NewestFirst {
+        wanted.reverse();
+    }
+    wanted
+        .into_iter()
+        .take(SUMMARIES_PER_READ)
+        .map(|(number, batch)| (*number, Summary::write(batch).into()))
+        .collect()
 }
 
 pub fn summaries(
@@ -66,7 +86,7 @@ pub fn summaries(
 ) -> rusqlite::Result<Rows> {
     let direction = if order == Order::NewestFirst { "DESC" } else { "ASC" };
     let sql = format!(
-        "SELECT item, data FROM history WHERE owner = 'kinds' AND item BETWEEN ? AND ? ORDER BY item {direction} LIMIT {SUMMARIES}"
+        "SELECT item, data FROM history WHERE owner = 'kinds' AND item BETWEEN ? AND ? ORDER BY item {direction} LIMIT {SUMMARIES_PER_READ}"
     );
     let read = |row: &rusqlite::Row<'_>| Ok((row.get(0)?, row.get::<_, Vec<u8>>(1)?.into()));
     connection.prepare_cached(&sql)?.query_map([numbers.start(), numbers.end()], read)?.collect()
@@ -84,35 +104,23 @@ pub fn measure(connection: &Connection) -> rusqlite::Result<(u64, i64)> {
     connection.query_row(sql, [], |row| Ok((row.get::<_, i64>(0)? as u64, row.get(1)?)))
 }
 
-pub fn last_arrival(connection: &Connection, last_batch: i64) -> rusqlite::Result<i64> {
-    let row = batch(connection, last_batch)?.unwrap_or_default();
-    let bytes = unpack(&row);
-    let last = Frames::read(&bytes).and_then(Iterator::last);
-    Ok(last.map_or(last_batch, |entry| entry.arrival))
+/// The arrival of the last message in an unpacked batch.
+pub fn last_arrival(number: i64, batch: &[u8]) -> i64 {
+    Frames::read(batch).and_then(Iterator::last).map_or(number, |entry| entry.arrival)
 }
 
 pub fn ordered_after_key() -> Key {
     Key::only(Table::Clock, &ORDERED_AFTER.into())
 }
 
-/// See [`super::Store::set_history_ordered_after`].
-pub fn ordered_after(connection: &Connection) -> rusqlite::Result<i64> {
-    if !schema::has_table(connection, Table::Clock)? {
-        return Ok(0);
-    }
-    let sql = "SELECT data FROM clock WHERE owner = ?";
-    let row: Option<Vec<u8>> = connection.query_row(sql, [ORDERED_AFTER], |row| row.get(0)).optional()?;
-    Ok(row.and_then(|row| records::decode(&row)).unwrap_or(0))
-}
-
-/// What is to be left of the history.
+/// The limits to which a write trims the history.
 #[derive(Clone, Copy)]
 pub struct Bounds {
-    /// The newest batches are written even if they alone pass this.
+    /// The newest batches are written even if they alone exceed this.
     pub bytes: u64,
-    /// They are dropped if they pass this.
+    /// The new batches are dropped if they exceed this.
     pub room: u64,
-    /// A batch's number.
+    /// The number of the oldest batch to keep.
     pub oldest: i64,
 }
 
@@ -130,7 +138,7 @@ pub fn pack_all(batches: &[(i64, Bytes)]) -> Vec<Packed<'_>> {
 }
 
 pub struct Written {
-    /// Of all batches.
+    /// The size of all batches after the write.
     pub stored_bytes: u64,
     pub had_room: bool,
     pub has_more_to_delete: bool,
@@ -154,7 +162,7 @@ pub fn write(
     {
         let (number, size) = row?;
         has_more_to_delete = bytes > bounds.bytes.min(bounds.room) || number < bounds.oldest;
-        if !has_more_to_delete || count == DELETIONS {
+        if !has_more_to_delete || count == DELETIONS_PER_WRITE {
             break;
         }
         (bytes, last_deleted, has_more_to_delete) = (bytes.saturating_sub(size as u64), Some(number), false);

@@ -1,17 +1,22 @@
-//! What outlives the process, in one SQLite database. `docs/storage.md` has the format.
+//! Persistent state: one SQLite database, with a small journal in front of it. `docs/storage.md` has the format.
 //!
 //! Changes gather in memory, and one thread writes them: at once when somebody waits for that, and
-//! otherwise within a second. So a slow card holds up only those who are owed an acknowledgement.
+//! otherwise within a second. So a slow disk delays only the acknowledgements that need it.
 
+mod backend;
 pub mod batch;
 mod changes;
+mod chunks;
 mod clock;
 mod database;
 mod disk;
 mod folder;
 mod history;
+mod journal;
 mod reader;
 pub mod records;
+#[cfg(test)]
+mod recovery_tests;
 mod reserve;
 pub mod row;
 mod schema;
@@ -35,14 +40,14 @@ use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
+use backend::Backend;
 use changes::Changes;
 pub use changes::{Item, Key, Table};
 pub use clock::StorageTime;
-use database::Database;
 pub use history::{Order, Retention};
 pub use reader::Reader;
 pub use schema::Contents;
-pub use settings::Settings;
+pub use settings::{MemoryLimits, Settings};
 
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
@@ -60,19 +65,23 @@ struct State {
     changes: Changes,
     staged: transaction::Staged,
     /// When the oldest change that a power cut could lose was made.
-    unsafe_since: Option<Instant>,
+    unsynced_since: Option<Instant>,
     /// Changes have been taken and are not committed yet.
     is_writing: bool,
     /// Their [`Changes::message_bytes`].
     writing_bytes: usize,
+    /// The same for the changes that only the journal has, which `usage` leaves out.
+    unflushed_bytes: usize,
     waiters: Vec<oneshot::Sender<bool>>,
     reads: Vec<Read>,
-    history: history::Backlog,
-    closer: Option<oneshot::Sender<()>>,
+    history: history::Pending,
+    memory_limits: MemoryLimits,
+    /// Tells the writer to stop, which drops it when it has.
+    on_closed: Option<oneshot::Sender<()>>,
     /// Why the last write failed, until one succeeds.
     fault: Option<String>,
     usage: reserve::Usage,
-    /// A spool or a queue has been kept out of the reserve, and room is still low.
+    /// A message was refused to protect the reserve, and room is still low.
     is_refusing: bool,
     syncs: u64,
 }
@@ -97,8 +106,8 @@ impl Shared {
 
     /// The changes that the writer takes next. Starts the timer by which it must have synced them.
     fn unwritten<'a>(&self, state: &'a mut State) -> &'a mut Changes {
-        if state.unsafe_since.is_none() {
-            state.unsafe_since = Some(Instant::now());
+        if state.unsynced_since.is_none() {
+            state.unsynced_since = Some(Instant::now());
             self.work.notify_one();
         }
         &mut state.changes
@@ -125,21 +134,24 @@ impl Shared {
 impl Store {
     /// Opens the data folder, if there is one, and returns what it holds.
     pub fn open(folder: Option<&Path>, settings: &Settings) -> anyhow::Result<(Store, Contents)> {
-        let (database, contents) = match folder {
+        let (backend, contents) = match folder {
             Some(folder) => folder::open(folder, settings)?,
-            None => (Database::in_memory()?, Contents::default()),
+            None => (Backend::in_memory()?, Contents::default()),
         };
         let shared = Arc::new(Shared {
             is_durable: folder.is_some(),
             next_number: (contents.last_number + 1).into(),
-            state: Mutex::new(State { usage: database.usage(), ..State::default() }),
+            state: Mutex::new(State { usage: backend.usage, ..State::default() }),
             work: Condvar::new(),
         });
         let (for_writer, sync) = (shared.clone(), settings.sync);
-        thread::Builder::new()
-            .name("store".into())
-            .spawn(move || writer::run(&for_writer, database, sync))?;
+        thread::Builder::new().name("store".into()).spawn(move || writer::run(&for_writer, backend, sync))?;
         Ok((Store(shared), contents))
+    }
+
+    /// May be called at any time. A lower limit drops nothing that already waits.
+    pub fn set_memory_limits(&self, limits: MemoryLimits) {
+        self.0.state.lock().memory_limits = limits;
     }
 
     pub fn is_durable(&self) -> bool {
@@ -210,35 +222,35 @@ impl Store {
         self.read(Request::Summaries(numbers, order)).await
     }
 
-    /// To be [unpacked](row::unpack). It is empty if the batch is gone.
+    /// A batch's row, to be [unpacked](row::unpack). It is empty if the batch is gone.
     pub async fn read_batch(&self, number: i64) -> Bytes {
         self.read(Request::Batch(number)).await.pop().unwrap_or_default().1
     }
 
     pub fn append_history(&self, number: i64, batch: Bytes) {
-        let history = &mut self.0.state.lock().history;
-        if history.waiting_bytes < history::MAX_WAITING_BYTES {
+        let State { history, memory_limits, .. } = &mut *self.0.state.lock();
+        if history.waiting_bytes < memory_limits.history_bytes {
             history.waiting_bytes += batch.len();
             history.batches.push_back((number, batch));
         } else {
             history.dropped += 1;
         }
-        if history.waiting_bytes >= history::TRANSACTION_BYTES {
+        if history.waiting_bytes >= history::TRANSACTION_BYTES.min(memory_limits.history_bytes / 2) {
             self.0.work.notify_one();
         }
     }
 
-    /// Starts on the batches that have been waiting for others to share a transaction with.
+    /// Starts to write the waiting batches, even if they are too few to fill a transaction.
     pub fn write_history(&self) {
         if !self.0.state.lock().history.batches.is_empty() {
             self.0.work.notify_one();
         }
     }
 
-    /// Deletes what is past these bounds, now and with each later batch.
+    /// Deletes the batches outside these limits, now and with each later batch.
     pub fn retain_history(&self, retention: Retention) {
         let history = &mut self.0.state.lock().history;
-        (history.retention, history.needs_trimming) = (Some(retention), true);
+        (history.retention, history.needs_trimming) = (retention, true);
         self.0.work.notify_one();
     }
 
@@ -247,10 +259,10 @@ impl Store {
         self.update(history::ordered_after_key(), &number);
     }
 
-    /// The bytes that are stored, and how many batches have been dropped since the last call.
+    /// The history's stored bytes, and how many batches have been dropped since the last call.
     pub fn history_figures(&self) -> (u64, u64) {
         let mut state = self.0.state.lock();
-        (state.usage.history, std::mem::take(&mut state.history.dropped))
+        (state.usage.history + state.history.unflushed_bytes, std::mem::take(&mut state.history.dropped))
     }
 
     async fn read(&self, request: Request) -> Rows {
@@ -260,7 +272,7 @@ impl Store {
         rows.await.unwrap_or_default()
     }
 
-    /// Why something that must be stored cannot be.
+    /// Why writes fail or messages are refused, if they are.
     pub fn fault(&self) -> Option<String> {
         let state = self.0.state.lock();
         let refusal = if self.is_durable() { reserve::ONLY_THE_RESERVE } else { database::MEMORY_FULL };
@@ -272,15 +284,15 @@ impl Store {
         self.0.state.lock().usage.used
     }
 
-    /// How often the disk has been made to hold what was written.
+    /// The number of syncs of committed changes. Those of flushes and checkpoints are not counted.
     pub fn syncs(&self) -> u64 {
         self.0.state.lock().syncs
     }
 
-    /// Writes what is left, and lets go of the folder.
+    /// Writes what is left into the database, and unlocks the folder.
     pub async fn close(&self) {
-        let (closer, closed) = oneshot::channel();
-        self.0.state.lock().closer = Some(closer);
+        let (sender, closed) = oneshot::channel();
+        self.0.state.lock().on_closed = Some(sender);
         self.0.work.notify_one();
         let _ = closed.await;
     }

@@ -1,17 +1,14 @@
 //! The reserve: the last part of the database, which the history, spools and queues leave to everything else.
 //!
-//! They are kept out when a message is routed, and not when it is written, so that none of their rows waits for room with
-//! others behind it.
+//! A message is refused when it is routed, and not when it is written, so that no row blocks the writer for lack of room.
 
-use super::{Store, Table};
+use super::{State, Store, Table};
 
 pub const ONLY_THE_RESERVE: &str =
     "the disk or storage.quota_bytes is nearly full; what is left is not for spools and queues";
-const MOST_RESERVE_BYTES: u64 = 32 << 20;
+const MAX_RESERVE_BYTES: u64 = 32 << 20;
 /// With this much unwritten, publishers wait for the disk whatever their QoS.
 const BEHIND_BYTES: usize = 1 << 20;
-/// What spools may hold in memory while the disk takes nothing.
-const UNWRITTEN_SPOOL_BYTES: usize = 8 << 20;
 
 /// In bytes.
 #[derive(Clone, Copy, Default)]
@@ -23,16 +20,27 @@ pub struct Usage {
 
 impl Usage {
     fn reserve(&self) -> i64 {
-        (self.capacity / 8).min(MOST_RESERVE_BYTES) as i64
+        (self.capacity / 8).min(MAX_RESERVE_BYTES) as i64
     }
 
-    /// What is left outside the reserve once the history has given way. It is negative when the reserve is in use.
+    /// What is left outside the reserve if the history is deleted. It is negative when the reserve is in use.
     pub fn room(&self) -> i64 {
         (self.capacity + self.history) as i64 - self.used as i64 - self.reserve()
     }
 
     pub fn is_low(&self) -> bool {
-        self.room() < self.reserve()
+        self.is_low_after(0)
+    }
+
+    pub fn is_low_after(&self, bytes: u64) -> bool {
+        self.room() - (bytes as i64) < self.reserve()
+    }
+}
+
+impl State {
+    /// Has the writer delete as much of the history as reaches into the reserve.
+    pub(super) fn trim_history_in_reserve(&mut self) {
+        self.history.needs_trimming |= self.usage.history > self.usage.room().max(0) as u64;
     }
 }
 
@@ -40,15 +48,18 @@ impl Store {
     /// Whether a message of this size may join a spool, a queue or the inbox, which has `held` bytes.
     pub fn has_room(&self, table: Table, held: u64, size: usize) -> bool {
         let mut state = self.0.state.lock();
-        let waiting = state.changes.message_bytes() + state.staged.message_bytes() + state.writing_bytes;
+        let waiting = state.changes.message_bytes()
+            + state.staged.message_bytes()
+            + state.writing_bytes
+            + state.unflushed_bytes;
         let (reserve, shortfall) = (state.usage.reserve(), (waiting + size) as i64 - state.usage.room());
-        // Another's outage is not to stop a bridge or a subscriber that keeps up.
+        // One bridge's or subscriber's outage must not stop another that keeps up.
         let is_short = held as i64 + size as i64 <= reserve / 16;
         let has_room = match table {
-            Table::Spool if state.fault.is_some() && waiting >= UNWRITTEN_SPOOL_BYTES => false,
+            Table::Spool if state.fault.is_some() && waiting >= state.memory_limits.spool_bytes => false,
             // A bridge sends only what is in its spool, written or not.
             Table::Spool if is_short => true,
-            // Only situations that fire or clear are stored in transactions.
+            // An alarm that fires or clears matters more than the backlog ahead of it.
             _ if state.staged.may_use_reserve() => shortfall <= reserve / 2,
             _ if is_short => shortfall <= reserve / 4,
             _ => shortfall <= 0,
@@ -60,7 +71,8 @@ impl Store {
         has_room
     }
 
-    /// Rows take more room on disk than their length, so this also bounds how far they can reach into the reserve.
+    /// Whether so much is unwritten that publishers should wait for the disk. Rows take more room on disk than their
+    /// length, so this also bounds how far they can reach into the reserve.
     pub fn is_behind(&self) -> bool {
         let state = self.0.state.lock();
         state.changes.message_bytes() > BEHIND_BYTES.min(state.usage.reserve() as usize / 4)

@@ -1,23 +1,23 @@
-//! A batch in the store: its bytes, compressed, and a short row by which a reader can pass over the whole of it.
+//! A batch in the store: its bytes, compressed, and a summary that lets a reader skip it.
 
 use std::borrow::Cow;
 
 use super::batch::Frames;
 
-/// Follows the versions of a plain batch.
+/// The first byte of a compressed row. A plain batch starts with its version, which must differ from this.
 const COMPRESSED: u8 = 2;
 /// More than a full batch and the largest message that has readings. A damaged row could claim any size.
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 pub fn pack(batch: &[u8]) -> Cow<'_, [u8]> {
     let packed = [&[COMPRESSED][..], &lz4_flex::compress_prepend_size(batch)].concat();
-    if packed.len() < batch.len() && batch.len() <= MOST_BYTES { packed.into() } else { batch.into() }
+    if packed.len() < batch.len() && batch.len() <= MAX_BYTES { packed.into() } else { batch.into() }
 }
 
 /// A damaged row gives no bytes.
 pub fn unpack(row: &[u8]) -> Cow<'_, [u8]> {
     let Some(packed) = row.strip_prefix(&[COMPRESSED]) else { return row.into() };
-    let sized = lz4_flex::block::uncompressed_size(packed).ok().filter(|(size, _)| *size <= MOST_BYTES);
+    let sized = lz4_flex::block::uncompressed_size(packed).ok().filter(|(size, _)| *size <= MAX_BYTES);
     sized.and_then(|(size, block)| lz4_flex::decompress(block, size).ok()).unwrap_or_default().into()
 }
 
@@ -59,7 +59,7 @@ mod tests {
             assert!(row.len() <= batch.len() && unpack(&row) == batch);
             let at = random.usize(..row.len());
             row[at] = random.u8(..);
-            assert!(unpack(&row).len() <= MOST_BYTES);
+            assert!(unpack(&row).len() <= MAX_BYTES);
         }
         assert!(pack(&[1; 1000]).len() < 100);
     }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use rusqlite::Connection;
 use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OptionalExtension};
+use serde::de::DeserializeOwned;
 
 use super::changes::{Item, Key, Table};
-use super::history;
+use super::{history, records};
 
 /// Stored as SQLite's `user_version`. A change to the tables or to `records` that an older release would
-/// misread needs the next number, and a migration.
-pub const FORMAT: i64 = 1;
+/// misread needs the next number, and a migration. Format 1 had no journal, so its readers would miss commits.
+pub const FORMAT: i64 = 2;
 /// `TLDQ`, stored as SQLite's `application_id`.
 pub const APPLICATION: i64 = 0x544c_4451;
 
@@ -23,7 +24,7 @@ pub struct Contents {
     /// Messages and bytes, by bridge.
     pub spools: BTreeMap<ByteString, (u64, u64)>,
     pub last_batch: i64,
-    /// Of the history's last message. A batch's number stays ahead of that after the wall clock has been set back.
+    /// The arrival of the history's last message. It is behind `last_batch` if the wall clock was set back.
     pub last_arrival: i64,
     /// See [`super::Store::set_history_ordered_after`].
     pub ordered_after: i64,
@@ -53,6 +54,26 @@ pub fn has_table(connection: &Connection, table: Table) -> rusqlite::Result<bool
     connection.table_exists(None, table.name())
 }
 
+pub fn journal_id_key() -> Key {
+    Key::only(Table::Clock, &"journal".into())
+}
+
+/// The id of the journal's records that the database may lack.
+pub fn journal_id(connection: &Connection) -> rusqlite::Result<Option<u64>> {
+    clock_record(connection, &journal_id_key())
+}
+
+/// One row of the `clock` table, which the first release did not have.
+pub fn clock_record<T: DeserializeOwned>(connection: &Connection, key: &Key) -> rusqlite::Result<Option<T>> {
+    if !has_table(connection, Table::Clock)? {
+        return Ok(None);
+    }
+    let sql = "SELECT data FROM clock WHERE owner = ? AND item = ?";
+    let row: Option<Vec<u8>> =
+        connection.query_row(sql, (&*key.owner, key.number()), |row| row.get(0)).optional()?;
+    Ok(row.and_then(|row| records::decode(&row)))
+}
+
 /// A table that is missing counts as empty.
 pub fn contents(connection: &Connection) -> rusqlite::Result<Contents> {
     let mut contents = Contents::default();
@@ -70,7 +91,7 @@ pub fn contents(connection: &Connection) -> rusqlite::Result<Contents> {
             _ => _ = contents.rows.insert(table, rows(connection, table)?),
         }
     }
-    contents.ordered_after = history::ordered_after(connection)?;
+    contents.ordered_after = clock_record(connection, &history::ordered_after_key())?.unwrap_or(0);
     Ok(contents)
 }
 

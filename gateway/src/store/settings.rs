@@ -1,4 +1,4 @@
-//! The `[storage]` table.
+//! The `[storage]` table, and the store's limits on memory.
 
 use std::path::PathBuf;
 
@@ -39,4 +39,19 @@ pub enum Sync {
     EverySecond,
     /// Before each acknowledgement.
     Always,
+}
+
+/// How much may wait in memory for a slow or failing disk. What comes after that is dropped.
+#[derive(Clone, Copy)]
+pub struct MemoryLimits {
+    /// For the history's batches. The last one that is accepted may pass it.
+    pub history_bytes: usize,
+    /// Spools refuse messages once this much is unwritten and writes fail.
+    pub spool_bytes: usize,
+}
+
+impl Default for MemoryLimits {
+    fn default() -> MemoryLimits {
+        MemoryLimits { history_bytes: 8 << 20, spool_bytes: 8 << 20 }
+    }
 }

@@ -1,4 +1,4 @@
-//! Transactions, through a real database and through the writer's splitting alone.
+//! Transactions, through a real data folder and through the splitting into chunks alone.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +7,11 @@ use tempfile::TempDir;
 
 use super::*;
 
-fn key(table: Table, number: i64) -> Key {
+pub fn key(table: Table, number: i64) -> Key {
     Key::new(table, &"a".into(), number)
 }
 
-fn filler(size: usize) -> Bytes {
+pub fn filler(size: usize) -> Bytes {
     vec![b'a'; size].into()
 }
 
@@ -22,11 +22,21 @@ fn open() -> (Store, TempDir) {
     (Store::open(Some(folder.path()), &settings).unwrap().0, folder)
 }
 
+/// A copy of the files, as a crash would leave them.
+pub fn snapshot(folder: &TempDir) -> TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    for name in [database::FILE_NAME, "tildemq.db-wal", journal::FILE_NAME] {
+        if folder.path().join(name).exists() {
+            std::fs::copy(folder.path().join(name), copy.path().join(name)).unwrap();
+        }
+    }
+    copy
+}
+
 /// The numbers of the rows that a crash would leave.
 fn on_disk(folder: &TempDir, table: Table) -> Vec<i64> {
-    let connection = rusqlite::Connection::open(folder.path().join(folder::DATABASE)).unwrap();
-    let mut rows = connection.prepare(&format!("SELECT item FROM {} ORDER BY item", table.name())).unwrap();
-    rows.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    let (_, contents) = Backend::open(snapshot(folder).path(), 2_000_000, false).ok().unwrap();
+    contents.rows[&table].iter().map(|(key, _)| key.number()).collect()
 }
 
 #[tokio::test]
@@ -103,6 +113,20 @@ async fn only_a_transaction_of_this_thread_may_use_the_reserve() {
     assert!(has_room());
     drop(nested);
     assert!(!has_room());
+}
+
+#[tokio::test]
+async fn batches_and_spooled_messages_beyond_the_memory_limits_are_dropped() {
+    let (store, _folder) = open();
+    // Once the writer has stopped, nothing leaves memory and writes count as failing.
+    store.close().await;
+    store.set_memory_limits(MemoryLimits { history_bytes: 3_000, spool_bytes: 3_000 });
+    for number in 1..=5 {
+        store.append_history(number, filler(1_000));
+        assert_eq!(store.has_room(Table::Spool, 0, 1_000), number <= 3);
+        store.spool(&"a".into(), filler(1_000));
+    }
+    assert_eq!(store.history_figures(), (0, 2));
 }
 
 #[tokio::test]
@@ -184,7 +208,7 @@ fn no_split_or_failure_divides_a_transaction_or_leaves_a_hole_in_a_spool() {
             if !is_last && random.u8(..4) > 0 {
                 continue;
             }
-            let _ = writer::write_all(&mut changes, |rows| {
+            let _ = chunks::write_all(&mut changes, |rows| {
                 if !is_last && random.bool() {
                     return Err("full".into());
                 }

@@ -140,7 +140,6 @@ impl Store {
     }
 
     /// As [`Self::transaction`], but it may not use the reserve and starts no write. Either may be nested in the other.
-    #[allow(dead_code)]
     pub fn atomic(&self) -> Transaction {
         self.begin(false)
     }
