@@ -7,9 +7,10 @@ use jiff::tz::TimeZone;
 use tildemq_relatedness::{Relatedness, Table};
 
 use crate::decode::{Decoder, Document, MAX_TOPIC_BYTES, Refusal, data_topic, is_birth};
-use crate::discovery::{Discovery, Lesson, MayWrite, is_gateways_own};
+use crate::discovery::{Discovery, Lesson, MayWrite, is_gateways_own, may_announce};
 use crate::event::{Event, Message};
 use crate::lexicon::{Lexicon, covers};
+use crate::lookahead::Lookahead;
 use crate::matcher::{Matcher, Plan, QueryId, Scores, Woken, related};
 use crate::query::{self, Filter, QueryError};
 use crate::render::{self, Score};
@@ -23,6 +24,8 @@ use crate::timekeeping::Hearing;
 const MIN_SHAPE_BYTES: usize = 1 << 20;
 /// Checking every shape against more changed topics would hold up the next message, so all are outdated instead.
 const MOST_CHECKED_TOPICS: usize = 32;
+/// Even decoding a longer payload takes too long to count as a look-up.
+const MAX_PREPARED_BYTES: usize = 16 * 1024;
 
 /// Understands messages and matches them against standing queries.
 ///
@@ -36,6 +39,7 @@ pub struct Engine {
     /// The latest message's fields and matches, kept here so that their buffers are reused.
     pub(crate) document: Document,
     pub(crate) woken: Woken,
+    pub(crate) lookahead: Lookahead,
     pub(crate) situations: Situations,
     /// Their lists of fields and themes start with those of `overrides`.
     pub(crate) settings: Settings,
@@ -77,6 +81,7 @@ impl Engine {
             matcher: Matcher::new(scores, sixth),
             document: Document::default(),
             woken: Woken::default(),
+            lookahead: Lookahead::default(),
             situations: Situations::new(settings.situations),
             settings: settings.clone(),
             overrides: Overrides::default(),
@@ -91,6 +96,7 @@ impl Engine {
     ///
     /// Its queries are left behind, but a situation goes on if its viewer subscribes to it again before the next message.
     pub fn inherit(&mut self, earlier: Engine) {
+        self.lookahead.clear();
         self.decoder.inherit(earlier.decoder);
         self.resolver.inherit(earlier.resolver);
         self.discovery.inherit(earlier.discovery);
@@ -175,6 +181,27 @@ impl Engine {
         self.matcher.query_count()
     }
 
+    /// Whether publishing a message would take only look-ups. It is quick, learns nothing and changes no result.
+    ///
+    /// If the same message is published next, it is not decoded again.
+    #[doc(hidden)]
+    pub fn is_prepared_for(&mut self, message: &Message<'_>) -> bool {
+        let Message { topic, payload, .. } = *message;
+        let is_long = payload.len() > MAX_PREPARED_BYTES || topic.len() > MAX_TOPIC_BYTES;
+        if is_long || may_announce(topic) || is_birth(topic) || is_gateways_own(topic) {
+            return false;
+        }
+        let refusal = self.decode(message, None).err();
+        let knowledge = (&self.discovery, &*self.matcher.enricher.site.0);
+        let shape = self.resolver.known_shape(message, &self.document, &self.lexicon, knowledge);
+        let Some(shape) = shape.filter(|shape| self.matcher.has_plan(shape)) else {
+            // Without values there is nothing to resolve or to bind.
+            return (0..self.document.nodes().len()).all(|node| !self.document.is_leaf(node));
+        };
+        self.lookahead.keep(message, self.revision(), (shape, refusal));
+        true
+    }
+
     /// Matches a new message against every query. Pass every publish, since some teach what others mean.
     ///
     /// Its publisher is believed about any topic. A broker with access rules calls [`Self::publish_as`] instead.
@@ -216,7 +243,10 @@ impl Engine {
         let mut message = *message;
         let lessons = self.discovery.lessons();
         let is_repeat = is_gateways_own(message.topic);
-        let refusal = if is_repeat {
+        let found = self.lookahead.take(&message, self.revision());
+        let refusal = if let Some((_, refusal)) = found {
+            refusal
+        } else if is_repeat {
             self.document.clear();
             self.document.remark("this is what a gateway tells Home Assistant, and is not read back");
             None
@@ -229,9 +259,12 @@ impl Engine {
             _ => (refusal.is_none() && is_birth(message.topic)).then_some(message.payload),
         };
         message.topic = &message.topic[..message.topic.floor_char_boundary(MAX_TOPIC_BYTES)];
-        // There are many such topics, and they need only one shape.
-        let (shape, plan) =
-            self.resolve(&if is_repeat { Message::new("", &[], UNIX_EPOCH) } else { message });
+        let (shape, plan) = match found {
+            Some((shape, _)) => (shape.clone(), self.matcher.begin(&shape, &self.lexicon)),
+            // There are many such topics, and they need only one shape.
+            None if is_repeat => self.resolve(&Message::new("", &[], UNIX_EPOCH)),
+            None => self.resolve(&message),
+        };
         match hearing {
             _ if shape.readings.is_empty() => {}
             // Also when no situation listens, since one may start from it later.
@@ -277,6 +310,7 @@ impl Engine {
     }
 
     fn decode(&mut self, message: &Message<'_>, hearing: Option<Hearing<'_>>) -> Result<(), Refusal> {
+        self.lookahead.clear();
         let (publisher, learns_birth): (Option<MayWrite<'_>>, _) = match hearing {
             Some(Hearing::Live(may_write)) => (Some(may_write.unwrap_or(&|_| true)), true),
             // Past Sparkplug data needs the birth of its time. A retained birth may be one that was refused.

@@ -18,6 +18,7 @@ mod discovery;
 mod engine;
 mod event;
 mod lexicon;
+mod lookahead;
 mod matcher;
 mod number;
 mod query;

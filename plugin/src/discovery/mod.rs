@@ -74,6 +74,38 @@ impl Announced {
     }
 }
 
+/// A topic that announcements come on.
+struct Announcer<'a> {
+    above: &'a str,
+    last: &'a str,
+    /// Home Assistant's kind of entity.
+    component: Option<&'a str>,
+    /// Its messages hold nothing but announcements.
+    is_whole: bool,
+}
+
+impl Announcer<'_> {
+    fn parse(topic: &str) -> Option<Announcer<'_>> {
+        const ENDINGS: [&str; 7] =
+            ["config", "$description", "devices", "$name", "nit", "nits", "unit_of_measurement"];
+        if !ENDINGS.iter().any(|ending| topic.ends_with(ending)) {
+            return None;
+        }
+        let (above, last) = topic.rsplit_once('/').filter(|_| topic.len() <= MAX_TOPIC_BYTES)?;
+        let component = home_assistant::component(topic).filter(|_| last == "config");
+        let is_whole =
+            component.is_some() || last == "$description" || last == "devices" && above.ends_with("/bridge");
+        let is_unit = last.len() >= 4
+            && (last.ends_with("nit") || last.ends_with("nits") || last.ends_with("unit_of_measurement"));
+        (is_whole || is_unit || last == "$name").then_some(Announcer { above, last, component, is_whole })
+    }
+}
+
+/// Whether a message on this topic could be an announcement.
+pub fn may_announce(topic: &str) -> bool {
+    Announcer::parse(topic).is_some()
+}
+
 /// What a message was, if it was an announcement.
 pub enum Lesson {
     /// It holds nothing but announcements.
@@ -158,20 +190,8 @@ impl Discovery {
 
     /// Reads a message if it is an announcement. Without its publisher's rights, it only says whether it is.
     pub fn hear(&mut self, topic: &str, payload: &[u8], publisher: Option<MayWrite<'_>>) -> Option<Lesson> {
-        const ENDINGS: [&str; 7] =
-            ["config", "$description", "devices", "$name", "nit", "nits", "unit_of_measurement"];
-        if !ENDINGS.iter().any(|ending| topic.ends_with(ending)) {
-            return None;
-        }
-        let (above, last) = topic.rsplit_once('/').filter(|_| topic.len() <= MAX_TOPIC_BYTES)?;
-        let component = home_assistant::component(topic).filter(|_| last == "config");
-        let is_whole =
-            component.is_some() || last == "$description" || last == "devices" && above.ends_with("/bridge");
-        let is_unit = last.len() >= 4
-            && (last.ends_with("nit") || last.ends_with("nits") || last.ends_with("unit_of_measurement"));
-        if !is_whole && !is_unit && last != "$name" {
-            return None;
-        } else if payload.len() > MAX_ANNOUNCEMENT_BYTES {
+        let Announcer { above, last, component, is_whole } = Announcer::parse(topic)?;
+        if payload.len() > MAX_ANNOUNCEMENT_BYTES {
             return Some(Lesson::Refused("the announcement is over the limit of 4 MiB"));
         }
         let text = as_text(payload)?;

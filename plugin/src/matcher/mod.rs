@@ -326,6 +326,11 @@ impl Matcher {
         self.queries.len()
     }
 
+    /// Whether every term has been bound to this shape.
+    pub fn has_plan(&self, shape: &Shape) -> bool {
+        self.plans.get(&shape.id).is_some_and(|plan| plan.serial == self.serial)
+    }
+
     /// Starts on a new message of this shape.
     pub fn begin(&mut self, shape: &Shape, lexicon: &Lexicon) -> Arc<Plan> {
         self.round += 1;

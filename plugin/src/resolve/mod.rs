@@ -54,6 +54,8 @@ pub struct Resolver {
     models: Models,
     reuses: bool,
     signature: Vec<u8>,
+    /// Where the answers start in `signature`.
+    outline_length: usize,
     shapes_made: u64,
     /// Counts the changes that outdate every shape.
     pub changes: u64,
@@ -111,6 +113,7 @@ impl Resolver {
             models: Models::new(bytes / 8),
             reuses,
             signature: Vec::new(),
+            outline_length: 0,
             shapes_made: 0,
             changes: 0,
             last_values,
@@ -128,6 +131,35 @@ impl Resolver {
         self.shapes.retain(|entry| !matches!(entry, Entry::Known { shape, .. } if is_outdated(shape)));
     }
 
+    /// The message's shape, if that is known and up to date.
+    pub fn known_shape(
+        &mut self,
+        message: &Message<'_>,
+        document: &Document,
+        lexicon: &Lexicon,
+        (discovery, site): (&Discovery, &Graph),
+    ) -> Option<Arc<Shape>> {
+        let signature = &mut self.signature;
+        signature.clear();
+        append_text(signature, message.topic);
+        append_text(signature, message.client.filter(|id| site.knows(id)).unwrap_or_default());
+        tag::given(message.tags).for_each(|tag| append_text(signature, tag));
+        signature.push(0xfe);
+        append_outline(signature, document, lexicon);
+        self.outline_length = signature.len();
+
+        let mut entry = self.shapes.get(signature.as_slice());
+        if let Some(Entry::Ask(probes)) = entry {
+            probes.iter().for_each(|probe| probe.append_answer(signature, document, site));
+            entry = self.shapes.get(signature.as_slice());
+        }
+        let now = discovery.lessons() + self.changes;
+        match entry {
+            Some(Entry::Known { shape, lessons }) if *lessons == now && self.reuses => Some(shape.clone()),
+            _ => None,
+        }
+    }
+
     pub fn shape(
         &mut self,
         message: &Message<'_>,
@@ -136,31 +168,16 @@ impl Resolver {
         settings: &Settings,
         (discovery, site): (&Discovery, &Graph),
     ) -> Arc<Shape> {
-        let signature = &mut self.signature;
-        signature.clear();
-        append_text(signature, message.topic);
+        if let Some(shape) = self.known_shape(message, document, lexicon, (discovery, site)) {
+            return shape;
+        }
+        let (signature, outline_length) = (&mut self.signature, self.outline_length);
+        let asked: &[Probe] = match self.shapes.get(&signature[..outline_length]) {
+            Some(Entry::Ask(probes)) => probes,
+            _ => &[],
+        };
         let client = message.client.filter(|id| site.knows(id));
-        append_text(signature, client.unwrap_or_default());
-        tag::given(message.tags).for_each(|tag| append_text(signature, tag));
-        signature.push(0xfe);
-        append_outline(signature, document, lexicon);
-        let outline_length = signature.len();
-
-        let mut entry = self.shapes.get(signature.as_slice());
-        let mut asked: &[Probe] = &[];
-        if let Some(Entry::Ask(probes)) = entry {
-            asked = probes;
-            probes.iter().for_each(|probe| probe.append_answer(signature, document, site));
-            entry = self.shapes.get(signature.as_slice());
-        }
         let lessons = discovery.lessons() + self.changes;
-        if let Some(Entry::Known { shape, lessons: then }) = entry
-            && *then == lessons
-            && self.reuses
-        {
-            return shape.clone();
-        }
-
         self.shapes_made += 1;
         let outline = Outline::new(document, lexicon);
         let builder = ShapeBuilder {

@@ -52,6 +52,7 @@ impl Rig {
         // The first engine hears it twice, the second time from its caches.
         let [first, again, uncached] = [0, 0, 1].map(|index| {
             let (engine, query) = &mut self.engines[index];
+            engine.is_prepared_for(&message);
             let event = engine.publish(&message);
             let delivery = query.and_then(|query| event.render(query));
             assert_eq!(event.matched().next(), query.filter(|_| delivery.is_some()), "{topic}");
