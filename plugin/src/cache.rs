@@ -33,6 +33,12 @@ impl<K: Eq + Hash, V> Cache<K, V> {
         Cache(quick_cache::unsync::Cache::with(bytes / 1024, bytes as u64, ByStatedSize, hasher, lifecycle))
     }
 
+    /// Takes over the entries of another cache, as far as they fit.
+    pub fn inherit(&mut self, mut earlier: Self) {
+        earlier.0.set_capacity(self.0.capacity());
+        *self = earlier;
+    }
+
     pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,
@@ -47,6 +53,10 @@ impl<K: Eq + Hash, V> Cache<K, V> {
 
     pub fn retain(&mut self, is_kept: impl Fn(&V) -> bool) {
         self.0.retain(|_, (value, _)| is_kept(value));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn clear(&mut self) {

@@ -71,24 +71,25 @@ impl Engine {
     }
 
     pub(crate) fn with(lexicon: Arc<Lexicon>, zone: TimeZone, settings: &Settings, table: Table) -> Engine {
-        let sixth = usize::from(settings.cache_mb).saturating_mul(1 << 20) / 6;
+        let limits = settings.memory_limits();
+        let sixth = limits.cache / 6;
         let scores =
             Scores::new(Relatedness::new(table.clone(), &settings.synonyms, &settings.opposites), 2 * sixth);
         Engine {
             lexicon,
             zone,
-            resolver: Resolver::new(MIN_SHAPE_BYTES.max(3 * sixth), sixth > 0),
+            resolver: Resolver::new(MIN_SHAPE_BYTES.max(3 * sixth), sixth > 0, limits.devices / 6),
             matcher: Matcher::new(scores, sixth),
             document: Document::default(),
             woken: Woken::default(),
             lookahead: Lookahead::default(),
-            situations: Situations::new(settings.situations),
+            situations: Situations::new(settings.situations, &limits),
             settings: settings.clone(),
             overrides: Overrides::default(),
             amendments: 0,
             table,
-            decoder: Decoder::new(settings.layout.clone()),
-            discovery: Discovery::new(settings.discovery_prefixes.clone()),
+            decoder: Decoder::new(settings.layout.clone(), limits.sparkplug_births),
+            discovery: Discovery::new(settings.discovery_prefixes.clone(), limits.announcements),
         }
     }
 
@@ -179,6 +180,13 @@ impl Engine {
     /// How many distinct queries have subscribers.
     pub fn query_count(&self) -> usize {
         self.matcher.query_count()
+    }
+
+    /// How often a payload's shape had to be resolved, or queries' terms bound to one, because no cache held the result.
+    ///
+    /// It rises with new devices and queries. If it keeps rising without them, the cache is too small.
+    pub fn cache_misses(&self) -> u64 {
+        self.resolver.misses() + self.matcher.misses()
     }
 
     /// Whether publishing a message would take only look-ups. It is quick, learns nothing and changes no result.

@@ -18,6 +18,7 @@ mod discovery;
 mod engine;
 mod event;
 mod lexicon;
+mod limits;
 mod lookahead;
 mod matcher;
 mod number;
@@ -42,6 +43,7 @@ mod topic;
 
 pub use engine::Engine;
 pub use event::{Event, Message};
+pub use limits::MemoryLimits;
 pub use matcher::QueryId;
 pub use query::{Filter, QueryError};
 pub use render::{Delivery, Occurrence};

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::decode::Layout;
 use crate::lexicon::{FieldRule, Kind, Lexicon, NO_QUANTITY, Range, SourceRule, one_or_many};
+use crate::limits::MemoryLimits;
 use crate::situation::SituationSettings;
 use crate::topic::TopicPattern;
 
@@ -22,7 +23,9 @@ pub struct Settings {
     /// Megabytes for what has been worked out about payload shapes and texts. A device takes about
     /// 6 kilobytes of it. With too little, results stay the same but cost a hundred times more, and
     /// `$explain` forgets devices. At 0, nothing is reused.
-    pub(crate) cache_mb: u16,
+    pub(crate) cache_mb: Option<u16>,
+    #[serde(skip)]
+    memory: MemoryLimits,
     /// Home Assistant's configs under these may describe any topic, whoever has published them.
     #[serde(deserialize_with = "one_or_many")]
     pub(crate) discovery_prefixes: Vec<String>,
@@ -41,7 +44,8 @@ impl Default for Settings {
         Settings {
             units: UnitSystem::Metric,
             zone: None,
-            cache_mb: 48,
+            cache_mb: None,
+            memory: MemoryLimits::default(),
             discovery_prefixes: vec!["homeassistant".into()],
             situations: SituationSettings::default(),
             synonyms: Vec::new(),
@@ -122,6 +126,16 @@ impl SettingsError {
 }
 
 impl Settings {
+    /// Replaces the default limits. Where the settings have `cache_mb` or `situations.states`, those still apply.
+    pub fn with_memory_limits(self, memory: MemoryLimits) -> Settings {
+        Settings { memory, ..self }
+    }
+
+    pub(crate) fn memory_limits(&self) -> MemoryLimits {
+        let cache = self.cache_mb.map_or(self.memory.cache, |mb| usize::from(mb).saturating_mul(1 << 20));
+        MemoryLimits { cache, ..self.memory }
+    }
+
     /// For the prefix on which a gateway itself talks to Home Assistant.
     #[doc(hidden)]
     pub fn add_discovery_prefix(&mut self, prefix: &str) {

@@ -51,12 +51,12 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(layouts: Vec<Layout>) -> Decoder {
-        Decoder { layouts, births: sparkplug::Births::new() }
+    pub fn new(layouts: Vec<Layout>, birth_bytes: usize) -> Decoder {
+        Decoder { layouts, births: sparkplug::Births::new(birth_bytes) }
     }
 
     pub fn inherit(&mut self, earlier: Decoder) {
-        self.births = earlier.births;
+        self.births.inherit(earlier.births);
     }
 
     /// Fills `document`, which is left empty by an empty payload and by a refusal. With `learns`, a birth is remembered.

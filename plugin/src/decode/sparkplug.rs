@@ -7,7 +7,6 @@ use crate::cache::Cache;
 use crate::number::Number;
 
 const MALFORMED: Refusal = Refusal::Malformed("Sparkplug B");
-const BIRTH_BYTES: usize = 4 << 20;
 
 /// `spBv1.0/group/kind/node[/device]`
 pub struct Topic<'a> {
@@ -39,8 +38,12 @@ pub fn data_topic(birth: &str) -> Option<String> {
 pub struct Births(Cache<String, Vec<Metric>>);
 
 impl Births {
-    pub fn new() -> Births {
-        Births(Cache::new(BIRTH_BYTES))
+    pub fn new(bytes: usize) -> Births {
+        Births(Cache::new(bytes))
+    }
+
+    pub fn inherit(&mut self, earlier: Births) {
+        self.0.inherit(earlier.0);
     }
 
     /// Gives the document `{timestamp, metrics: [{name, value, unit}]}`.

@@ -9,7 +9,7 @@ use crate::number::Number;
 
 fn decoded(topic: &str, payload: &[u8]) -> Result<Value, Refusal> {
     let mut document = Document::default();
-    Decoder::new(Vec::new()).decode(topic, payload, true, &mut document)?;
+    Decoder::new(Vec::new(), 1 << 20).decode(topic, payload, true, &mut document)?;
     Ok(if document.nodes().is_empty() { Value::Null } else { tree(&document, 0) })
 }
 
@@ -111,7 +111,7 @@ proptest! {
         for (index, mut payload) in payloads.into_iter().enumerate() {
             damage.iter().for_each(|(at, byte)| *at.get_mut(&mut payload) = *byte);
             let (topic, mut document) = (if index == 4 { "spBv1.0/g/NBIRTH/n" } else { "t" }, Document::default());
-            let outcome = Decoder::new(Vec::new()).decode(topic, &payload, true, &mut document);
+            let outcome = Decoder::new(Vec::new(), 1 << 20).decode(topic, &payload, true, &mut document);
             let most = outcome.map_or(0, |()| payload.len() + 2);
             prop_assert!(document.nodes().len() <= most);
         }

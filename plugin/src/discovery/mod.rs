@@ -12,9 +12,6 @@ use crate::decode::{MAX_TOPIC_BYTES, as_text};
 
 /// `bridge/devices` runs to megabytes on a large Zigbee network.
 const MAX_ANNOUNCEMENT_BYTES: usize = 4 << 20;
-const MAX_TOTAL_BYTES: usize = 16 << 20;
-/// Beyond that, for those under a discovery prefix, so that a confined client cannot shut them out.
-const RESERVE_BYTES: usize = 4 << 20;
 const MAX_HINTS_A_TOPIC: usize = 1024;
 const MAX_HINTS_AN_ANNOUNCEMENT: usize = 16_384;
 const MAX_TEXT_BYTES: usize = 160;
@@ -125,11 +122,12 @@ pub struct Discovery {
     /// For each topic that is spoken of, where the announcements about it are that count.
     index: HashMap<String, Vec<(String, usize)>>,
     bytes: usize,
+    max_bytes: usize,
     lessons: u64,
 }
 
 impl Discovery {
-    pub fn new(prefixes: Vec<String>) -> Discovery {
+    pub fn new(prefixes: Vec<String>, max_bytes: usize) -> Discovery {
         let classes = crate::lexicon::built_in(include_str!("../../data/device_classes.toml"));
         Discovery {
             classes,
@@ -137,6 +135,7 @@ impl Discovery {
             announcements: HashMap::default(),
             index: HashMap::default(),
             bytes: 0,
+            max_bytes,
             lessons: 0,
         }
     }
@@ -145,7 +144,7 @@ impl Discovery {
     pub fn inherit(&mut self, earlier: Discovery) {
         let prefixes = std::mem::take(&mut self.prefixes);
         let is_same = prefixes == earlier.prefixes;
-        *self = Discovery { prefixes, ..earlier };
+        *self = Discovery { prefixes, max_bytes: self.max_bytes, ..earlier };
         if !is_same {
             self.index.clear();
             let mut announcers: Vec<_> = self.announcements.keys().cloned().collect();
@@ -243,9 +242,10 @@ impl Discovery {
                 self.index.remove(topic);
             }
         }
-        let reserve = if self.is_trusted(announcer) { RESERVE_BYTES } else { 0 };
-        if !new.is_empty() && self.bytes + bytes(&new) > MAX_TOTAL_BYTES + reserve {
-            return Err("announcements are over the limit of 16 MiB in all, so this one was not learnt");
+        // A fifth is kept for trusted announcers, so that a confined client cannot shut them out.
+        let reserved = if self.is_trusted(announcer) { 0 } else { self.max_bytes / 5 };
+        if !new.is_empty() && self.bytes + bytes(&new) > self.max_bytes - reserved {
+            return Err("announcements are over the limit of their memory, so this one was not learnt");
         } else if new.is_empty() {
             return Ok(());
         }

@@ -73,6 +73,7 @@ pub struct Matcher {
     openings: RefCell<Openings>,
     /// Counts messages. What is noted under an older round is stale.
     round: u64,
+    misses: u64,
     /// Off only to measure what sharing gains.
     pub shares: bool,
 }
@@ -133,6 +134,7 @@ impl Matcher {
             plans: Cache::new(plan_bytes),
             openings: Cache::new(plan_bytes / 2).into(),
             round: 0,
+            misses: 0,
             shares: true,
         }
     }
@@ -326,6 +328,10 @@ impl Matcher {
         self.queries.len()
     }
 
+    pub fn misses(&self) -> u64 {
+        self.misses
+    }
+
     /// Whether every term has been bound to this shape.
     pub fn has_plan(&self, shape: &Shape) -> bool {
         self.plans.get(&shape.id).is_some_and(|plan| plan.serial == self.serial)
@@ -339,6 +345,7 @@ impl Matcher {
             older => {
                 let plan = Arc::new(self.plan(shape, older.map(|plan| &**plan), lexicon));
                 let bytes = plan.bindings.iter().map(|(_, binding)| binding.bytes()).sum::<usize>() + 256;
+                self.misses += 1;
                 self.plans.insert(shape.id, plan.clone(), bytes);
                 plan
             }

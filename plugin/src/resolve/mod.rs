@@ -42,7 +42,6 @@ use crate::site::Graph;
 use crate::snug::snug;
 use crate::{Message, tag};
 
-const LAST_VALUE_BYTES: usize = 2 << 20;
 /// How far from its last good value a reset value must be, in the device's unit, to be taken for one.
 const RESET_JUMP: f64 = 10.0;
 
@@ -106,8 +105,8 @@ fn is_reset(value: f64, reset: f64, key: u64, last_values: &Cache<u64, f64>) -> 
 
 impl Resolver {
     /// Without `reuses`, shapes are remembered only for explanations.
-    pub fn new(bytes: usize, reuses: bool) -> Resolver {
-        let last_values = Cache::new(LAST_VALUE_BYTES);
+    pub fn new(bytes: usize, reuses: bool, last_value_bytes: usize) -> Resolver {
+        let last_values = Cache::new(last_value_bytes);
         Resolver {
             shapes: Cache::new(bytes - bytes / 8),
             models: Models::new(bytes / 8),
@@ -123,8 +122,13 @@ impl Resolver {
 
     /// Keeps each probe's last good value, and drops the shapes, which the count of lessons no longer dates.
     pub fn inherit(&mut self, earlier: Resolver) {
-        (self.last_values, self.hasher) = (earlier.last_values, earlier.hasher);
+        self.last_values.inherit(earlier.last_values);
+        self.hasher = earlier.hasher;
         self.shapes.clear();
+    }
+
+    pub fn misses(&self) -> u64 {
+        self.shapes_made
     }
 
     pub fn forget(&mut self, is_outdated: impl Fn(&Shape) -> bool) {

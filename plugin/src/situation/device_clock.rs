@@ -11,7 +11,6 @@ use super::record::{Era, When};
 use crate::cache::Cache;
 use crate::query::{Micros, SECOND};
 
-const BYTES: usize = 4 << 20;
 /// A greater lag is that of a clock which was never set, and the message's arrival takes the place of its time.
 const LONGEST_BACKLOG: Micros = 31 * 86_400 * SECOND;
 /// A lag up to this, or up to the lateness, is the time that the message was on its way.
@@ -125,8 +124,13 @@ impl DeviceClock {
 }
 
 impl DeviceClocks {
-    pub fn new() -> DeviceClocks {
-        DeviceClocks { clocks: Cache::new(BYTES), hasher: RandomState::default(), last_id: 0 }
+    pub fn new(bytes: usize) -> DeviceClocks {
+        DeviceClocks { clocks: Cache::new(bytes), hasher: RandomState::default(), last_id: 0 }
+    }
+
+    pub fn inherit(&mut self, earlier: DeviceClocks) {
+        self.clocks.inherit(earlier.clocks);
+        (self.hasher, self.last_id) = (earlier.hasher, earlier.last_id);
     }
 
     fn new_clock(&mut self, last: Stamps, offset: Micros) -> DeviceClock {

@@ -32,9 +32,12 @@ use sources::Sources;
 pub use sources::name_apart;
 pub use watch::{Heard, Watch};
 
+use crate::limits::MemoryLimits;
 use crate::matcher::QueryId;
 use crate::query::{Form, Micros, SECOND};
 
+/// About what one state takes.
+const STATE_BYTES: usize = 400;
 const MAX_WAITING: usize = 100_000;
 const MAX_TURNS: usize = 100_000;
 /// The rest of those are the broker's own.
@@ -52,17 +55,12 @@ pub struct SituationSettings {
     stale_seconds: u32,
     /// About one for each source that a situation keeps in mind, at some 400 bytes.
     states_per_query: usize,
-    states: usize,
+    states: Option<usize>,
 }
 
 impl Default for SituationSettings {
     fn default() -> Self {
-        SituationSettings {
-            lateness_seconds: 0,
-            stale_seconds: 3600,
-            states_per_query: 20_000,
-            states: 500_000,
-        }
+        SituationSettings { lateness_seconds: 0, stale_seconds: 3600, states_per_query: 20_000, states: None }
     }
 }
 
@@ -162,7 +160,7 @@ pub struct Situations {
 }
 
 impl Situations {
-    pub fn new(settings: SituationSettings) -> Situations {
+    pub fn new(settings: SituationSettings, limits: &MemoryLimits) -> Situations {
         let (timers, pending, overflowed, key) = Default::default();
         let stale = Micros::from(settings.stale_seconds) * SECOND;
         let (watches, waiting, newest, listeners) = Default::default();
@@ -174,7 +172,7 @@ impl Situations {
             settings,
             timers,
             serial: 0,
-            quota: Quota::new(settings.states),
+            quota: Quota::new(settings.states.unwrap_or(limits.situation_states / STATE_BYTES)),
             has_urgent_changes: false,
             pending,
             overflowed,
@@ -185,25 +183,31 @@ impl Situations {
             watches,
             inherited: HashMap::default(),
             ledger,
-            budgets: Budget::pair(),
+            budgets: Budget::pair(limits.situation_payloads),
             era,
             knows_wall_clock: false,
             waiting,
             newest,
             late: 0,
-            clocks: DeviceClocks::new(),
-            sources: Sources::new(),
+            clocks: DeviceClocks::new(limits.devices / 3),
+            sources: Sources::new(limits.devices / 2),
             listeners,
         }
     }
 
     /// Keeps its own settings, and takes the rest from those of an earlier engine, whose query ids mean nothing here.
     pub fn inherit(&mut self, earlier: Situations) {
-        let own = std::mem::replace(self, earlier);
-        let Ledger { now, wall_offset, serial, .. } = self.ledger;
-        self.ledger = Ledger { now, wall_offset, serial, ..own.ledger };
-        let named = |(_, watch): (_, Watch)| ((watch.definition.text.clone(), watch.viewer.clone()), watch);
-        self.inherited = std::mem::replace(&mut self.watches, own.watches).into_iter().map(named).collect();
+        let Ledger { now, wall_offset, serial, .. } = earlier.ledger;
+        (self.ledger.now, self.ledger.wall_offset, self.ledger.serial) = (now, wall_offset, serial);
+        (self.era, self.knows_wall_clock) = (earlier.era, earlier.knows_wall_clock);
+        (self.waiting, self.newest, self.late) = (earlier.waiting, earlier.newest, earlier.late);
+        for (budget, earlier) in self.budgets.iter_mut().zip(&earlier.budgets) {
+            budget.inherit(earlier);
+        }
+        self.clocks.inherit(earlier.clocks);
+        self.sources.inherit(earlier.sources);
+        let named = |watch: Watch| ((watch.definition.text.clone(), watch.viewer.clone()), watch);
+        self.inherited = earlier.watches.into_values().map(named).collect();
     }
 
     pub fn add(&mut self, mut watch: Watch) {

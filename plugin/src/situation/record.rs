@@ -10,11 +10,6 @@ use crate::Message;
 use crate::matcher::QueryId;
 use crate::query::{Micros, SECOND};
 
-/// Past this, records are kept without their payloads, and deliveries list them without values.
-const MAX_PAYLOAD_BYTES: usize = 32 << 20;
-/// More than that, for the broker's own situations alone.
-const RESERVE_BYTES: usize = 8 << 20;
-
 /// When something happened, by the wall clock.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct When {
@@ -101,7 +96,7 @@ pub struct Record {
     budget: Option<Budget>,
 }
 
-/// The bytes of all payloads that are kept.
+/// The bytes of all kept payloads. Past the limit, records have none, and deliveries list them without values.
 #[derive(Clone)]
 pub struct Budget {
     used: Arc<AtomicUsize>,
@@ -109,9 +104,14 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// The one that all situations share, and the reserve.
-    pub fn pair() -> [Budget; 2] {
-        [MAX_PAYLOAD_BYTES, RESERVE_BYTES].map(|most| Budget { used: Arc::default(), most })
+    /// The one that all situations share, and the reserve for the broker's own.
+    pub fn pair(bytes: usize) -> [Budget; 2] {
+        [bytes - bytes / 5, bytes / 5].map(|most| Budget { used: Arc::default(), most })
+    }
+
+    /// Goes on counting the records that an earlier budget has admitted.
+    pub fn inherit(&mut self, earlier: &Budget) {
+        self.used = earlier.used.clone();
     }
 
     pub fn has_room(&self, bytes: usize) -> bool {

@@ -9,8 +9,6 @@ use foldhash::fast::RandomState;
 use crate::cache::Cache;
 use crate::discovery::MayWrite;
 
-const BYTES: usize = 2 << 20;
-
 pub struct Sources {
     /// The source of each retained topic that is not its own.
     of_topics: Cache<u64, Arc<str>>,
@@ -18,7 +16,7 @@ pub struct Sources {
     /// together, one that spoke for it before a restart, after which the first is not known.
     owners: Cache<u64, Arc<str>>,
     /// The [names](name_apart) under which publishers have been kept apart. They stay so, or their alarms would not clear.
-    apart: Option<Cache<u64, ()>>,
+    apart: Cache<u64, ()>,
     hasher: RandomState,
 }
 
@@ -29,23 +27,32 @@ pub fn name_apart<'a>(topic: &'a str, source: &str) -> Cow<'a, str> {
 }
 
 impl Sources {
-    pub fn new() -> Sources {
+    pub fn new(bytes: usize) -> Sources {
         Sources {
-            of_topics: Cache::new(BYTES),
-            owners: Cache::new(BYTES),
-            apart: None,
+            of_topics: Cache::new(bytes / 3),
+            owners: Cache::new(bytes / 3),
+            apart: Cache::new(bytes / 3),
             hasher: RandomState::default(),
         }
+    }
+
+    pub fn inherit(&mut self, earlier: Sources) {
+        self.of_topics.inherit(earlier.of_topics);
+        self.owners.inherit(earlier.owners);
+        self.apart.inherit(earlier.apart);
+        self.hasher = earlier.hasher;
     }
 
     /// Whether a message does not count for its source. `temperature/boiler` and `boiler` both read as `boiler`, so a
     /// publisher who may write only one of them is kept apart.
     pub fn keeps_apart(&mut self, topic: &str, source: &str, may_write: MayWrite<'_>) -> bool {
-        let is_known =
-            |apart: &Cache<u64, ()>| apart.get(&self.hasher.hash_one(&*name_apart(topic, source))).is_some();
+        let is_known_apart = || {
+            !self.apart.is_empty()
+                && self.apart.get(&self.hasher.hash_one(&*name_apart(topic, source))).is_some()
+        };
         match self.owners.get(&self.hasher.hash_one(source)) {
             Some(owner) if **owner == *topic || may_write(owner) => {}
-            _ if self.apart.as_ref().is_some_and(is_known) => return true,
+            _ if is_known_apart() => return true,
             Some(_) if self.owners.get(&self.hasher.hash_one((source, topic))).is_some() => {}
             Some(_) if topic != source && !may_write(source) => {
                 self.note_apart(&name_apart(topic, source));
@@ -67,7 +74,7 @@ impl Sources {
     }
 
     fn note_apart(&mut self, name: &str) {
-        self.apart.get_or_insert_with(|| Cache::new(BYTES)).insert(self.hasher.hash_one(name), (), 0);
+        self.apart.insert(self.hasher.hash_one(name), (), 0);
     }
 
     fn note_owner(&mut self, topic: &str, source: &str) {
