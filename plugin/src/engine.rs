@@ -72,14 +72,14 @@ impl Engine {
 
     pub(crate) fn with(lexicon: Arc<Lexicon>, zone: TimeZone, settings: &Settings, table: Table) -> Engine {
         let limits = settings.memory_limits();
-        let sixth = limits.cache / 6;
+        let part = limits.cache / 16;
         let scores =
-            Scores::new(Relatedness::new(table.clone(), &settings.synonyms, &settings.opposites), 2 * sixth);
+            Scores::new(Relatedness::new(table.clone(), &settings.synonyms, &settings.opposites), 3 * part);
         Engine {
             lexicon,
             zone,
-            resolver: Resolver::new(MIN_SHAPE_BYTES.max(3 * sixth), sixth > 0, limits.devices / 6),
-            matcher: Matcher::new(scores, sixth),
+            resolver: Resolver::new(MIN_SHAPE_BYTES.max(7 * part), part > 0, limits.devices / 6),
+            matcher: Matcher::new(scores, 6 * part),
             document: Document::default(),
             woken: Woken::default(),
             lookahead: Lookahead::default(),
@@ -107,8 +107,8 @@ impl Engine {
 
     /// Puts a site in the place of the last, which it returns. Standing queries use it from the next message on.
     pub fn set_site(&mut self, site: Site) -> Site {
-        self.resolver.changes += 1;
-        std::mem::replace(&mut self.matcher.enricher.site, site)
+        self.resolver.generation += 1;
+        self.matcher.set_site(site)
     }
 
     /// Finds what [`Self::set_overrides`] would refuse.
@@ -128,7 +128,7 @@ impl Engine {
         let changed = earlier.differences(overrides);
         self.amendments += u64::from(!changed.is_empty());
         if changed.iter().map(|topics| topics.len()).sum::<usize>() > MOST_CHECKED_TOPICS {
-            self.resolver.changes += 1;
+            self.resolver.generation += 1;
         } else if !changed.is_empty() {
             self.resolver.forget(|shape| changed.iter().any(|topics| covers(topics, &shape.topic)));
         }
@@ -274,7 +274,7 @@ impl Engine {
             None => self.resolve(&message),
         };
         match hearing {
-            _ if shape.readings.is_empty() => {}
+            _ if shape.readings().is_empty() => {}
             // Also when no situation listens, since one may start from it later.
             Hearing::Live(Some(may_write)) => {
                 message.is_apart =
@@ -304,7 +304,7 @@ impl Engine {
     }
 
     /// The shape of the message that has just been decoded, and the terms that bind to it.
-    fn resolve(&mut self, message: &Message<'_>) -> (Arc<Shape>, Arc<Plan>) {
+    fn resolve(&mut self, message: &Message<'_>) -> (Arc<Shape>, Plan) {
         let knowledge = (&self.discovery, &*self.matcher.enricher.site.0);
         let shape = self.resolver.shape(message, &self.document, &self.lexicon, &self.settings, knowledge);
         let plan = self.matcher.begin(&shape, &self.lexicon);
@@ -312,7 +312,7 @@ impl Engine {
     }
 
     /// Reads a message that has been heard before, and learns nothing from it.
-    pub(crate) fn read_again(&mut self, message: &Message<'_>) -> (Arc<Shape>, Arc<Plan>) {
+    pub(crate) fn read_again(&mut self, message: &Message<'_>) -> (Arc<Shape>, Plan) {
         let _ = self.decode(message, None);
         self.resolve(message)
     }

@@ -83,7 +83,7 @@ impl<'a> Message<'a> {
     where
         'a: 'b,
     {
-        if self.is_apart { name_apart(self.topic, &shape.source) } else { shape.source.as_str().into() }
+        if self.is_apart { name_apart(self.topic, &shape.source) } else { (*shape.source).into() }
     }
 
     /// Adds the situations whose deliveries have led to it. They do not hear it.
@@ -117,7 +117,7 @@ pub struct Event<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) message: Message<'a>,
     pub(crate) shape: Arc<Shape>,
-    pub(crate) plan: Arc<Plan>,
+    pub(crate) plan: Plan,
     pub(crate) refusal: Option<Refusal>,
     pub(crate) lesson: Option<&'a [u8]>,
     pub(crate) rendered: RefCell<Vec<(Likeness, Delivery)>>,
@@ -138,7 +138,7 @@ impl Event<'_> {
 
     /// The message's theme tags, sorted.
     pub fn tags(&self) -> &[String] {
-        &self.shape.tags
+        self.shape.tags()
     }
 
     /// The queries that the message satisfies, each once, in no particular order.
@@ -163,7 +163,7 @@ impl Event<'_> {
 
     /// Whether it has any reading, and so could match something.
     pub fn has_readings(&self) -> bool {
-        !self.shape.readings.is_empty()
+        !self.shape.readings().is_empty()
     }
 
     /// Equal for messages that were read alike: those of one topic, with the same keys and kinds of value.
@@ -201,7 +201,7 @@ impl Event<'_> {
             .undecodable()
             .into_iter()
             .chain(self.engine.document.remarks.iter().map(ToString::to_string));
-        let entities = self.engine.matcher.enricher.site.0.linked(&self.shape.topic, &self.shape.links);
+        let entities = self.engine.matcher.enricher.site.0.linked(&self.shape.topic, self.shape.links());
         render::inspect(self.message.topic, self.resolved(), self.time(), entities, remarks.collect())
     }
 
@@ -216,6 +216,6 @@ impl Event<'_> {
     }
 
     fn time(&self) -> Timestamp {
-        self.shape.clock.read(&self.engine.document, self.message.arrival(), &self.engine.zone)
+        self.shape.model.clock.read(&self.engine.document, self.message.arrival(), &self.engine.zone)
     }
 }

@@ -17,6 +17,7 @@ mod decode;
 mod discovery;
 mod engine;
 mod event;
+mod glob;
 mod lexicon;
 mod limits;
 mod lookahead;
@@ -29,7 +30,6 @@ mod resolve;
 mod settings;
 mod site;
 mod situation;
-mod snug;
 #[doc(hidden)]
 pub mod survey;
 

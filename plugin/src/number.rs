@@ -144,6 +144,11 @@ impl Serialize for Number {
     }
 }
 
+/// Whether a score is a match at this threshold. Nothing that scores 0 ever is.
+pub fn reaches(score: f32, min: f32) -> bool {
+    score > 0.0 && score + 1e-6 >= min
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

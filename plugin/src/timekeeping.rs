@@ -78,19 +78,20 @@ impl Engine {
     pub(crate) fn tell(&mut self, message: &Message<'_>, shape: &Shape, plan: &Plan, hearing: Hearing<'_>) {
         let Engine { situations, matcher, resolver, document, lexicon, zone, .. } = self;
         let evaluation = matcher.evaluation(plan, resolver.resolved(shape, document, lexicon));
-        evaluation.listeners(&mut situations.listeners);
         let only = match hearing {
             Hearing::Live(_) => None,
             Hearing::Due(_, only) => only,
             Hearing::Replay(query) => Some(query),
         };
-        situations.listeners.retain(|id| only.is_none_or(|only| *id == only));
+        let has_listeners =
+            only.map_or_else(|| evaluation.has_listeners(), |id| evaluation.listener_rank(id).is_some());
         let is_clearing = message.is_retained && message.payload.is_empty();
-        if situations.listeners.is_empty() && !is_clearing {
+        if !has_listeners && !is_clearing {
             return;
         }
         let (topic, arrival, lateness) = (message.topic, message.arrival_micros(), situations.lateness());
-        let stated = shape.clock.stated(document, message.arrival(), zone).map(|time| time.as_microsecond());
+        let stated =
+            shape.model.clock.stated(document, message.arrival(), zone).map(|time| time.as_microsecond());
         let source = &*match hearing {
             Hearing::Due(record, _) => Cow::from(&*record.source),
             _ => message.source(shape),
@@ -129,7 +130,7 @@ impl Engine {
         } else if message.is_retained {
             situations.sources.note_retained(topic, source);
         }
-        situations.hear(&heard, has_own_time);
+        situations.hear(&heard, has_own_time, only);
     }
 
     /// Starts a new situation from retained messages, which must be in the order of their arrival. Only what is active
@@ -165,7 +166,7 @@ impl Engine {
             let Some(watch) = self.situations.watches.get_mut(&query) else { return };
             (watch.offset, watch.is_catching_up) = (-micros(age), true);
             let (shape, plan) = self.read_again(&message);
-            if let Some(stated) = shape.clock.stated(&self.document, message.arrival(), &self.zone) {
+            if let Some(stated) = shape.model.clock.stated(&self.document, message.arrival(), &self.zone) {
                 let (stated, arrival) = (stated.as_microsecond(), message.arrival_micros());
                 let stamps = Stamps { stated: stated.min(arrival), arrival, era: self.situations.era };
                 let known = newest.entry((message.topic, shape.source.clone())).or_insert(stamps);

@@ -1,7 +1,8 @@
 //! MQTT's rules for topics and filters, and the patterns that settings use.
 
 use serde::Deserialize;
-use wildmatch::WildMatch;
+
+use crate::glob::Glob;
 
 /// Whether `filter` selects `topic`, by MQTT's rules: a leading wildcard leaves out `$` topics.
 pub fn topic_matches(filter: &str, topic: &str) -> bool {
@@ -30,12 +31,16 @@ pub fn is_reserved(topic: &str) -> bool {
 #[serde(try_from = "String")]
 pub struct TopicPattern {
     any_start: bool,
-    levels: Vec<WildMatch>,
+    levels: Vec<Glob>,
     any_end: bool,
 }
 
 impl TopicPattern {
     pub fn matches(&self, topic: &str) -> bool {
+        let may_start = self.any_start || self.levels.first().is_none_or(|first| first.may_start(topic));
+        if !may_start || !self.any_end && self.levels.last().is_some_and(|last| !last.may_end(topic)) {
+            return false;
+        }
         let starts = if self.any_start { topic.split('/').count() } else { 1 };
         (0..starts).any(|start| {
             let mut levels = topic.split('/').skip(start);
@@ -58,8 +63,7 @@ impl TryFrom<String> for TopicPattern {
                 "`{text}` is no topic filter: `+` stands for a whole level, `#` for the first or last ones"
             ));
         }
-        let levels =
-            levels.iter().map(|&level| WildMatch::new(if level == "+" { "*" } else { level })).collect();
+        let levels = levels.iter().map(|&level| Glob::new(if level == "+" { "*" } else { level })).collect();
         Ok(TopicPattern { any_start, levels, any_end })
     }
 }

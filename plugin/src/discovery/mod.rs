@@ -5,7 +5,10 @@ mod homie;
 mod template;
 mod zigbee2mqtt;
 
+use std::hash::{BuildHasher, Hash, Hasher};
+
 use foldhash::HashMap;
+use foldhash::quality::RandomState;
 pub use home_assistant::is_gateways_own;
 
 use crate::decode::{MAX_TOPIC_BYTES, as_text};
@@ -124,6 +127,7 @@ pub struct Discovery {
     bytes: usize,
     max_bytes: usize,
     lessons: u64,
+    hasher: RandomState,
 }
 
 impl Discovery {
@@ -137,6 +141,7 @@ impl Discovery {
             bytes: 0,
             max_bytes,
             lessons: 0,
+            hasher: RandomState::default(),
         }
     }
 
@@ -263,6 +268,21 @@ impl Discovery {
             .flatten()
             .rev()
             .filter_map(|(whose, position)| Some(&self.announcements.get(whose)?.get(*position)?.0))
+    }
+
+    /// A hash of all that is announced about a topic, so that an announcement outdates only the shapes that it is about.
+    pub fn fingerprint(&self, topic: &str) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        for Announced { path, hint, .. } in self.about(topic) {
+            let Hint { name, quantity, is_exact, unit, scale_and_offset, truths, is_settable, is_diagnostic } =
+                hint;
+            let scale_and_offset =
+                scale_and_offset.map(|(scale, offset)| (scale.to_bits(), offset.to_bits()));
+            (path, name, quantity, is_exact, unit, scale_and_offset, truths, is_settable, is_diagnostic)
+                .hash(&mut hasher);
+        }
+        self.sibling_unit(topic).hash(&mut hasher);
+        hasher.finish()
     }
 
     pub fn is_known_to_home_assistant(&self, topic: &str, path: &str) -> bool {

@@ -73,7 +73,7 @@ impl Default for QualifierDefinition {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Qualifier {
     pub group: u8,
     member: u8,

@@ -156,7 +156,7 @@ impl Lexicon {
         }
     }
 
-    fn meanings(&self, text: &str) -> Vec<String> {
+    pub fn meanings(&self, text: &str) -> Vec<String> {
         self.words(text, false).into_iter().map(|word| word.meaning).collect()
     }
 

@@ -1,9 +1,9 @@
 //! Rules about particular fields: the user's overrides and the vendors' conventions, in one form.
 
 use serde::{Deserialize, Deserializer};
-use wildmatch::WildMatch;
 
 use super::quantities::Range;
+use crate::glob::Glob;
 use crate::topic::TopicPattern;
 
 /// The value of `quantity` that says that a field has none.
@@ -56,11 +56,11 @@ pub struct Rules {
 /// A dotted path, in which `*` stands for any text and `?` for one character.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(from = "String")]
-pub struct PathPattern(WildMatch);
+pub struct PathPattern(Glob);
 
 impl From<String> for PathPattern {
     fn from(pattern: String) -> Self {
-        PathPattern(WildMatch::new(&pattern))
+        PathPattern(Glob::new(&pattern))
     }
 }
 

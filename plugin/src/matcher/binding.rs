@@ -1,8 +1,11 @@
 //! The readings that a term means in messages of one shape.
 
+use std::sync::Arc;
+
+use super::enrichment::SiteValue;
 use super::term::{Target, Term};
-use crate::resolve::{CONTEXT_BYTES, Reading, Shape};
-use crate::snug::snug;
+use crate::number::reaches;
+use crate::resolve::{Reading, Shape};
 
 /// The table's scores are no finer than this, so names that are this close tie.
 const TABLE_TOLERANCE: f32 = 0.05;
@@ -10,45 +13,79 @@ const TABLE_TOLERANCE: f32 = 0.05;
 const OWN_FIELD: f32 = 0.8;
 
 /// The best-named come first.
+#[derive(Clone)]
 pub struct Binding {
-    /// Each a position and a score.
-    ranked: Vec<(usize, f32)>,
+    ranked: Arc<[(Origin, f32)]>,
     /// How many of them count.
-    tied: usize,
-    /// If there are any, the positions are among these, and not among the message's readings.
-    context: Vec<Reading>,
+    tied: u32,
+    /// What the site's values among them take, as far as no other binding shares them.
+    site_bytes: u32,
+}
+
+enum Origin {
+    /// A position among the message's readings.
+    Message(usize),
+    Site(SiteValue),
 }
 
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     pub reading: &'a Reading,
+    /// For one of the site's values, the entities on the way to it.
+    pub via: Option<&'a Arc<[Arc<str>]>>,
     pub score: f32,
 }
 
 impl Binding {
     pub fn new(term: &Term, target: Target<'_>) -> Binding {
-        let readings = &target.shape.readings;
+        Binding::of_fields(term, target).or_site(term, target)
+    }
+
+    /// Among the message's own readings.
+    pub fn of_fields(term: &Term, target: Target<'_>) -> Binding {
+        let readings = target.shape.readings();
         let mut ranked: Vec<_> =
             readings.iter().map(|reading| term.score(reading, target)).enumerate().collect();
         ranked.retain(|&(at, score)| match term.text {
-            Some(_) => super::reaches(score, term.min),
+            Some(_) => reaches(score, term.min),
             None => readings[at].quantity.is_some(),
         });
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        ranked.iter_mut().filter(|_| term.text.is_none()).for_each(|(_, score)| *score = 1.0);
-        let best = ranked.first().map_or(0.0, |(_, score)| *score);
-        let found = if best < OWN_FIELD { target.enricher.find(term, target) } else { Vec::new() };
-        if found.iter().any(|(_, score)| *score > best) {
-            let (context, scores): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-            return Binding {
-                ranked: scores.into_iter().enumerate().collect(),
-                tied: context.len(),
-                context,
-            };
+        if term.text.is_none() {
+            ranked.iter_mut().for_each(|(_, score)| *score = 1.0);
         }
+        let best = ranked.first().map_or(0.0, |(_, score)| *score);
         let tolerance = if term.quantity.is_none() && best < 1.0 { TABLE_TOLERANCE } else { 1e-6 };
         let tied = ranked.iter().take_while(|(_, score)| *score >= best - tolerance).count();
-        Binding { ranked: snug(ranked), tied, context: Vec::new() }
+        Binding {
+            ranked: ranked.into_iter().map(|(at, score)| (Origin::Message(at), score)).collect(),
+            tied: tied as u32,
+            site_bytes: 0,
+        }
+    }
+
+    /// Whether the site could have a better-named value.
+    pub fn is_weak(&self) -> bool {
+        self.best_score() < OWN_FIELD
+    }
+
+    fn best_score(&self) -> f32 {
+        self.ranked.first().map_or(0.0, |(_, score)| *score)
+    }
+
+    /// The site's values instead, if they are better named.
+    pub fn or_site(self, term: &Term, target: Target<'_>) -> Binding {
+        let mut bytes = 0;
+        let found = if self.is_weak() { target.enricher.find(term, target, &mut bytes) } else { Vec::new() };
+        if found.iter().all(|(_, score)| *score <= self.best_score()) {
+            return self;
+        }
+        let tied = found.len();
+        Binding {
+            ranked: found.into_iter().map(|(value, score)| (Origin::Site(value), score)).collect(),
+            tied: tied as u32,
+            site_bytes: bytes as u32,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -56,24 +93,22 @@ impl Binding {
     }
 
     pub fn best_named<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = Candidate<'a>> {
-        self.candidates(&self.ranked[..self.tied], shape)
+        candidates(&self.ranked[..self.tied as usize], shape)
     }
 
     /// These are looked at only for `top=`.
     pub fn others<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = Candidate<'a>> {
-        self.candidates(&self.ranked[self.tied..], shape)
+        candidates(&self.ranked[self.tied as usize..], shape)
     }
 
-    fn candidates<'a>(
-        &'a self,
-        ranked: &'a [(usize, f32)],
-        shape: &'a Shape,
-    ) -> impl Iterator<Item = Candidate<'a>> {
-        let readings = if self.context.is_empty() { &shape.readings } else { &self.context[..] };
-        ranked.iter().map(|&(at, score)| Candidate { reading: &readings[at], score })
+    pub fn heap_bytes(&self) -> usize {
+        16 + size_of_val(&*self.ranked) + self.site_bytes as usize
     }
+}
 
-    pub fn bytes(&self) -> usize {
-        size_of::<Binding>() + 64 + size_of_val(self.ranked.as_slice()) + CONTEXT_BYTES * self.context.len()
-    }
+fn candidates<'a>(ranked: &'a [(Origin, f32)], shape: &'a Shape) -> impl Iterator<Item = Candidate<'a>> {
+    ranked.iter().map(|&(ref origin, score)| match origin {
+        Origin::Message(at) => Candidate { reading: &shape.readings()[*at], via: None, score },
+        Origin::Site(SiteValue { reading, via }) => Candidate { reading, via: Some(via), score },
+    })
 }

@@ -8,7 +8,7 @@ use super::index::Reach;
 use super::scores::{Role, Scores, Text, Themes};
 use super::term::{Target, Term};
 use crate::lexicon::{Quantity, State, Unit};
-use crate::number::Number;
+use crate::number::{Number, reaches};
 use crate::query::{Operator, Predicate};
 use crate::resolve::{Context, Reading, Resolved, Value};
 
@@ -36,6 +36,8 @@ struct Against {
 pub struct Bound<'a> {
     pub term: &'a Term,
     pub reading: &'a Reading,
+    /// For one of the site's values, the entities on the way to it.
+    pub via: Option<&'a Arc<[Arc<str>]>>,
     pub message: &'a Resolved<'a>,
     pub target: &'a Target<'a>,
 }
@@ -61,6 +63,11 @@ impl Comparison {
             themes: scores.themes(tags),
         });
         Comparison { unit: predicate.unit().cloned(), against }
+    }
+
+    /// Whether its score can depend on a message's tags.
+    pub fn is_themed(&self) -> bool {
+        self.against.as_ref().is_some_and(|against| against.approximate)
     }
 
     pub fn reach(&self, truth: bool) -> Reach {
@@ -100,7 +107,7 @@ impl Comparison {
             _ => score,
         }?;
         Some(if against.operator == Operator::NotEqual {
-            f32::from(!super::reaches(score, bound.term.min))
+            f32::from(!reaches(score, bound.term.min))
         } else {
             score
         })

@@ -1,44 +1,94 @@
 //! Binds the terms that a message lacks to what the site says of its sender.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::sync::Arc;
+
+use foldhash::fast::RandomState;
 
 use super::scores::Role;
 use super::term::{SAME_NAME, Target, Term};
-use crate::cache::Cache;
-use crate::resolve::{CONTEXT_BYTES, Reading};
-use crate::site::{Enrichment, Name, Site, Walk, place_score};
+use crate::cache::{Cache, Interner};
+use crate::lexicon::Lexicon;
+use crate::number::reaches;
+use crate::resolve::{CONTEXT_BYTES, Reading, Shape};
+use crate::site::{Enrichment, Finding, Name, Site, Starts, Walk, place_score};
 
 const MAX_REQUESTS: usize = 1024;
+/// Scoring more of a site's names than this against a term takes longer than a search.
+const MAX_SCREENED_NAMES: usize = 64;
+
+/// A value that the site gives a message.
+pub struct SiteValue {
+    /// Shared by all devices that have this value, such as those of one room.
+    pub reading: Arc<Reading>,
+    /// The entities on the way, from the message's own.
+    pub via: Arc<[Arc<str>]>,
+}
 
 /// All the context of each shape, for `fuse=all`.
-type Wholes = Cache<(u64, Enrichment), Arc<[Reading]>>;
+type Wholes = Cache<(u64, Enrichment), Arc<[SiteValue]>>;
 
 pub struct Enricher {
     pub site: Site,
     pub requests: RefCell<BTreeSet<String>>,
     wholes: RefCell<Wholes>,
+    readings: RefCell<Interner<Reading>>,
+    hasher: RandomState,
+    last_id: Cell<u64>,
+    /// Those of the latest shape, with its id, since its terms are bound one after another.
+    starts: RefCell<Option<(u64, Starts)>>,
 }
 
 impl Enricher {
     pub fn new(bytes: usize) -> Enricher {
-        Enricher { site: Site::default(), requests: RefCell::default(), wholes: Cache::new(bytes).into() }
+        Enricher {
+            site: Site::default(),
+            requests: RefCell::default(),
+            wholes: Cache::new(bytes / 3).into(),
+            readings: Interner::new(bytes / 3 * 2).into(),
+            hasher: RandomState::default(),
+            last_id: Cell::new(0),
+            starts: RefCell::default(),
+        }
     }
 
-    /// The best-named values for a term, with their scores.
-    pub fn find(&self, term: &Term, target: Target<'_>) -> Vec<(Reading, f32)> {
-        let found = self.search(term, target, |walk| walk.run(&target.shape.topic, &target.shape.links));
+    /// Returns the earlier one.
+    pub fn set_site(&mut self, site: Site) -> Site {
+        self.wholes.get_mut().clear();
+        self.starts.take();
+        std::mem::replace(&mut self.site, site)
+    }
+
+    /// Whether [`Self::find`] could do anything for some device of this model.
+    pub fn may_answer(&self, term: &Term, target: Target<'_>) -> bool {
+        let names = self.site.0.names();
+        self.is_searched_for(term, target)
+            && (self.site.0.may_fetch_any()
+                || term.approximate && names.len() > MAX_SCREENED_NAMES
+                || names.iter().any(|name| reaches(score(term, name, target), term.min)))
+    }
+
+    fn is_searched_for(&self, term: &Term, target: Target<'_>) -> bool {
+        // A rating in a list is no stand-in for a measurement.
+        let is_measured = term.quantity.is_some() && !term.is_ambiguous && term.place.is_none();
+        !is_measured && term.text.is_some() && !target.shape.readings().is_empty() && !self.site.0.is_empty()
+    }
+
+    /// The best-named values for a term, with their scores. Adds to `owed` the bytes of those that are not shared.
+    pub fn find(&self, term: &Term, target: Target<'_>, owed: &mut usize) -> Vec<(SiteValue, f32)> {
+        let found = self.search(term, target, |walk| self.run(walk, target.shape));
         found
             .into_iter()
-            .map(|fact| (fact.score, fact))
-            .map(|(score, fact)| (Reading::of_fact(fact, target.lexicon), score))
+            .map(|found| (found.score, found))
+            .map(|(score, found)| (self.share(found, target.lexicon, owed), score))
             .collect()
     }
 
     pub fn steps(&self, term: &Term, target: Target<'_>) -> Vec<[String; 2]> {
         self.search(term, target, |walk| {
-            walk.run(&target.shape.topic, &target.shape.links);
+            self.run(walk, target.shape);
             walk.steps()
         })
     }
@@ -49,9 +99,7 @@ impl Enricher {
         target: Target<'_>,
         run: impl FnOnce(&mut Walk<'_>) -> Vec<T>,
     ) -> Vec<T> {
-        // A rating in a list is no stand-in for a measurement.
-        let is_measured = term.quantity.is_some() && !term.is_ambiguous && term.place.is_none();
-        if is_measured || term.text.is_none() || target.shape.readings.is_empty() || self.site.0.is_empty() {
+        if !self.is_searched_for(term, target) {
             return Vec::new();
         }
         let score = |name: &Name| score(term, name, target);
@@ -61,16 +109,37 @@ impl Enricher {
         found
     }
 
-    pub fn whole(&self, options: &Enrichment, target: Target<'_>) -> Arc<[Reading]> {
+    fn run(&self, walk: &mut Walk<'_>, shape: &Shape) -> Vec<Finding> {
+        let mut latest = self.starts.borrow_mut();
+        latest.take_if(|(id, _)| *id != shape.id);
+        let (_, starts) =
+            latest.get_or_insert_with(|| (shape.id, Starts::new(&self.site.0, &shape.topic, shape.links())));
+        walk.run(starts, shape.links())
+    }
+
+    fn share(&self, Finding { fact, via, .. }: Finding, lexicon: &Lexicon, owed: &mut usize) -> SiteValue {
+        let hash = self.hasher.hash_one((&fact.value, &fact.alias, &fact.path, &fact.file));
+        *owed += 16 + size_of_val(&*via);
+        let reading = self.readings.borrow_mut().intern(
+            (fact, hash, CONTEXT_BYTES),
+            |reading, fact| reading.context.as_ref().is_some_and(|context| context.fact == *fact),
+            |fact| Reading::of_fact(self.last_id.replace(self.last_id.get() + 1), fact, lexicon),
+            owed,
+        );
+        SiteValue { reading, via }
+    }
+
+    pub fn whole(&self, options: &Enrichment, target: Target<'_>) -> Arc<[SiteValue]> {
         let (key, mut wholes) = ((target.shape.id, options.clone()), self.wholes.borrow_mut());
         if let Some(whole) = wholes.get(&key) {
             return whole.clone();
         }
-        let mut walk = Walk::for_all(&self.site.0, options);
-        let facts = walk.run(&target.shape.topic, &target.shape.links);
+        let (mut walk, mut bytes) = (Walk::for_all(&self.site.0, options), 0);
+        let found = self.run(&mut walk, target.shape);
         self.request(walk.wanted);
-        let whole: Arc<[_]> = facts.into_iter().map(|fact| Reading::of_fact(fact, target.lexicon)).collect();
-        wholes.insert(key, whole.clone(), whole.len() * CONTEXT_BYTES);
+        let whole: Arc<[_]> =
+            found.into_iter().map(|found| self.share(found, target.lexicon, &mut bytes)).collect();
+        wholes.insert(key, whole.clone(), bytes + size_of_val(&*whole));
         whole
     }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::comparison::Bound;
 use super::{
-    Binding, Candidate, FormKey, Matcher, Plan, PredicateKey, QueryId, SharedPredicate, Standing, Target,
-    Term, reaches,
+    Binding, Candidate, FormKey, Matcher, Plan, PredicateKey, QueryId, SharedPredicate, SiteValue, Standing,
+    Target, Term,
 };
 use crate::lexicon::Unit;
+use crate::number::reaches;
 use crate::query::{Condition, Options, Outcome};
 use crate::resolve::{Reading, Resolved, Value};
 use crate::site::Fusion;
@@ -27,7 +28,7 @@ pub struct Evidence<'a> {
     pub score: f32,
     pub options: &'a Options,
     /// All that the site says of the sender, if the query asks for that.
-    pub context: Option<Arc<[Reading]>>,
+    pub context: Option<Arc<[SiteValue]>>,
     /// In the order in which the predicates were typed.
     pub rows: Vec<Row<'a>>,
 }
@@ -82,7 +83,7 @@ impl<'a> Evaluation<'a> {
 
     pub(super) fn binding(&self, predicate: &SharedPredicate) -> Option<&'a Binding> {
         let (round, position) = self.matcher.terms[predicate.term].bound.get();
-        (round == self.matcher.round).then(|| &*self.plan.bindings[position].1)
+        (round == self.matcher.round).then(|| self.plan.binding(position))
     }
 
     pub(super) fn best_named(&self, predicate: &SharedPredicate) -> impl Iterator<Item = Candidate<'a>> {
@@ -109,8 +110,12 @@ impl<'a> Evaluation<'a> {
         })
     }
 
-    pub(super) fn bound<'s>(&'s self, term: &'s Term, Candidate { reading, .. }: Candidate<'a>) -> Bound<'s> {
-        Bound { term, reading, message: &self.message, target: &self.target }
+    pub(super) fn bound<'s>(
+        &'s self,
+        term: &'s Term,
+        Candidate { reading, via, .. }: Candidate<'a>,
+    ) -> Bound<'s> {
+        Bound { term, reading, via, message: &self.message, target: &self.target }
     }
 
     pub(super) fn judge(

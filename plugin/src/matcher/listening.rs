@@ -3,20 +3,39 @@
 use tildemq_relatedness::words;
 
 use super::waking::Positions;
-use super::{Evaluation, Evidence, QueryId, SharedPredicate};
+use super::{Evaluation, Evidence, QueryId, SharedPredicate, SharedTerm};
 use crate::query::Outcome;
 use crate::resolve::Value;
 
 impl<'a> Evaluation<'a> {
-    /// The situations that hear of this message, each once.
-    pub fn listeners(&self, found: &mut Vec<QueryId>) {
-        found.clear();
-        for term in self.plan.bindings.iter().filter_map(|(key, _)| self.matcher.terms.get(*key)) {
-            let is_new = |key: &&_| {
-                self.matcher.queries[**key].round.replace(self.matcher.round) != self.matcher.round
-            };
-            found.extend(term.listeners.iter().filter(is_new).map(|key| QueryId(*key)));
-        }
+    fn bound_terms(&self) -> impl Iterator<Item = &'a SharedTerm> {
+        self.plan.bindings().filter_map(|(key, _)| self.matcher.terms.get(*key))
+    }
+
+    /// Whether the message binds a term in any situation's conditions.
+    pub fn has_listeners(&self) -> bool {
+        self.bound_terms().any(|term| !term.listeners.is_empty())
+    }
+
+    /// Every such situation. One may come up twice.
+    pub fn listeners(&self) -> impl Iterator<Item = QueryId> {
+        self.bound_terms().flat_map(|term| &term.listeners).map(|key| QueryId(*key))
+    }
+
+    /// Visits those that the message could give a new state. One may come up twice.
+    pub fn for_triggered(&self, mut visit: impl FnMut(QueryId)) {
+        self.bound_terms().flat_map(|term| &term.unindexed).for_each(|key| visit(QueryId(*key)));
+        self.for_open_gates(true, &mut |gate| gate.watchers.iter().for_each(|key| visit(QueryId(*key))));
+    }
+
+    /// Situations hear a message in this order: by their oldest bound term, and then by their own age. `None` for one
+    /// that is no listener.
+    pub fn listener_rank(&self, id: QueryId) -> Option<(u64, u64)> {
+        let standing = self.matcher.queries.get(id.0)?;
+        let terms = standing.listens_to.iter().map(|key| &self.matcher.terms[*key]);
+        let oldest =
+            terms.filter(|term| term.bound.get().0 == self.matcher.round).map(|term| term.serial).min()?;
+        Some((oldest, standing.serial))
     }
 
     fn predicate(&self, id: QueryId, position: usize) -> &'a SharedPredicate {
@@ -77,10 +96,8 @@ impl<'a> Evaluation<'a> {
     pub fn could_match(&self, id: QueryId) -> bool {
         let Some(standing) = self.matcher.queries.get(id.0) else { return false };
         if standing.is_situation {
-            let mut terms = self.plan.bindings.iter().filter_map(|(key, _)| self.matcher.terms.get(*key));
             // One without readings may clear a retained message.
-            return self.message.shape.readings.is_empty()
-                || terms.any(|term| term.listeners.contains(&id.0));
+            return self.message.shape.readings().is_empty() || self.listener_rank(id).is_some();
         }
         let at_best = |position: usize| {
             self.binding(self.predicate(id, position)).map(|_| (standing.affirmed >> position & 1 == 1, 1.0))

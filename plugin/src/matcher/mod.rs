@@ -2,11 +2,13 @@
 
 mod binding;
 mod comparison;
+mod definition;
 mod enrichment;
 mod evaluation;
 mod frontier;
 mod index;
 mod listening;
+mod plan;
 mod pool;
 mod scores;
 mod term;
@@ -15,16 +17,19 @@ mod waking;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 pub use binding::Binding;
 use binding::Candidate;
 pub use comparison::Bound;
 use comparison::Comparison;
+pub use definition::Definition;
 use enrichment::Enricher;
+pub use enrichment::SiteValue;
 pub use evaluation::{Evaluation, Evidence, Likeness, Row};
 pub use frontier::top_k;
 use index::{Index, Place};
+pub use plan::Plan;
+use plan::Plans;
 use pool::Pool;
 pub use scores::Scores;
 use scores::Themes;
@@ -39,8 +44,7 @@ use crate::lexicon::Lexicon;
 use crate::query::{self, Condition, Options, Outcome, Query, QueryError};
 use crate::republishing::asks_for_deliveries;
 use crate::resolve::{Resolved, Shape};
-use crate::situation::Definition;
-use crate::snug::snug;
+use crate::site::Site;
 
 new_key_type! {
     struct TermKey;
@@ -53,11 +57,6 @@ new_key_type! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueryId(QueryKey);
 
-/// Whether a score is a match at this threshold. Nothing that scores 0 ever is.
-pub fn reaches(score: f32, min: f32) -> bool {
-    score > 0.0 && score + 1e-6 >= min
-}
-
 pub struct Matcher {
     pub scores: Scores,
     pub enricher: Enricher,
@@ -69,11 +68,12 @@ pub struct Matcher {
     /// In the order in which they came, so that a plan can catch up with the newer ones.
     terms_by_serial: BTreeMap<u64, TermKey>,
     serial: u64,
-    plans: Cache<u64, Arc<Plan>>,
+    plans: Plans,
     openings: RefCell<Openings>,
     /// Counts messages. What is noted under an older round is stale.
     round: u64,
-    misses: u64,
+    /// How many queries have been added.
+    query_serial: u64,
     /// Off only to measure what sharing gains.
     pub shares: bool,
 }
@@ -82,10 +82,19 @@ struct SharedTerm {
     term: Term,
     serial: u64,
     index: Index,
+    situation_index: Index,
     /// The situations that have it in a condition.
     listeners: Vec<QueryKey>,
+    /// Those of them that hear every message, and so are in no index.
+    unindexed: Vec<QueryKey>,
     /// A round, and the term's position in that round's plan.
     bound: Cell<(u64, usize)>,
+}
+
+impl SharedTerm {
+    fn index(&self, of_situations: bool) -> &Index {
+        if of_situations { &self.situation_index } else { &self.index }
+    }
 }
 
 struct SharedPredicate {
@@ -100,8 +109,13 @@ struct Standing {
     /// Each with its term as it was typed.
     predicates: Vec<(PredicateKey, String)>,
     options: Options,
-    /// It is not in any index, and matches no message by itself.
+    serial: u64,
+    /// It matches no message by itself.
     is_situation: bool,
+    /// The terms in a situation's conditions.
+    listens_to: Vec<TermKey>,
+    /// The predicates that are in an index.
+    indexed: Positions,
     asks_for_deliveries: bool,
     form: FormKey,
     affirmed: Positions,
@@ -112,31 +126,29 @@ struct Standing {
 
 const _: () = assert!(query::MAX_PREDICATES <= Positions::BITS as usize);
 
-/// The terms that bind to one shape.
-pub struct Plan {
-    bindings: Vec<(TermKey, Arc<Binding>)>,
-    themes: Arc<Themes>,
-    /// The newest term that was considered.
-    serial: u64,
-}
-
 impl Matcher {
-    pub fn new(scores: Scores, plan_bytes: usize) -> Matcher {
+    pub fn new(scores: Scores, bytes: usize) -> Matcher {
         Matcher {
             scores,
-            enricher: Enricher::new(plan_bytes / 2),
+            enricher: Enricher::new(bytes / 4),
             terms: Pool::default(),
             predicates: Pool::default(),
             queries: Pool::default(),
             forms: Pool::default(),
             terms_by_serial: BTreeMap::new(),
             serial: 0,
-            plans: Cache::new(plan_bytes),
-            openings: Cache::new(plan_bytes / 2).into(),
+            plans: Plans::new(bytes / 8 * 5),
+            openings: Cache::new(bytes / 8).into(),
             round: 0,
-            misses: 0,
+            query_serial: 0,
             shares: true,
         }
+    }
+
+    /// Returns the earlier one.
+    pub fn set_site(&mut self, site: Site) -> Site {
+        self.plans.clear();
+        self.enricher.set_site(site)
     }
 
     /// A query and the meaning of each of its terms.
@@ -183,14 +195,32 @@ impl Matcher {
             .collect();
         let mut condition = query.condition;
         exact_first(&mut condition, &query.predicates);
-        let (watching, affirmed) = (wakers(&condition, true, &|_, _| false), affirmed(&condition, true));
+        let (watching, affirmed, indexed) = match &definition {
+            None => (wakers(&condition, true, &|_, _| false), affirmed(&condition, true), Positions::MAX),
+            Some(definition) if definition.hears_everything() => (0, affirmed(&condition, true), 0),
+            Some(definition) => {
+                let (mut watching, mut all_affirmed) = (0, 0);
+                for side in &definition.sides {
+                    watching |= wakers(&side.condition, true, &|_, _| false);
+                    all_affirmed |= affirmed(&side.condition, true);
+                }
+                (watching, all_affirmed, watching)
+            }
+        };
+        let heard = definition.as_ref().map_or(0, Definition::heard);
+        let heard = predicates.iter().enumerate().filter(|(at, _)| heard >> at & 1 == 1);
+        let listens_to: Vec<_> = heard.map(|(_, (predicate, _))| self.predicates[*predicate].term).collect();
         let (woken_in_vain, round) = Default::default();
         let form = self.share_form(&condition, &predicates, &query.options);
+        self.query_serial += 1;
         let standing = Standing {
             condition,
             predicates,
             options: query.options,
+            serial: self.query_serial,
             is_situation: definition.is_some(),
+            listens_to,
+            indexed,
             asks_for_deliveries,
             form,
             affirmed,
@@ -199,19 +229,14 @@ impl Matcher {
             round,
         };
         let key = self.queries.add(if standing.is_situation { &own_name } else { text }, standing);
-        if let Some(definition) = &definition {
-            let heard = self.queries[key]
-                .predicates
-                .iter()
-                .enumerate()
-                .filter(|(at, _)| definition.heard() >> at & 1 == 1);
-            heard.for_each(|(_, (predicate, _))| {
-                self.terms[self.predicates[*predicate].term].listeners.push(key)
-            });
-        } else {
-            self.for_gates(key, Positions::MAX, Index::add);
-            self.watch(key, watching);
+        for &term in &self.queries[key].listens_to {
+            self.terms[term].listeners.push(key);
+            if indexed == 0 {
+                self.terms[term].unindexed.push(key);
+            }
         }
+        self.for_gates(key, indexed, Index::add);
+        self.watch(key, watching);
         Ok((QueryId(key), definition))
     }
 
@@ -247,8 +272,13 @@ impl Matcher {
                     truth,
                     reach: comparison.reach(truth),
                     unit: comparison.unit.as_ref(),
+                    is_themed: comparison.is_themed(),
                 };
-                change(&mut self.terms[*term].index, place);
+                let term = &mut self.terms[*term];
+                change(
+                    if standing.is_situation { &mut term.situation_index } else { &mut term.index },
+                    place,
+                );
             }
         }
     }
@@ -284,7 +314,9 @@ impl Matcher {
                     term,
                     serial: self.serial,
                     index: Index::default(),
+                    situation_index: Index::default(),
                     listeners: Vec::new(),
+                    unindexed: Vec::new(),
                     bound: Cell::new((0, 0)),
                 },
             );
@@ -297,14 +329,17 @@ impl Matcher {
 
     /// Returns whether that was its last subscriber.
     pub fn unsubscribe(&mut self, QueryId(key): QueryId) -> bool {
-        if self.queries.has_one_user(key) && !self.queries[key].is_situation {
+        if self.queries.has_one_user(key) {
             self.watch(key, 0);
-            self.for_gates(key, Positions::MAX, Index::remove);
+            self.for_gates(key, self.queries[key].indexed, Index::remove);
         }
         let Some(standing) = self.queries.release(key) else { return false };
         self.forms.release(standing.form);
+        for term in standing.listens_to {
+            self.terms[term].listeners.retain(|listener| *listener != key);
+            self.terms[term].unindexed.retain(|listener| *listener != key);
+        }
         for (predicate_key, _) in standing.predicates {
-            self.terms[self.predicates[predicate_key].term].listeners.retain(|listener| *listener != key);
             if let Some(term) = self
                 .predicates
                 .release(predicate_key)
@@ -329,48 +364,7 @@ impl Matcher {
     }
 
     pub fn misses(&self) -> u64 {
-        self.misses
-    }
-
-    /// Whether every term has been bound to this shape.
-    pub fn has_plan(&self, shape: &Shape) -> bool {
-        self.plans.get(&shape.id).is_some_and(|plan| plan.serial == self.serial)
-    }
-
-    /// Starts on a new message of this shape.
-    pub fn begin(&mut self, shape: &Shape, lexicon: &Lexicon) -> Arc<Plan> {
-        self.round += 1;
-        let plan = match self.plans.get(&shape.id) {
-            Some(plan) if plan.serial == self.serial => plan.clone(),
-            older => {
-                let plan = Arc::new(self.plan(shape, older.map(|plan| &**plan), lexicon));
-                let bytes = plan.bindings.iter().map(|(_, binding)| binding.bytes()).sum::<usize>() + 256;
-                self.misses += 1;
-                self.plans.insert(shape.id, plan.clone(), bytes);
-                plan
-            }
-        };
-        for (position, (key, _)) in plan.bindings.iter().enumerate() {
-            self.terms.get(*key).inspect(|term| term.bound.set((self.round, position)));
-        }
-        plan
-    }
-
-    fn plan(&self, shape: &Shape, older: Option<&Plan>, lexicon: &Lexicon) -> Plan {
-        let themes = self.scores.themes(&shape.tags);
-        let target = self.target(shape, &themes, lexicon);
-        let kept = older
-            .iter()
-            .flat_map(|plan| &plan.bindings)
-            .filter(|(key, _)| self.terms.get(*key).is_some())
-            .cloned();
-        let newer = self
-            .terms_by_serial
-            .range(older.map_or(0, |plan| plan.serial) + 1..)
-            .map(|(_, &key)| (key, Binding::new(&self.terms[key].term, target)));
-        let added =
-            newer.filter(|(_, binding)| !binding.is_empty()).map(|(key, binding)| (key, Arc::new(binding)));
-        Plan { bindings: snug(kept.chain(added).collect()), serial: self.serial, themes: themes.clone() }
+        self.plans.misses
     }
 
     pub fn target<'a>(&'a self, shape: &'a Shape, themes: &'a Themes, lexicon: &'a Lexicon) -> Target<'a> {
@@ -379,7 +373,7 @@ impl Matcher {
 
     /// `plan` is what [`Self::begin`] last returned.
     pub fn evaluation<'a>(&'a self, plan: &'a Plan, message: Resolved<'a>) -> Evaluation<'a> {
-        let target = self.target(message.shape, &plan.themes, message.lexicon);
+        let target = self.target(message.shape, plan.themes(), message.lexicon);
         Evaluation { matcher: self, plan, message, target, values: Default::default() }
     }
 }

@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 use tildemq_relatedness::{Phrase, Relatedness, Theme, words};
 
 use crate::cache::Cache;
+use crate::lexicon::Lexicon;
 
-/// About what a phrase or a theme takes once it is embedded.
-const EMBEDDED_BYTES: usize = 1536;
+/// About what a word takes in a text or a theme once that is embedded.
+const WORD_BYTES: usize = 112;
 
 pub struct Text {
     pub id: u64,
@@ -20,7 +21,7 @@ pub struct Text {
 }
 
 pub struct Themes {
-    id: u64,
+    pub id: u64,
     tags: Vec<String>,
     theme: OnceLock<Theme>,
 }
@@ -44,6 +45,7 @@ pub struct Scores {
     relatedness: Relatedness,
     texts: RefCell<Cache<Box<str>, Arc<Text>>>,
     themes: RefCell<Cache<Vec<String>, Arc<Themes>>>,
+    meanings: RefCell<Cache<Box<str>, Arc<[String]>>>,
     pairs: RefCell<Cache<(Role, [u64; 4]), f32>>,
     /// Ids are never reused, so a score outlives the texts that it is about without going wrong.
     last_id: Cell<u64>,
@@ -55,7 +57,8 @@ impl Scores {
             relatedness,
             texts: RefCell::new(Cache::new(bytes / 2)),
             themes: RefCell::new(Cache::new(bytes / 8)),
-            pairs: RefCell::new(Cache::new(bytes / 8 * 3)),
+            meanings: RefCell::new(Cache::new(bytes / 32)),
+            pairs: RefCell::new(Cache::new(bytes / 32 * 11)),
             last_id: Cell::new(0),
         }
     }
@@ -69,7 +72,7 @@ impl Scores {
             return text.clone();
         }
         let words = words::normalise(written);
-        let bytes = 4 * written.len() + 40 * words.len() + EMBEDDED_BYTES;
+        let bytes = size_of::<Text>() + 5 * written.len() + WORD_BYTES * (words.len() + 1);
         let text = Arc::new(Text {
             id: self.next_id(),
             written: written.into(),
@@ -81,12 +84,24 @@ impl Scores {
         text
     }
 
+    /// What the words of a topic or a path stand for.
+    pub fn meanings(&self, text: &str, lexicon: &Lexicon) -> Arc<[String]> {
+        if let Some(meanings) = self.meanings.borrow().get(text) {
+            return meanings.clone();
+        }
+        let meanings: Arc<[_]> = lexicon.meanings(text).into();
+        let bytes = text.len() + meanings.iter().map(|word| word.len() + 40).sum::<usize>();
+        self.meanings.borrow_mut().insert(text.into(), meanings.clone(), bytes);
+        meanings
+    }
+
     pub fn themes(&self, tags: &[String]) -> Arc<Themes> {
         if let Some(themes) = self.themes.borrow().get(tags) {
             return themes.clone();
         }
         let themes = Arc::new(Themes { id: self.next_id(), tags: tags.to_vec(), theme: OnceLock::new() });
-        let bytes = tags.iter().map(|tag| 2 * tag.len() + 80).sum::<usize>() + EMBEDDED_BYTES;
+        let bytes =
+            tags.iter().map(|tag| 3 * tag.len() + 2 * WORD_BYTES).sum::<usize>() + size_of::<Themes>();
         self.themes.borrow_mut().insert(tags.to_vec(), themes.clone(), bytes);
         themes
     }

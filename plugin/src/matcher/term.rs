@@ -136,6 +136,14 @@ impl Term {
         )
     }
 
+    /// Whether [`Self::score`] may look for one of its words in the topic, and so differ among devices of one model.
+    pub fn depends_on_topic(&self, readings: &[Reading]) -> bool {
+        self.approximate
+            && self.quantity.is_some()
+            && !self.nuance.others.is_empty()
+            && readings.iter().any(|reading| reading.quantity == self.quantity)
+    }
+
     pub fn score(&self, reading: &Reading, target: Target<'_>) -> f32 {
         let Some(text) = &self.text else { return plainness(reading, target.lexicon) };
         let has_name = reading.names.has(&text.key);
@@ -192,18 +200,13 @@ impl Term {
     fn mention(&self, word: &str, reading: &Reading, target: Target<'_>) -> f32 {
         let Target { shape, lexicon, scores, themes, .. } = target;
         let places = [&*shape.source, &shape.topic, &reading.path, &reading.names.parent, &reading.names.own];
-        let around: Vec<String> = places
-            .iter()
-            .flat_map(|text| lexicon.words(text, false))
-            .map(|word| word.meaning)
-            .chain(shape.tags.iter().cloned())
-            .collect();
-        if around.iter().any(|near| near == word) {
+        let words = places.map(|text| scores.meanings(text, lexicon));
+        let around = || words.iter().flat_map(|words| words.iter()).chain(shape.tags());
+        if around().any(|near| near == word) {
             return 1.0;
         }
         let asked = scores.text(word);
-        let meaningful =
-            around.iter().filter(|near| near.len() > 2 && !lexicon.grammar.topics.plumbing.has(near));
+        let meaningful = around().filter(|near| near.len() > 2 && !lexicon.grammar.topics.plumbing.has(near));
         meaningful
             .map(|near| scores.score(Role::Value, (&asked, &self.themes), (&scores.text(near), themes)))
             .fold(0.0, f32::max)

@@ -2,8 +2,9 @@
 
 use super::binding::Candidate;
 use super::comparison::Comparison;
-use super::{Binding, Bound, Matcher, Target, Term, plainness, reaches};
+use super::{Binding, Bound, Matcher, Target, Term, plainness};
 use crate::lexicon::{Lexicon, Unit};
+use crate::number::reaches;
 use crate::query::{Operator, QueryError};
 use crate::resolve::{Reading, Resolved, Why};
 
@@ -66,7 +67,7 @@ impl Trial {
 impl Tried {
     fn visit(&self, message: Resolved<'_>, target: Target<'_>, each: &mut impl FnMut(Prospect<'_>)) {
         let (binding, shape) = (Binding::new(&self.term, target), message.shape);
-        let mut show = |Candidate { reading, score }: Candidate<'_>, is_by_value, bar: Option<String>| {
+        let mut show = |Candidate { reading, score, .. }: Candidate<'_>, is_by_value, bar: Option<String>| {
             each(Prospect {
                 term: &self.label,
                 reading,
@@ -76,12 +77,12 @@ impl Tried {
                 bar,
             });
         };
-        for Candidate { reading, score } in binding.best_named(shape) {
-            let bound = Bound { term: &self.term, reading, message: &message, target: &target };
+        for Candidate { reading, via, score } in binding.best_named(shape) {
+            let bound = Bound { term: &self.term, reading, via, message: &message, target: &target };
             let of_value = || self.comparison.score(message.value(reading), bound).unwrap_or(0.0);
             let score = if self.has_approximate_value { score * of_value() } else { score };
             if reaches(score, self.term.min) {
-                show(Candidate { reading, score }, self.has_approximate_value, None);
+                show(Candidate { reading, via, score }, self.has_approximate_value, None);
             }
         }
         for outranked in binding.others(shape) {
@@ -96,11 +97,11 @@ impl Tried {
         let bound: Vec<_> =
             bound.chain(loosened.iter().flat_map(|binding| binding.best_named(shape))).collect();
         for reading in
-            shape.readings.iter().filter(|one| bound.iter().all(|other| !std::ptr::eq(*one, other.reading)))
+            shape.readings().iter().filter(|one| bound.iter().all(|other| !std::ptr::eq(*one, other.reading)))
         {
             self.bar(reading, message.lexicon)
                 .into_iter()
-                .for_each(|bar| show(Candidate { reading, score: 0.0 }, false, Some(bar)));
+                .for_each(|bar| show(Candidate { reading, via: None, score: 0.0 }, false, Some(bar)));
         }
     }
 

@@ -5,7 +5,7 @@
 //! predicate holds, whichever that is.
 
 use super::comparison::Bound;
-use super::index::{Gate, Index, Ladder};
+use super::index::{Gate, Ladder, Slots};
 use super::{Candidate, Evaluation, QueryId, QueryKey, SharedTerm};
 use crate::cache::Cache;
 use crate::decode::Content;
@@ -21,16 +21,20 @@ const MAX_REMEMBERED_TEXT_BYTES: usize = 256;
 /// A set of a query's predicates, by position.
 pub type Positions = u32;
 
-/// For values that no threshold sorts, such as texts: the positions in a ladder that each one opens.
-pub type Openings = Cache<Occasion, Box<[u32]>>;
+/// For values that no threshold sorts, such as texts: the gates of a ladder that each one opens, and the ladder's version.
+pub type Openings = Cache<Occasion, (Slots, u64)>;
 
+/// All that decides which of a ladder's gates a value opens.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Occasion {
     term: u64,
-    version: u64,
-    shape: u64,
-    ladder: u32,
-    reading: u32,
+    ladder: u64,
+    is_of_situations: bool,
+    /// The id of the message's model and the reading's node, for a value of the message.
+    reading: Option<(u64, u32)>,
+    /// The id of the message's tags, where they count.
+    themes: Option<u64>,
+    name_score: u32,
     value: Recurring,
 }
 
@@ -40,7 +44,7 @@ enum Recurring {
     Text(u64),
     Truth(bool),
     Whole(i64),
-    Context,
+    Context(u64),
 }
 
 /// What a message has led to.
@@ -53,74 +57,92 @@ pub struct Woken {
 
 impl<'a> Evaluation<'a> {
     pub fn wake_all(&self, woken: &mut Woken) {
-        for (key, binding) in &self.plan.bindings {
-            let Some(term) = self.matcher.terms.get(*key).filter(|term| term.index.watchers > 0) else {
-                continue;
-            };
-            for candidate in (0..).zip(binding.best_named(self.message.shape)) {
-                self.climb(term, candidate, woken);
-            }
-        }
+        self.for_open_gates(false, &mut |gate| self.wake(gate, woken));
     }
 
-    fn climb(&self, term: &SharedTerm, (rank, candidate): (u32, Candidate<'a>), woken: &mut Woken) {
-        let (Index { ladders, version, .. }, bound) = (&term.index, self.bound(&term.term, candidate));
-        let value = self.value(candidate);
-        for (number, ladder) in ladders.iter().enumerate() {
-            // The site's values have other spellings too.
-            let is_sorted = ladder.has_thresholds()
-                && matches!(value, Value::Number(_))
-                && bound.reading.context.is_none();
-            let positions = match value {
-                Value::Suspect(_) | Value::Null => return,
-                Value::Number(number) if is_sorted => {
-                    let converted = bound.reading.convert(number, ladder.unit.as_ref());
-                    converted.map_or(0..0, |number| ladder.reached_by(number.as_f64()))
-                }
-                _ => 0..ladder.gates.len(),
-            };
-            match (!is_sorted && positions.len() > FEW).then(|| recurring(value, bound)).flatten() {
-                Some(value) => {
-                    let (shape, reading) = (self.message.shape.id, rank);
-                    let occasion = Occasion {
-                        term: term.serial,
-                        version: *version,
-                        shape,
-                        ladder: number as u32,
-                        reading,
-                        value,
-                    };
-                    self.look_up(occasion, ladder, candidate, woken);
-                }
-                None => ladder.watched(positions).for_each(|gate| self.wake(gate, woken)),
+    /// Visits the watched gates that the message opens, of situations or of other queries. One may come up twice.
+    pub(super) fn for_open_gates(&self, of_situations: bool, visit: &mut dyn FnMut(&Gate)) {
+        let mut visit_if_open = |gate: &Gate| {
+            if self.outcome(gate.predicate).is_some_and(|(truth, _)| truth == gate.truth) {
+                visit(gate);
             }
-        }
-    }
-
-    fn look_up(&self, occasion: Occasion, ladder: &Ladder, candidate: Candidate<'a>, woken: &mut Woken) {
-        let mut wake = |open: &[u32]| {
-            let watched = open.iter().filter_map(|&position| ladder.if_watched(position as usize));
-            watched.for_each(|gate| self.wake(gate, woken));
         };
+        for (key, binding) in self.plan.bindings() {
+            let Some(term) = self.matcher.terms.get(*key) else { continue };
+            for ladder in term.index(of_situations).ladders.iter().filter(|ladder| ladder.watchers > 0) {
+                for candidate in binding.best_named(self.message.shape) {
+                    self.climb((term, ladder, of_situations), candidate, &mut visit_if_open);
+                }
+            }
+        }
+    }
+
+    /// Visits the watched gates of a ladder that one value could open.
+    fn climb(
+        &self,
+        (term, ladder, is_of_situations): (&SharedTerm, &Ladder, bool),
+        candidate: Candidate<'a>,
+        visit: &mut impl FnMut(&Gate),
+    ) {
+        let (Candidate { reading, score, .. }, value) = (candidate, self.value(candidate));
+        // The site's values have other spellings too.
+        let is_sorted =
+            ladder.has_thresholds() && matches!(value, Value::Number(_)) && reading.context.is_none();
+        let positions = match value {
+            Value::Suspect(_) | Value::Null => return,
+            Value::Number(number) if is_sorted => {
+                let converted = reading.convert(number, ladder.unit.as_ref());
+                converted.map_or(0..0, |number| ladder.reached_by(number.as_f64()))
+            }
+            _ => 0..ladder.gates.len(),
+        };
+        let is_worth_caching = !is_sorted && positions.len() > FEW;
+        match is_worth_caching.then(|| recurring(value, self.bound(&term.term, candidate))).flatten() {
+            Some(value) => {
+                let occasion = Occasion {
+                    term: term.serial,
+                    ladder: ladder.id,
+                    is_of_situations,
+                    reading: reading
+                        .context
+                        .is_none()
+                        .then_some((self.message.shape.model.id, reading.node as u32)),
+                    themes: ladder.is_themed.then_some(self.target.themes.id),
+                    name_score: score.to_bits(),
+                    value,
+                };
+                self.look_up(occasion, ladder, candidate, visit);
+            }
+            None => ladder.watched(positions).for_each(visit),
+        }
+    }
+
+    fn look_up(
+        &self,
+        occasion: Occasion,
+        ladder: &Ladder,
+        candidate: Candidate<'a>,
+        visit: &mut impl FnMut(&Gate),
+    ) {
         let mut openings = self.matcher.openings.borrow_mut();
-        if let Some(open) = openings.get(&occasion) {
-            return wake(open);
+        let known = openings.get(&occasion);
+        if let Some((open, _)) = known.filter(|(_, version)| *version == ladder.version) {
+            return ladder.watched_among(open).for_each(visit);
         }
-        let opens = |gate: &Gate| {
-            let (_, outcome) = self.judge(&self.matcher.predicates[gate.predicate], candidate);
-            outcome.is_some_and(|(truth, _)| truth == gate.truth)
+        let opens = |gate: &&Gate| match known {
+            Some((open, version)) if gate.added <= *version => open.contains(gate.slot),
+            _ => {
+                let (_, outcome) = self.judge(&self.matcher.predicates[gate.predicate], candidate);
+                outcome.is_some_and(|(truth, _)| truth == gate.truth)
+            }
         };
-        let open: Box<[u32]> =
-            (0..).zip(&ladder.gates).filter(|(_, gate)| opens(gate)).map(|(at, _)| at).collect();
-        wake(&open);
-        let bytes = size_of_val(&*open);
-        openings.insert(occasion, open, bytes);
+        let open = Slots::new(ladder.gates.iter().filter(opens).map(|gate| gate.slot));
+        ladder.watched_among(&open).for_each(visit);
+        let bytes = open.heap_bytes();
+        openings.insert(occasion, (open, ladder.version), bytes);
     }
 
     fn wake(&self, gate: &Gate, woken: &mut Woken) {
-        if self.outcome(gate.predicate).is_none_or(|(truth, _)| truth != gate.truth) {
-            return;
-        }
         for &key in &gate.watchers {
             let standing = &self.matcher.queries[key];
             if standing.round.replace(self.matcher.round) == self.matcher.round {
@@ -143,8 +165,8 @@ fn recurring(value: Value<'_>, bound: Bound<'_>) -> Option<Recurring> {
     let of_text = |text: &str| {
         (text.len() <= MAX_REMEMBERED_TEXT_BYTES).then(|| Recurring::Text(bound.target.scores.text(text).id))
     };
-    if bound.reading.context.is_some() {
-        return Some(Recurring::Context);
+    if let Some(context) = &bound.reading.context {
+        return Some(Recurring::Context(context.id));
     }
     match (value, bound.message.document.content(bound.reading.node)) {
         (Value::Text(text), _) => of_text(text),

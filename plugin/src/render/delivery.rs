@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{Entry, Score, Shown, senml, to_cbor, to_json};
-use crate::matcher::{Bound, Evidence, Row, plainness, reaches, top_k};
+use crate::matcher::{Bound, Evidence, Row, plainness, top_k};
+use crate::number::reaches;
 use crate::query::Format;
 use crate::resolve::Resolved;
 
@@ -98,8 +99,8 @@ pub fn deliver(
         context: evidence
             .context
             .as_ref()
-            .map(|all| all.iter().map(|one| Entry::new(one, message, None, 1.0)).collect()),
-        tags: &message.shape.tags,
+            .map(|all| all.iter().map(|one| Entry::of_site(one, message)).collect()),
+        tags: message.shape.tags(),
     };
     let (payload, content_type) = match evidence.options.format {
         Format::Json => (to_json(&whole()), Some("application/json")),
@@ -125,7 +126,7 @@ pub(super) fn best_answers<'a>(evidence: &Evidence<'a>) -> Vec<Answer<'a>> {
 
 /// For `*`, the term is the reading's quantity.
 fn entry<'a>(row: &Row<'a>, &(bound, score): &(Bound<'a>, f32)) -> Entry<'a> {
-    let entry = Entry::new(bound.reading, *bound.message, row.unit, score);
+    let entry = Entry::new(bound.reading, *bound.message, row.unit, score).with_via(bound.via);
     Entry { term: if bound.term.text.is_some() { Some(row.term) } else { entry.quantity.flatten() }, ..entry }
 }
 

@@ -60,7 +60,7 @@ struct BoundField<'a> {
 #[derive(Serialize)]
 struct BoundContext {
     file: Arc<str>,
-    via: Vec<Arc<str>>,
+    via: Arc<[Arc<str>]>,
     value: serde_json::Value,
 }
 
@@ -100,7 +100,7 @@ pub fn explain(
 
     let (mut bindings, mut seen) = (Vec::new(), BTreeSet::new());
     for shape in shapes {
-        let themes = matcher.scores.themes(&shape.tags);
+        let themes = matcher.scores.themes(shape.tags());
         for (term, read) in terms.iter().zip(&predicates) {
             for candidate in Binding::new(term, matcher.target(shape, &themes, lexicon)).best_named(shape) {
                 let (reading, context) = (candidate.reading, candidate.reading.context.as_deref());
@@ -114,7 +114,7 @@ pub fn explain(
                     path: reading.path.clone(),
                     context: context.map(|Context { fact, document, .. }| BoundContext {
                         file: fact.file.clone(),
-                        via: fact.via.clone(),
+                        via: candidate.via.cloned().unwrap_or_default(),
                         value: match reading.value(document, lexicon) {
                             Value::Number(number) => serde_json::json!(number),
                             _ => serde_json::json!(fact.value),

@@ -39,7 +39,7 @@ pub fn inspect(
 ) -> Vec<u8> {
     let shape = message.shape;
     let mut readings = Vec::new();
-    for reading in shape.readings.iter() {
+    for reading in shape.readings().iter() {
         if let Value::Suspect(reason) = message.value(reading) {
             remarks.push(format!(
                 "`{}` {reason}",
@@ -55,9 +55,9 @@ pub fn inspect(
     }
     to_json(&Inspection {
         topic,
-        source: if shape.topic == topic { &shape.source } else { topic },
+        source: if *shape.topic == *topic { &shape.source } else { topic },
         time: time.to_string(),
-        tags: &shape.tags,
+        tags: shape.tags(),
         entities,
         readings,
         remarks,
@@ -97,7 +97,7 @@ fn why(reading: &Reading, message: Resolved<'_>) -> String {
 fn override_for(reading: &Reading, message: Resolved<'_>) -> String {
     let quantity = reading.quantity.as_ref();
     let texts = [
-        ("topic", Some(message.shape.topic.as_str())),
+        ("topic", Some(message.shape.topic.as_ref())),
         ("source", message.shape.identity()),
         ("path", Some(reading.lasting_path())),
         ("quantity", Some(quantity.map_or(NO_QUANTITY, |quantity| &quantity.name))),

@@ -16,6 +16,7 @@ use serde::{Serialize, Serializer};
 
 use crate::decode::Content;
 use crate::lexicon::Unit;
+use crate::matcher::SiteValue;
 use crate::number::Number;
 use crate::resolve::{Reading, Resolved, UnitFrom, Value};
 
@@ -62,6 +63,15 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    fn of_site(value: &'a SiteValue, message: Resolved<'a>) -> Entry<'a> {
+        Entry::new(&value.reading, message, None, 1.0).with_via(Some(&value.via))
+    }
+
+    /// A way that ends at the message's own entity is not shown.
+    fn with_via(self, via: Option<&'a Arc<[Arc<str>]>>) -> Entry<'a> {
+        Entry { via: via.map(|via| &**via).filter(|via| via.len() > 1), ..self }
+    }
+
     /// With its number in `unit`, or in its quantity's.
     fn new(reading: &'a Reading, message: Resolved<'a>, unit: Option<&'a Unit>, score: f32) -> Entry<'a> {
         let value = message.value(reading);
@@ -77,7 +87,7 @@ impl<'a> Entry<'a> {
             term: None,
             path: &reading.path,
             file: fact.map(|fact| &*fact.file),
-            via: fact.map(|fact| fact.via.as_slice()).filter(|via| via.len() > 1),
+            via: None,
             quantity: fact
                 .is_none()
                 .then(|| reading.quantity.as_ref().map(|quantity| quantity.name.as_str())),

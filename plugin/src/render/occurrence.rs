@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::delivery::{Delivery, Keyed, best_answers, matches};
 use super::{Entry, Score, to_json};
-use crate::matcher::{Evidence, QueryId};
+use crate::matcher::{Definition, Evidence, QueryId};
 use crate::number::Number;
 use crate::query::{Form, Format, Function, Micros};
 use crate::resolve::Resolved;
-use crate::situation::{Definition, Pending, Witness};
+use crate::situation::{Pending, Witness};
 
 /// What a situation's subscribers are sent when it fires or clears.
 #[derive(Clone, Debug)]
@@ -49,8 +49,8 @@ impl Testimony {
             context: evidence
                 .context
                 .as_ref()
-                .map(|all| all.iter().map(|one| json!(Entry::new(one, message, None, 1.0))).collect()),
-            tags: message.shape.tags.clone(),
+                .map(|all| all.iter().map(|one| json!(Entry::of_site(one, message))).collect()),
+            tags: message.shape.tags().to_vec(),
         }
     }
 

@@ -70,7 +70,7 @@ impl<'s, 'l> Phrase<'s, 'l> {
         // `co2/state` is the value of CO2, where `co2_state` is how its sensor is doing.
         let words = |segment: &Segment<'_>| match segment.meanings().eq(["status"]) {
             true => vec![Word { meaning: "value".into(), spelling: "value".into() }],
-            false => segment.words.clone(),
+            false => segment.words.to_vec(),
         };
         Phrase {
             words: own.iter().flat_map(words).collect(),

@@ -16,6 +16,8 @@ use crate::site::Fact;
 pub const CONTEXT_BYTES: usize = 900;
 
 pub struct Context {
+    /// Never used twice, so whatever is cached under it stays true.
+    pub id: u64,
     pub fact: Fact,
     /// Its one node is the value.
     pub document: Document,
@@ -28,7 +30,7 @@ pub struct Context {
 }
 
 impl Reading {
-    pub fn of_fact(fact: Fact, lexicon: &Lexicon) -> Reading {
+    pub fn of_fact(id: u64, fact: Fact, lexicon: &Lexicon) -> Reading {
         let (mut document, name) = (Document::default(), &fact.name);
         // One text cannot pass any limit of a document.
         let _ = document.push_text("", &fact.value);
@@ -54,8 +56,14 @@ impl Reading {
             && fact.value.contains('.')
             && fact.value.ends_with('0');
         let (path, names) = (fact.path.as_str().into(), Names::only(&name.text));
-        let context =
-            Context { number: bare.as_deref().and_then(Number::parse), fact, document, spellings, is_text };
+        let context = Context {
+            id,
+            number: bare.as_deref().and_then(Number::parse),
+            fact,
+            document,
+            spellings,
+            is_text,
+        };
         Reading {
             node: 0,
             path,

@@ -8,6 +8,7 @@ use super::names::Names;
 use super::nuance::Nuance;
 use super::outline::{Class, Outline};
 use super::reading::{Reading, Why};
+use super::segments::Segments;
 use super::unit::UnitEvidence;
 use crate::decode::NodeId;
 use crate::discovery::Hint;
@@ -35,6 +36,7 @@ impl Advice<'_> {
 
 pub struct Interpreter<'a> {
     pub lexicon: &'a Lexicon,
+    pub segments: &'a Segments,
     pub outline: &'a Outline<'a>,
     pub topic: Vec<Segment<'a>>,
     pub near_equipment: bool,
@@ -74,7 +76,8 @@ impl<'a> Interpreter<'a> {
         if let Some(announced) = advice.discovery.name.as_deref().filter(|name| *name != &*names.own) {
             names.parent = announced.into();
         }
-        let has_subject = segments[meaning.head..].iter().flat_map(|segment| &segment.words).nth(1).is_some();
+        let has_subject =
+            segments[meaning.head..].iter().flat_map(|segment| &*segment.words).nth(1).is_some();
         let is_setting = has_subject
             && matches!(&why, Why::Dismissed(word) if self.lexicon.grammar.not_measurements.anywhere.has(word));
         let reading = Reading {
@@ -105,7 +108,7 @@ impl<'a> Interpreter<'a> {
     ) -> Nuance {
         // An announced name is as free as a topic, and qualifies as one does.
         let announced =
-            advice.discovery.name.as_deref().map(|name| Segment::new(name, true, false, self.lexicon));
+            advice.discovery.name.as_deref().map(|name| self.segments.read(name, true, false, self.lexicon));
         let above: Vec<_> = segments[..meaning.head].iter().cloned().chain(announced).collect();
         let mut nuance = meaning.nuance(&above, quantity, self.lexicon);
         if advice.discovery.is_diagnostic && quantity.name == "temperature" {
@@ -128,8 +131,10 @@ impl<'a> Interpreter<'a> {
         keys.splice(keys.len().saturating_sub(1)..keys.len().saturating_sub(1), label);
         let near_equipment =
             self.near_equipment || keys.iter().rev().skip(1).any(|key| names_equipment(key, self.lexicon));
-        let own =
-            keys.into_iter().chain(index).map(|key| Segment::new(key, false, near_equipment, self.lexicon));
+        let own = keys
+            .into_iter()
+            .chain(index)
+            .map(|key| self.segments.read(key, false, near_equipment, self.lexicon));
         self.topic.iter().cloned().chain(own).collect()
     }
 
@@ -147,7 +152,7 @@ impl<'a> Interpreter<'a> {
     {
         let renamed = |name: &'f str| {
             let mut segments = self.topic.clone();
-            segments.push(Segment::new(name, false, false, self.lexicon));
+            segments.push(self.segments.read(name, false, false, self.lexicon));
             segments
         };
         let ways: Vec<Vec<Segment<'f>>> = match advice.new_name() {

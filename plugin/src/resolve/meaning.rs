@@ -1,5 +1,7 @@
 //! What a name means. A field's path and a query's term are both read here, so they agree.
 
+use std::sync::Arc;
+
 use super::candidates::{Clues, Found, Phrase};
 use super::nuance::Nuance;
 use crate::lexicon::{Lexicon, Name, Quantity, Unit, Word};
@@ -12,7 +14,7 @@ const MAX_STEPS_UP: usize = 2;
 #[derive(Clone)]
 pub struct Segment<'a> {
     pub text: &'a str,
-    pub words: Vec<Word>,
+    pub words: Arc<[Word]>,
     pub in_topic: bool,
 }
 
@@ -21,12 +23,12 @@ impl<'a> Segment<'a> {
         if in_topic && crate::tag::is_identifier(text) {
             return Segment {
                 text,
-                words: vec![Word { meaning: "0".into(), spelling: "0".into() }],
+                words: [Word { meaning: "0".into(), spelling: "0".into() }].into(),
                 in_topic,
             };
         }
         let is_point = near_equipment || !text.contains(char::is_lowercase) || names_equipment(text, lexicon);
-        Segment { text, words: lexicon.words(text, is_point), in_topic }
+        Segment { text, words: lexicon.words(text, is_point).into(), in_topic }
     }
 
     pub fn meanings(&self) -> impl DoubleEndedIterator<Item = &str> {
@@ -148,7 +150,7 @@ fn head(segments: &[Segment<'_>], lexicon: &Lexicon) -> usize {
     let mut head = segments.len().saturating_sub(1);
     while head > 0 && segments[head].is_transparent(lexicon) {
         let leaves_payload = segments[head - 1].in_topic && !segments[head].in_topic;
-        if leaves_payload && segments[head..].iter().flat_map(|segment| &segment.words).any(states_unit) {
+        if leaves_payload && segments[head..].iter().flat_map(|segment| &*segment.words).any(states_unit) {
             break;
         }
         head -= 1;

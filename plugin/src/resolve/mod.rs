@@ -12,7 +12,9 @@ mod names;
 mod nuance;
 mod outline;
 mod reading;
+mod segments;
 mod shape;
+mod shape_cache;
 mod time;
 mod unit;
 
@@ -29,8 +31,10 @@ use models::Models;
 pub use nuance::Nuance;
 use outline::{Outline, Probe, append_outline, append_text};
 pub use reading::{Reading, Value, Why};
+use segments::Segments;
 pub use shape::Shape;
 use shape::ShapeBuilder;
+use shape_cache::{Entry, ShapeCache, Signature};
 pub use unit::UnitFrom;
 
 use crate::cache::Cache;
@@ -39,7 +43,6 @@ use crate::discovery::Discovery;
 use crate::lexicon::Lexicon;
 use crate::settings::Settings;
 use crate::site::Graph;
-use crate::snug::snug;
 use crate::{Message, tag};
 
 /// How far from its last good value a reset value must be, in the device's unit, to be taken for one.
@@ -48,28 +51,19 @@ const RESET_JUMP: f64 = 10.0;
 /// A clone shares its shapes.
 #[derive(Clone)]
 pub struct Resolver {
-    /// Keyed by signature: the topic, the tags, the outline, and then the answers to any probes.
-    shapes: Cache<Arc<[u8]>, Entry>,
+    shapes: ShapeCache,
     models: Models,
+    segments: Segments,
     reuses: bool,
+    /// That of the latest message.
     signature: Vec<u8>,
     /// Where the answers start in `signature`.
     outline_length: usize,
     shapes_made: u64,
-    /// Counts the changes that outdate every shape.
-    pub changes: u64,
+    /// Incremented by a change that outdates every shape.
+    pub generation: u64,
     last_values: Cache<u64, f64>,
     hasher: RandomState,
-}
-
-#[derive(Clone)]
-enum Entry {
-    /// Which shape this is depends on these values.
-    Ask(Arc<[Probe]>),
-    Known {
-        shape: Arc<Shape>,
-        lessons: u64,
-    },
 }
 
 /// A message's values, with what they mean.
@@ -108,23 +102,24 @@ impl Resolver {
     pub fn new(bytes: usize, reuses: bool, last_value_bytes: usize) -> Resolver {
         let last_values = Cache::new(last_value_bytes);
         Resolver {
-            shapes: Cache::new(bytes - bytes / 8),
+            shapes: ShapeCache::new(bytes / 32 * 27),
             models: Models::new(bytes / 8),
+            segments: Segments::new(if reuses { bytes / 32 } else { 0 }),
             reuses,
             signature: Vec::new(),
             outline_length: 0,
             shapes_made: 0,
-            changes: 0,
+            generation: 0,
             last_values,
             hasher: RandomState::default(),
         }
     }
 
-    /// Keeps each probe's last good value, and drops the shapes, which the count of lessons no longer dates.
+    /// Keeps each probe's last good value, and drops the shapes, whose keys for those values are by another hasher.
     pub fn inherit(&mut self, earlier: Resolver) {
         self.last_values.inherit(earlier.last_values);
         self.hasher = earlier.hasher;
-        self.shapes.clear();
+        self.shapes.retain(|_| false);
     }
 
     pub fn misses(&self) -> u64 {
@@ -132,7 +127,7 @@ impl Resolver {
     }
 
     pub fn forget(&mut self, is_outdated: impl Fn(&Shape) -> bool) {
-        self.shapes.retain(|entry| !matches!(entry, Entry::Known { shape, .. } if is_outdated(shape)));
+        self.shapes.retain(|shape| !is_outdated(shape));
     }
 
     /// The message's shape, if that is known and up to date.
@@ -145,23 +140,22 @@ impl Resolver {
     ) -> Option<Arc<Shape>> {
         let signature = &mut self.signature;
         signature.clear();
-        append_text(signature, message.topic);
         append_text(signature, message.client.filter(|id| site.knows(id)).unwrap_or_default());
         tag::given(message.tags).for_each(|tag| append_text(signature, tag));
         signature.push(0xfe);
         append_outline(signature, document, lexicon);
         self.outline_length = signature.len();
 
-        let mut entry = self.shapes.get(signature.as_slice());
-        if let Some(Entry::Ask(probes)) = entry {
-            probes.iter().for_each(|probe| probe.append_answer(signature, document, site));
-            entry = self.shapes.get(signature.as_slice());
+        let first = self.shapes.first(message.topic, signature)?;
+        first.signature.probes.iter().for_each(|probe| probe.append_answer(signature, document, site));
+        let entry = self.shapes.answered(first, signature)?;
+        if entry.checked.get() != discovery.lessons()
+            && entry.announced == discovery.fingerprint(message.topic)
+        {
+            entry.checked.set(discovery.lessons());
         }
-        let now = discovery.lessons() + self.changes;
-        match entry {
-            Some(Entry::Known { shape, lessons }) if *lessons == now && self.reuses => Some(shape.clone()),
-            _ => None,
-        }
+        let is_current = entry.generation == self.generation && entry.checked.get() == discovery.lessons();
+        (is_current && self.reuses).then(|| entry.shape.clone())
     }
 
     pub fn shape(
@@ -176,16 +170,15 @@ impl Resolver {
             return shape;
         }
         let (signature, outline_length) = (&mut self.signature, self.outline_length);
-        let asked: &[Probe] = match self.shapes.get(&signature[..outline_length]) {
-            Some(Entry::Ask(probes)) => probes,
-            _ => &[],
-        };
+        signature.truncate(outline_length);
+        let asked: &[Probe] =
+            self.shapes.first(message.topic, signature).map_or(&[], |first| &first.signature.probes);
         let client = message.client.filter(|id| site.knows(id));
-        let lessons = discovery.lessons() + self.changes;
         self.shapes_made += 1;
         let outline = Outline::new(document, lexicon);
         let builder = ShapeBuilder {
             lexicon,
+            segments: &self.segments,
             settings,
             discovery,
             outline: &outline,
@@ -193,32 +186,33 @@ impl Resolver {
             topic: message.topic,
             client,
         };
-        let shape = builder.build(self.shapes_made, message.tags, &self.hasher);
+        let draft = builder.build(message.tags, &self.hasher);
         // Earlier questions stay, or two shapes of one outline would keep displacing each other.
         let mut probes = [asked, &outline.into_probes()].concat();
         probes.sort_by(Probe::order);
         probes.dedup();
-        signature.truncate(outline_length);
-        if !probes.is_empty() {
-            let bytes = signature.len() + size_of_val(probes.as_slice());
-            self.shapes.insert(signature.as_slice().into(), Entry::Ask(probes.as_slice().into()), bytes);
-            probes.iter().for_each(|probe| probe.append_answer(signature, document, site));
-        }
-        let kind = FixedState::default().hash_one(&*signature);
-        let (readings, own_bytes) = self.models.share(shape.readings);
-        let shape = Arc::new(Shape { kind, readings, tags: snug(shape.tags), ..shape });
-        let bytes = signature.len() + shape.heap_bytes() + own_bytes;
-        self.shapes.insert(
-            signature.as_slice().into(),
-            Entry::Known { shape: shape.clone(), lessons },
-            bytes,
+        probes.iter().for_each(|probe| probe.append_answer(signature, document, site));
+        let kind = FixedState::default().hash_one([message.topic.as_bytes(), &[0xff], signature].concat());
+        let (shape, mut bytes) =
+            Shape::new(draft, message.topic, (self.shapes_made, kind), &mut self.models, &self.hasher);
+        let (shape, signature) = (
+            Arc::new(shape),
+            Signature { bytes: signature[..].into(), outline_length, probes: probes.into() },
         );
+        let entry = Entry {
+            shape: shape.clone(),
+            signature: self.shapes.share(signature, &mut bytes),
+            generation: self.generation,
+            announced: discovery.fingerprint(message.topic),
+            checked: discovery.lessons().into(),
+        };
+        self.shapes.insert(entry, bytes);
         shape
     }
 
     /// Notes the good values that later ones are checked against.
     pub fn remember(&mut self, shape: &Shape, document: &Document, lexicon: &Lexicon) {
-        for reading in shape.readings.iter() {
+        for reading in shape.readings().iter() {
             let Some((reset, key)) = reading.decoding.reset.map(|(reset, key)| (reset, key ^ shape.salt))
             else {
                 continue;
@@ -245,14 +239,7 @@ impl Resolver {
 
     /// The shapes that are remembered, the newest first.
     pub fn known(&self) -> Vec<&Shape> {
-        let mut shapes: Vec<&Shape> = self
-            .shapes
-            .values()
-            .filter_map(|entry| match entry {
-                Entry::Known { shape, .. } => Some(&**shape),
-                Entry::Ask(_) => None,
-            })
-            .collect();
+        let mut shapes: Vec<&Shape> = self.shapes.shapes().collect();
         shapes.sort_by_key(|shape| std::cmp::Reverse(shape.id));
         shapes
     }

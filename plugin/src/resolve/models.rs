@@ -1,56 +1,71 @@
-//! Devices of one model have the same readings, which are most of a shape. So their shapes share them.
+//! What devices of one model have in common, which is most of a shape. Their shapes share it.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
 
 use super::Reading;
+use super::time::Clock;
+use crate::cache::{Interner, exact_capacity};
 
-/// Lists with the same hash differ only in details, such as a place that the topic names.
-const MOST_ALIKE: usize = 16;
-/// When it is full, it looks for lists that no shape has after so many more.
-const TIDYING_INTERVAL: usize = 1024;
+/// The part of a shape that does not say which device it is of.
+pub struct Model {
+    /// Never used twice, so whatever is cached under it stays true.
+    pub id: u64,
+    /// Also shared by models that differ only in their tags.
+    pub readings: Arc<Vec<Reading>>,
+    pub tags: Vec<String>,
+    pub clock: Clock,
+}
 
 #[derive(Clone)]
 pub struct Models {
-    lists: HashMap<u64, Vec<Arc<[Reading]>>>,
-    bytes: usize,
-    most_bytes: usize,
-    refused: usize,
-}
-
-fn bytes(readings: &[Reading]) -> usize {
-    128 + readings.iter().map(|reading| size_of::<Reading>() + reading.heap_bytes()).sum::<usize>()
+    readings: Interner<Vec<Reading>>,
+    models: Interner<Model>,
+    hasher: RandomState,
+    last_id: u64,
 }
 
 impl Models {
-    pub fn new(most_bytes: usize) -> Models {
-        Models { lists: HashMap::default(), bytes: 0, most_bytes, refused: 0 }
+    pub fn new(max_bytes: usize) -> Models {
+        Models {
+            readings: Interner::new(max_bytes / 4 * 3),
+            models: Interner::new(max_bytes / 4),
+            hasher: RandomState::default(),
+            last_id: 0,
+        }
     }
 
-    /// Also returns the bytes that the shape must count as its own: none, if the list is kept here.
-    pub fn share(&mut self, readings: Arc<[Reading]>) -> (Arc<[Reading]>, usize) {
-        let mut hasher = self.lists.hasher().build_hasher();
-        readings.iter().for_each(|one| (&one.path, &one.names.own, &one.names.parent).hash(&mut hasher));
-        let (hash, size) = (hasher.finish(), bytes(&readings));
-        let alike = self.lists.get(&hash).map_or(&[][..], Vec::as_slice);
-        let is_same = |list: &&Arc<[Reading]>| {
-            list.len() == readings.len() && list.iter().zip(&*readings).all(|(a, b)| a.is_same_as(b))
-        };
-        if let Some(same) = alike.iter().find(is_same) {
-            return (same.clone(), 0);
-        } else if alike.len() < MOST_ALIKE && self.bytes + size <= self.most_bytes {
-            self.bytes += size;
-            self.lists.entry(hash).or_default().push(readings.clone());
-            return (readings, 0);
+    /// Adds to `owed` the bytes that the shape must count as its own.
+    pub fn share(
+        &mut self,
+        readings: Vec<Reading>,
+        tags: Vec<String>,
+        clock: Clock,
+        owed: &mut usize,
+    ) -> Arc<Model> {
+        let mut hasher = self.hasher.build_hasher();
+        for one in &readings {
+            (&one.path, &one.names.own, &one.names.parent, &one.nuance).hash(&mut hasher);
+            one.sent_in().map(Arc::as_ptr).hash(&mut hasher);
         }
-        self.refused += 1;
-        if self.refused.is_multiple_of(TIDYING_INTERVAL) {
-            self.lists.values_mut().for_each(|alike| alike.retain(|list| Arc::strong_count(list) > 1));
-            self.lists.retain(|_, alike| !alike.is_empty());
-            self.bytes = self.lists.values().flatten().map(|list| bytes(list)).sum();
-        }
-        (readings, size)
+        let bytes = readings.iter().map(|reading| size_of::<Reading>() + reading.heap_bytes()).sum();
+        let readings = self.readings.intern(
+            (readings, hasher.finish(), bytes),
+            |a, b| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_same_as(b)),
+            exact_capacity,
+            owed,
+        );
+        let hash = self.hasher.hash_one((Arc::as_ptr(&readings), &tags));
+        let bytes =
+            size_of::<Model>() + clock.heap_bytes() + tags.iter().map(|tag| tag.len() + 40).sum::<usize>();
+        self.last_id += 1;
+        self.models.intern(
+            (Model { id: self.last_id, readings, tags, clock }, hash, bytes),
+            |a, b| Arc::ptr_eq(&a.readings, &b.readings) && a.tags == b.tags && a.clock == b.clock,
+            |model| Model { tags: exact_capacity(model.tags), ..model },
+            owed,
+        )
     }
 }

@@ -4,8 +4,8 @@ use tildemq_relatedness::words;
 
 use super::fields::Field;
 use super::meaning::Segment;
+use crate::cache::exact_capacity;
 use crate::lexicon::Grammar;
-use crate::snug::snug;
 
 #[derive(PartialEq)]
 pub struct Names {
@@ -58,7 +58,7 @@ impl Names {
         exact.sort();
         exact.dedup();
         exact.retain(|key| !key.is_empty());
-        Names { own: own.into(), parent: parent.into(), exact: snug(exact) }
+        Names { own: own.into(), parent: parent.into(), exact: exact_capacity(exact) }
     }
 
     pub fn only(name: &str) -> Names {

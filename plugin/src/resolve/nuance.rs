@@ -10,14 +10,14 @@ const UNASKED_WORDS: f32 = 0.95;
 /// The score of a reading that lacks a word of the term. It is below the default `min`.
 const MISSING_WORD: f32 = 0.3;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Nuance {
     qualifiers: Vec<Stated>,
     /// The name's remaining words and numbers.
     pub others: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 struct Stated {
     qualifier: Qualifier,
     /// One from the topic holds for the whole message, so it ranks no reading below another.

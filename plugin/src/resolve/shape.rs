@@ -9,8 +9,10 @@ use tildemq_relatedness::words::is_number;
 use super::fields::{Field, fields};
 use super::interpret::{Advice, Interpreter};
 use super::meaning::{Segment, names_equipment};
+use super::models::{Model, Models};
 use super::outline::Outline;
 use super::reading::Reading;
+use super::segments::Segments;
 use super::time::Clock;
 use crate::discovery::Discovery;
 use crate::lexicon::{FieldRule, Lexicon, PathPattern, SourceRule, covers};
@@ -26,36 +28,71 @@ pub struct Shape {
     pub id: u64,
     /// A hash of its signature that is the same in every run.
     pub kind: u64,
-    pub topic: String,
-    pub source: String,
-    pub tags: Vec<String>,
-    pub readings: Arc<[Reading]>,
+    pub topic: Arc<str>,
+    pub source: Arc<str>,
+    pub model: Arc<Model>,
     /// Tells its readings' last values from those of other devices.
     pub salt: u64,
-    pub clock: Clock,
-    pub links: Links,
+    /// Most shapes have none.
+    links: Option<Box<Links>>,
+}
+
+/// A shape before it shares anything with others.
+pub struct Draft {
+    source: String,
+    readings: Vec<Reading>,
+    tags: Vec<String>,
+    clock: Clock,
+    links: Links,
 }
 
 impl Shape {
-    /// The source, where it is one of several on its topic.
-    pub fn identity(&self) -> Option<&str> {
-        self.source.strip_prefix(&self.topic).filter(|rest| rest.starts_with('/')).map(|_| &*self.source)
+    /// Also returns the bytes that it shares with no other.
+    pub fn new(
+        draft: Draft,
+        topic: &str,
+        (id, kind): (u64, u64),
+        models: &mut Models,
+        hasher: &RandomState,
+    ) -> (Shape, usize) {
+        let Draft { source, readings, tags, clock, links } = draft;
+        let (salt, topic) = (hasher.hash_one((topic, &source)), Arc::<str>::from(topic));
+        let mut bytes = size_of::<Shape>() + 32 + topic.len();
+        let source = if *source == *topic {
+            topic.clone()
+        } else {
+            bytes += 16 + source.len();
+            source.into()
+        };
+        let links = (links.heap_bytes() > 0).then(|| Box::new(links));
+        bytes += links.as_ref().map_or(0, |links| size_of::<Links>() + links.heap_bytes());
+        let model = models.share(readings, tags, clock, &mut bytes);
+        (Shape { id, kind, topic, source, model, salt, links }, bytes)
     }
 
-    /// Without its readings.
-    pub fn heap_bytes(&self) -> usize {
-        let tags: usize = self.tags.iter().map(|tag| tag.len() + 40).sum();
-        size_of::<Shape>()
-            + self.topic.len()
-            + self.source.len()
-            + tags
-            + self.clock.heap_bytes()
-            + self.links.heap_bytes()
+    pub fn readings(&self) -> &[Reading] {
+        &self.model.readings
+    }
+
+    /// Sorted.
+    pub fn tags(&self) -> &[String] {
+        &self.model.tags
+    }
+
+    pub fn links(&self) -> &Links {
+        static NONE: Links = Links { client: None, fields: Vec::new(), points: Vec::new() };
+        self.links.as_deref().unwrap_or(&NONE)
+    }
+
+    /// The source, where it is one of several on its topic.
+    pub fn identity(&self) -> Option<&str> {
+        self.source.strip_prefix(&*self.topic).filter(|rest| rest.starts_with('/')).map(|_| &*self.source)
     }
 }
 
 pub struct ShapeBuilder<'a> {
     pub lexicon: &'a Lexicon,
+    pub segments: &'a Segments,
     pub settings: &'a Settings,
     pub discovery: &'a Discovery,
     pub outline: &'a Outline<'a>,
@@ -66,7 +103,7 @@ pub struct ShapeBuilder<'a> {
 }
 
 impl ShapeBuilder<'_> {
-    pub fn build(&self, id: u64, published_tags: &[String], hasher: &RandomState) -> Shape {
+    pub fn build(&self, published_tags: &[String], hasher: &RandomState) -> Draft {
         let Self { lexicon, settings, outline, topic, .. } = *self;
         let fields = fields(outline, &lexicon.grammar);
         let levels: Vec<&str> = topic.split('/').collect();
@@ -74,10 +111,11 @@ impl ShapeBuilder<'_> {
         let near_equipment = names_equipment(topic, lexicon);
         let interpreter = Interpreter {
             lexicon,
+            segments: self.segments,
             outline,
             topic: levels[skipped..]
                 .iter()
-                .map(|level| Segment::new(level, true, near_equipment, lexicon))
+                .map(|level| self.segments.read(level, true, near_equipment, lexicon))
                 .collect(),
             near_equipment,
             assumes_us_units: settings.units == UnitSystem::Us,
@@ -141,17 +179,7 @@ impl ShapeBuilder<'_> {
         let themes = settings.theme.iter().filter(|rule| covers(&rule.topic, topic) && is_for(&rule.source));
         let tags =
             tag::tags(lexicon, themes.flat_map(|rule| tag::given(&rule.tags)), topic, &chosen, &readings);
-        Shape {
-            id,
-            kind: 0,
-            salt: hasher.hash_one((topic, &source)),
-            topic: topic.into(),
-            source,
-            tags,
-            clock: Clock::find(&fields, outline, &lexicon.grammar),
-            readings: readings.into(),
-            links,
-        }
+        Draft { source, readings, tags, clock: Clock::find(&fields, outline, &lexicon.grammar), links }
     }
 
     /// The rules that fit a field as one, the earliest having the say, and whose that was.

@@ -19,6 +19,7 @@ const SENML_RELATIVE: f64 = 268_435_456.0;
 static UTC: TimeZone = TimeZone::UTC;
 
 /// Where a shape has its time.
+#[derive(PartialEq)]
 pub enum Clock {
     /// The fields to try, in order, and whether the key says that it is UTC.
     Fields(Vec<(NodeId, bool)>),

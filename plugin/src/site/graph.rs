@@ -97,6 +97,15 @@ impl Graph {
         self.entities.is_empty() && self.bases.is_empty()
     }
 
+    /// Every heading, class and relation.
+    pub fn names(&self) -> &[Name] {
+        &self.names
+    }
+
+    pub fn may_fetch_any(&self) -> bool {
+        !self.bases.is_empty()
+    }
+
     pub(super) fn name(&self, id: NameId) -> &Name {
         &self.names[id]
     }

@@ -19,7 +19,7 @@ pub use options::{Enrichment, Fusion};
 use serde_json::json;
 pub use source::{Object, Source};
 pub use vocabulary::{Name, Place, place_score};
-pub use walk::{Fact, Walk};
+pub use walk::{Fact, Finding, Starts, Walk};
 
 /// A site's [`Source`]s as one graph. A clone shares it.
 #[derive(Clone, Default)]

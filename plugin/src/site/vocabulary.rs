@@ -83,7 +83,7 @@ impl List {
 }
 
 /// A heading, a class or a relation.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Name {
     pub text: Arc<str>,
     pub key: String,

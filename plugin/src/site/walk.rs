@@ -10,6 +10,7 @@ use super::graph::{Edge, Entity, EntityId, Graph, Role, without_kind};
 use super::link::Links;
 use super::options::{Enrichment, Retrieval, Strategy, is_fetched};
 use super::vocabulary::{Name, Place, VOCABULARY};
+use crate::number::reaches;
 
 /// The relations that are followed from one entity, the branches of one relation, and the entities of one search.
 const FAN_OUT: usize = 6;
@@ -21,7 +22,7 @@ const GOOD: f32 = 0.9;
 const TIE: f32 = 0.04;
 
 /// A value that the site gives a message.
-#[derive(Clone)]
+#[derive(PartialEq)]
 pub struct Fact {
     pub name: Name,
     pub value: Arc<str>,
@@ -30,8 +31,13 @@ pub struct Fact {
     pub file: Arc<str>,
     /// The kinds of thing on the way, and the name.
     pub path: String,
+}
+
+/// A fact, and how a search came to it.
+pub struct Finding {
+    pub fact: Fact,
     /// The entities on the way, from the message's own.
-    pub via: Vec<Arc<str>>,
+    pub via: Arc<[Arc<str>]>,
     pub score: f32,
 }
 
@@ -39,6 +45,15 @@ impl Fact {
     /// `2` for `second floor`.
     pub fn bare_value(&self) -> Option<String> {
         without_kind(&self.value, &self.name)
+    }
+}
+
+/// The entities that searches for one message start from.
+pub struct Starts(Vec<Vec<EntityId>>);
+
+impl Starts {
+    pub fn new(graph: &Graph, topic: &str, links: &Links) -> Starts {
+        Starts(if graph.is_empty() { Vec::new() } else { graph.starts(topic, links) })
     }
 }
 
@@ -84,15 +99,15 @@ impl<'a> Walk<'a> {
         Walk { graph, options, term: None, min: 0.0, wants_place: false, trail, steps, wanted }
     }
 
-    pub fn run(&mut self, topic: &str, links: &Links) -> Vec<Fact> {
+    pub fn run(&mut self, starts: &Starts, links: &Links) -> Vec<Finding> {
         let mut found = Vec::new();
         if self.options.depth == 0 || self.graph.is_empty() {
             return found;
         }
         links.fields.iter().for_each(|(_, value)| self.want(value));
-        for group in self.graph.starts(topic, links) {
+        for group in &starts.0 {
             let more = self.fork(
-                group.into_iter().map(|entity| (entity, Course::default())),
+                group.iter().map(|&entity| (entity, Course::default())),
                 None,
                 self.options.depth,
                 true,
@@ -110,8 +125,11 @@ impl<'a> Walk<'a> {
     pub fn tags(graph: &Graph, topic: &str, links: &Links) -> Vec<String> {
         let options = Enrichment::default();
         let mut walk = Walk { wants_place: true, ..Walk::for_all(graph, &options) };
-        let lists = walk.run(topic, links).into_iter().filter(|fact| VOCABULARY.tags.has(&fact.name));
-        lists.map(|fact| fact.value.replace([';', '|'], ",")).collect()
+        let lists = walk
+            .run(&Starts::new(graph, topic, links), links)
+            .into_iter()
+            .filter(|found| VOCABULARY.tags.has(&found.fact.name));
+        lists.map(|found| found.fact.value.replace([';', '|'], ",")).collect()
     }
 
     /// The names of the entities at the ends of each edge that was followed.
@@ -128,7 +146,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn is_settled(&self, found: &[Fact]) -> bool {
+    fn is_settled(&self, found: &[Finding]) -> bool {
         self.term.is_some()
             && self.options.find == Strategy::Guided
             && found.first().is_some_and(|fact| fact.score >= GOOD)
@@ -145,8 +163,8 @@ impl<'a> Walk<'a> {
         by: Option<&'a Name>,
         reach: usize,
         must_agree: bool,
-    ) -> Vec<Fact> {
-        let mut found: Option<Vec<Fact>> = None;
+    ) -> Vec<Finding> {
+        let mut found: Option<Vec<Finding>> = None;
         for (entity, course) in branches {
             if self.steps.len() >= MAX_VISITS {
                 return Vec::new();
@@ -155,7 +173,8 @@ impl<'a> Walk<'a> {
             self.trail.push((entity, by));
             let more = self.visit(entity, course, reach);
             self.trail.pop();
-            let is_same = |a: &Fact, b: &Fact| a.name.means(&b.name) && a.value == b.value;
+            let is_same =
+                |a: &Finding, b: &Finding| a.fact.name.means(&b.fact.name) && a.fact.value == b.fact.value;
             match &mut found {
                 None => found = Some(more),
                 Some(found) if must_agree => {
@@ -170,7 +189,7 @@ impl<'a> Walk<'a> {
         found.unwrap_or_default()
     }
 
-    fn visit(&mut self, entity: EntityId, course: Course, mut reach: usize) -> Vec<Fact> {
+    fn visit(&mut self, entity: EntityId, course: Course, mut reach: usize) -> Vec<Finding> {
         let (graph, place) = (self.graph, self.graph.place_of(entity));
         let course = Course { place: place.or(course.place), ..course };
         let own = &graph.entities[entity];
@@ -260,7 +279,7 @@ impl<'a> Walk<'a> {
     }
 
     /// What an entity itself says.
-    fn facts(&self, entity: EntityId, course: Course) -> Vec<Fact> {
+    fn facts(&self, entity: EntityId, course: Course) -> Vec<Finding> {
         let (graph, own) = (self.graph, &self.graph.entities[entity]);
         let called = |entity: EntityId| match &graph.entities[entity] {
             Entity { label: Some(label), name, .. } => (label.clone(), Some(name.clone())),
@@ -296,33 +315,35 @@ impl<'a> Walk<'a> {
         source: usize,
         is_led_to: bool,
         value: impl Fn() -> (Arc<str>, Option<Arc<str>>),
-    ) -> Option<Fact> {
+    ) -> Option<Finding> {
         let file = &self.graph.sources[source];
         let score = self.term.map_or(1.0, |term| term(name));
-        if !crate::matcher::reaches(score, self.min)
-            || !self.may_use(source)
-            || !self.options.takes_from(file)
-        {
+        if !reaches(score, self.min) || !self.may_use(source) || !self.options.takes_from(file) {
             return None;
         }
         let (value, alias) = Some(value()).filter(|(value, _)| !value.is_empty())?;
         let steps = self.trail.iter().filter_map(|(_, by)| *by).chain((!is_led_to).then_some(name));
         let path = steps.map(|name| &*name.text).collect::<Vec<_>>().join(".");
         let via = self.trail.iter().map(|&(entity, _)| self.graph.entities[entity].name.clone()).collect();
-        Some(Fact { name: name.clone(), value, alias, file: file.clone(), path, via, score })
+        Some(Finding {
+            fact: Fact { name: name.clone(), value, alias, file: file.clone(), path },
+            via,
+            score,
+        })
     }
 
     /// Keeps the best-named facts, or for no term those of each name. Among equals, the nearest stay if `by_distance`, and
     /// else those that were there.
-    fn merge(&self, found: &mut Vec<Fact>, more: Vec<Fact>, by_distance: bool) {
+    fn merge(&self, found: &mut Vec<Finding>, more: Vec<Finding>, by_distance: bool) {
         let earlier = found.len();
         found.extend(more);
-        let beats = |(a_at, a): (usize, &Fact), (b_at, b): (usize, &Fact)| {
-            let are_rivals = self.term.is_some() || a.name.means(&b.name) && !VOCABULARY.tags.has(&a.name);
+        let beats = |(a_at, a): (usize, &Finding), (b_at, b): (usize, &Finding)| {
+            let are_rivals =
+                self.term.is_some() || a.fact.name.means(&b.fact.name) && !VOCABULARY.tags.has(&a.fact.name);
             let is_first = a_at < earlier && b_at >= earlier;
             let is_nearer = if by_distance { a.via.len() < b.via.len() } else { is_first };
             let is_level = by_distance && a.via.len() == b.via.len();
-            let repeats = a_at < b_at && (a.value == b.value || a.file != b.file);
+            let repeats = a_at < b_at && (a.fact.value == b.fact.value || a.fact.file != b.fact.file);
             are_rivals
                 && (a.score > b.score + TIE
                     || a.score >= b.score - TIE

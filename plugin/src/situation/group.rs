@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::aggregate::{Latest, Summary, Window};
 use super::allen::Intervals;
 use super::answers::Answers;
-use super::definition::Definition;
 use super::record::{When, Witness};
 use super::sequence::Sequence;
 use super::state::State;
+use crate::matcher::Definition;
 use crate::query::{Form, Micros, Outcome};
 
 const MAX_LISTED: usize = 20;

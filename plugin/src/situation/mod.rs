@@ -3,7 +3,6 @@
 mod aggregate;
 mod allen;
 mod answers;
-mod definition;
 mod device_clock;
 mod group;
 mod quota;
@@ -13,13 +12,13 @@ mod saving;
 mod sequence;
 mod sources;
 mod state;
+mod stateful;
 mod unheard;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use definition::Definition;
 use device_clock::DeviceClocks;
 pub use device_clock::Stamps;
 use foldhash::HashMap;
@@ -30,10 +29,11 @@ pub use record::{Budget, Era, Record, Remembered, When, Witness};
 use serde::Deserialize;
 use sources::Sources;
 pub use sources::name_apart;
+use stateful::Stateful;
 pub use watch::{Heard, Watch};
 
 use crate::limits::MemoryLimits;
-use crate::matcher::QueryId;
+use crate::matcher::{Definition, QueryId};
 use crate::query::{Form, Micros, SECOND};
 
 /// About what one state takes.
@@ -89,6 +89,7 @@ pub struct Ledger {
     timers: BTreeMap<Due, (QueryId, Option<Arc<str>>)>,
     serial: u64,
     quota: Quota,
+    stateful: Stateful,
     /// Some situation has a change that a restart must not lose.
     pub has_urgent_changes: bool,
     pub pending: Vec<Pending>,
@@ -156,7 +157,12 @@ pub struct Situations {
     pub late: u64,
     pub clocks: DeviceClocks,
     pub sources: Sources,
-    pub listeners: Vec<QueryId>,
+    /// Those that the latest message was for, each with its rank. It is kept for its buffer.
+    listeners: Vec<((u64, u64), QueryId)>,
+}
+
+fn ranked(id: QueryId, heard: &Heard<'_>) -> Option<((u64, u64), QueryId)> {
+    Some((heard.evaluation.listener_rank(id)?, id))
 }
 
 impl Situations {
@@ -173,6 +179,7 @@ impl Situations {
             timers,
             serial: 0,
             quota: Quota::new(settings.states.unwrap_or(limits.situation_states / STATE_BYTES)),
+            stateful: Stateful::default(),
             has_urgent_changes: false,
             pending,
             overflowed,
@@ -263,18 +270,15 @@ impl Situations {
             time > self.ledger.now && self.waiting.len() < MAX_WAITING && self.budgets[0].has_room(bytes);
         if waits {
             self.waiting.insert(self.ledger.due(time), (heard.record)(&Account::Shared));
-            for id in &self.listeners {
-                self.watches
-                    .get_mut(id)
-                    .into_iter()
-                    .for_each(|watch| watch.expect(heard, time, &mut self.ledger));
-            }
+            self.listeners.clear();
+            self.listeners.extend(heard.evaluation.listeners().filter_map(|id| ranked(id, heard)));
+            self.tell_listeners(|watch, ledger| watch.expect(heard, time, ledger));
         }
         waits
     }
 
-    /// Tells the listeners of a message, unless its source has sent a later one.
-    pub fn hear(&mut self, heard: &Heard<'_>, has_own_time: bool) {
+    /// Tells the listeners of a message, unless its source has sent a later one. With `only`, it tells no other.
+    pub fn hear(&mut self, heard: &Heard<'_>, has_own_time: bool, only: Option<QueryId>) {
         let when = heard.when;
         if has_own_time && !heard.is_replay {
             self.late += u64::from(when.is_surely_before(self.newest));
@@ -285,8 +289,25 @@ impl Situations {
         if !heard.is_replay && (!has_own_time || when.since(self.newest) > 0) {
             self.newest = when;
         }
-        for id in &self.listeners {
-            self.watches.get_mut(id).into_iter().for_each(|watch| watch.hear(heard, &mut self.ledger));
+        self.listeners.clear();
+        let mut add = |id| self.listeners.extend(ranked(id, heard));
+        match only {
+            Some(id) => add(id),
+            None => {
+                heard.evaluation.for_triggered(&mut add);
+                self.ledger.stateful.of(heard.source).for_each(add);
+            }
+        }
+        self.tell_listeners(|watch, ledger| watch.hear(heard, ledger));
+    }
+
+    fn tell_listeners(&mut self, tell: impl Fn(&mut Watch, &mut Ledger)) {
+        self.listeners.sort_unstable();
+        self.listeners.dedup();
+        for (_, id) in &self.listeners {
+            if let Some(watch) = self.watches.get_mut(id) {
+                tell(watch, &mut self.ledger);
+            }
         }
     }
 

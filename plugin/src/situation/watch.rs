@@ -7,7 +7,6 @@ use foldhash::HashMap;
 
 use super::aggregate::Summary;
 use super::answers::Answers;
-use super::definition::Definition;
 use super::group::{Clock, Group, Observation, Step, Turn};
 use super::quota::Account;
 use super::recent::{Recent, Said};
@@ -15,7 +14,9 @@ use super::record::{Record, When, Witness};
 use super::state::is_trusted;
 use super::unheard::Unheard;
 use super::{Due, Ledger};
-use crate::matcher::{Evaluation, QueryId, reaches};
+use crate::matcher::Definition;
+use crate::matcher::{Evaluation, QueryId};
+use crate::number::reaches;
 use crate::query::{Form, Function, Grouping, Micros, Outcome};
 
 /// Says which topics a viewer may know of.
@@ -300,9 +301,10 @@ impl Watch {
         } else {
             key.into()
         });
-        let new = || Entry { group: Group::new(self.definition.form), timer: None, members: BTreeSet::new() };
-        let entry = self.groups.entry(key.clone()).or_insert_with(new);
-        if !is_own_group {
+        if !self.groups.contains_key(&key) {
+            self.insert(key.clone(), Group::new(self.definition.form), ledger);
+        }
+        if let Some(entry) = self.groups.get_mut(&key).filter(|_| !is_own_group) {
             entry.members.insert(source.clone());
             self.members.insert(source, key);
             self.reweigh(0, 1, ledger);
@@ -392,8 +394,22 @@ impl Watch {
         self.reweigh(before, self.members.len(), ledger);
     }
 
+    fn insert(&mut self, key: Arc<str>, group: Group, ledger: &mut Ledger) {
+        if self.definition.grouping == Grouping::Source {
+            ledger.stateful.add(self.id, Some(&key));
+        } else if self.groups.is_empty() {
+            ledger.stateful.add(self.id, None);
+        }
+        self.groups.insert(key, Entry { group, timer: None, members: BTreeSet::new() });
+    }
+
     fn remove(&mut self, key: &str, ledger: &mut Ledger) {
         let Some(Entry { group, timer, members }) = self.groups.remove(key) else { return };
+        if self.definition.grouping == Grouping::Source {
+            ledger.stateful.remove(self.id, Some(key));
+        } else if self.groups.is_empty() {
+            ledger.stateful.remove(self.id, None);
+        }
         timer.map(|due| ledger.timers.remove(&due));
         members.iter().for_each(|source| _ = self.members.remove(source));
         self.reweigh(group.weight() + members.len(), 0, ledger);
@@ -431,7 +447,7 @@ impl Watch {
     pub fn restore(&mut self, key: &str, group: Group, ledger: &mut Ledger) {
         self.remove(key, ledger);
         self.reweigh(0, group.weight(), ledger);
-        self.groups.insert(key.into(), Entry { group, timer: None, members: BTreeSet::new() });
+        self.insert(key.into(), group, ledger);
         self.renew_members(key, ledger);
         self.step(key, Step::Tick, ledger);
     }
@@ -447,8 +463,11 @@ impl Watch {
     }
 
     pub fn end(mut self, ledger: &mut Ledger) {
-        let timers = self.groups.drain().filter_map(|(_, entry)| entry.timer).chain(self.recent_timer);
-        timers.for_each(|due| _ = ledger.timers.remove(&due));
+        let keys: Vec<_> = self.groups.keys().cloned().collect();
+        keys.iter().for_each(|key| self.remove(key, ledger));
+        if let Some(due) = self.recent_timer {
+            ledger.timers.remove(&due);
+        }
         ledger.quota.reweigh(&self.account, self.weight, 0);
     }
 }

@@ -69,7 +69,7 @@ impl Event<'_> {
     #[doc(hidden)]
     pub fn fields(&self) -> impl Iterator<Item = Field<'_>> {
         let message = self.resolved();
-        self.shape.readings.iter().map(move |reading| {
+        self.shape.readings().iter().map(move |reading| {
             let (value, quantity) = (message.value(reading), reading.quantity.as_ref());
             let doubt = match (&reading.unit, &reading.why, value) {
                 (Some((_, UnitFrom::Assumed)), ..) => Some(Doubt::GuessedUnit),
@@ -106,8 +106,11 @@ impl Event<'_> {
     /// `level` too.
     #[doc(hidden)]
     pub fn place(&self, kind: &str) -> Option<String> {
-        let own =
-            self.shape.readings.iter().find(|reading| reading.quantity.is_none() && reading.names.has(kind));
+        let own = self
+            .shape
+            .readings()
+            .iter()
+            .find(|reading| reading.quantity.is_none() && reading.names.has(kind));
         match own.map(|reading| shown(reading, self.resolved(), None)) {
             Some(Value::String(text)) => return Some(text),
             Some(Value::Number(number)) => return Some(number.to_string()),
@@ -116,8 +119,8 @@ impl Event<'_> {
         }
         let (_, terms) = self.engine.matcher.read(&format!("{kind}~"), &self.engine.lexicon).ok()?;
         let (found, _) =
-            self.with_target(|target| target.enricher.find(&terms[0], target)).into_iter().next()?;
-        let fact = found.context?.fact;
+            self.with_target(|target| target.enricher.find(&terms[0], target, &mut 0)).into_iter().next()?;
+        let fact = &found.reading.context.as_ref()?.fact;
         Some(fact.alias.as_deref().unwrap_or(&fact.value).into())
     }
 
@@ -125,12 +128,13 @@ impl Event<'_> {
     #[doc(hidden)]
     pub fn context(&self) -> Vec<(String, String)> {
         let all = self.with_target(|target| target.enricher.whole(&Enrichment::default(), target));
-        let facts = all.iter().filter_map(|reading| reading.context.as_ref()).map(|context| &context.fact);
+        let facts =
+            all.iter().filter_map(|value| value.reading.context.as_ref()).map(|context| &context.fact);
         facts.map(|fact| (fact.name.text.to_string(), fact.value.to_string())).collect()
     }
 
     pub(super) fn with_target<T>(&self, work: impl FnOnce(Target<'_>) -> T) -> T {
         let matcher = &self.engine.matcher;
-        work(matcher.target(&self.shape, &matcher.scores.themes(&self.shape.tags), &self.engine.lexicon))
+        work(matcher.target(&self.shape, &matcher.scores.themes(self.shape.tags()), &self.engine.lexicon))
     }
 }

@@ -30,7 +30,7 @@ impl Engine {
     /// Changes whenever a message might be read differently.
     #[doc(hidden)]
     pub fn revision(&self) -> u64 {
-        self.discovery.lessons() + self.resolver.changes + self.amendments
+        self.discovery.lessons() + self.resolver.generation + self.amendments
     }
 
     /// Takes what an engine needs to read messages as this one does now, and leaves the slow part to the closure. The two
@@ -45,7 +45,7 @@ impl Engine {
         move || {
             let mut twin =
                 Engine { decoder, discovery, resolver, ..Engine::with(lexicon, zone, &settings, table) };
-            twin.matcher.enricher.site = site;
+            twin.matcher.set_site(site);
             twin
         }
     }

@@ -1,15 +1,26 @@
-//! A map that forgets what is least used, to stay within a number of bytes.
+//! Containers that stay within a number of bytes.
+
+mod interner;
 
 use std::borrow::Borrow;
 use std::hash::Hash;
 
 use foldhash::fast::RandomState;
+pub use interner::Interner;
 use quick_cache::Weighter;
 use quick_cache::unsync::DefaultLifecycle;
 
 /// What the map itself spends on an entry, beyond its key and value.
 const OVERHEAD: usize = 64;
 
+/// The same list with no spare room. `shrink_to_fit` may keep the block that it has, as mimalloc does up to half empty.
+pub fn exact_capacity<T>(mut list: Vec<T>) -> Vec<T> {
+    let mut exact = Vec::with_capacity(list.len());
+    exact.append(&mut list);
+    exact
+}
+
+/// A map that forgets what is least used.
 pub struct Cache<K, V>(quick_cache::unsync::Cache<K, (V, usize), ByStatedSize, RandomState>);
 
 impl<K: Clone, V: Clone> Clone for Cache<K, V> {
@@ -49,6 +60,11 @@ impl<K: Eq + Hash, V> Cache<K, V> {
     /// `heap` is the size of what the key and the value point to.
     pub fn insert(&mut self, key: K, value: V, heap: usize) {
         self.0.insert(key, (value, heap));
+    }
+
+    /// Also returns the `heap` that it was inserted with.
+    pub fn remove(&mut self, key: &K) -> Option<(V, usize)> {
+        self.0.remove(key).map(|(_, entry)| entry)
     }
 
     pub fn retain(&mut self, is_kept: impl Fn(&V) -> bool) {

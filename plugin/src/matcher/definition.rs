@@ -1,6 +1,6 @@
 //! What a situation asks for, apart from its state.
 
-use crate::matcher::Term;
+use super::Term;
 use crate::query::{Condition, Form, Function, Grouping, Micros, Options, Query, SECOND, Trust};
 use crate::republishing::asks_for_deliveries;
 
@@ -64,6 +64,11 @@ impl Definition {
         aggregate.function == Function::Count
             && count as f64 <= aggregate.threshold + 1.0
             && aggregate.window.is_none_or(|window| (window / SECOND) as f64 >= aggregate.threshold)
+    }
+
+    /// Whether a message can give it a state without satisfying a condition: with `recent=`, or from a trusted source.
+    pub fn hears_everything(&self) -> bool {
+        self.options.recent.is_some() || matches!(self.sides[0].trust, Trust::Source(_))
     }
 
     /// The predicates of its conditions.
