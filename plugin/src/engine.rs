@@ -72,14 +72,14 @@ impl Engine {
 
     pub(crate) fn with(lexicon: Arc<Lexicon>, zone: TimeZone, settings: &Settings, table: Table) -> Engine {
         let limits = settings.memory_limits();
-        let part = limits.cache / 16;
+        let part = limits.cache / 48;
         let scores =
-            Scores::new(Relatedness::new(table.clone(), &settings.synonyms, &settings.opposites), 3 * part);
+            Scores::new(Relatedness::new(table.clone(), &settings.synonyms, &settings.opposites), 9 * part);
         Engine {
             lexicon,
             zone,
-            resolver: Resolver::new(MIN_SHAPE_BYTES.max(7 * part), part > 0, limits.devices / 6),
-            matcher: Matcher::new(scores, 6 * part),
+            resolver: Resolver::new(MIN_SHAPE_BYTES.max(19 * part), part > 0, limits.devices / 6),
+            matcher: Matcher::new(scores, 20 * part),
             document: Document::default(),
             woken: Woken::default(),
             lookahead: Lookahead::default(),

@@ -11,7 +11,7 @@ use quick_cache::Weighter;
 use quick_cache::unsync::DefaultLifecycle;
 
 /// What the map itself spends on an entry, beyond its key and value.
-const OVERHEAD: usize = 64;
+const OVERHEAD: usize = 48;
 
 /// The same list with no spare room. `shrink_to_fit` may keep the block that it has, as mimalloc does up to half empty.
 pub fn exact_capacity<T>(mut list: Vec<T>) -> Vec<T> {

@@ -68,6 +68,15 @@ pub struct Mark {
 }
 
 impl Document {
+    /// Empty, with room for just this text.
+    pub fn for_text(text: &str) -> Document {
+        Document {
+            nodes: Vec::with_capacity(1),
+            text: String::with_capacity(text.len()),
+            ..Document::default()
+        }
+    }
+
     pub fn clear(&mut self) {
         self.rewind(Mark { nodes: 0, text: 0, remarks: 0, open: None });
     }

@@ -1,5 +1,6 @@
 //! The readings that a term means in messages of one shape.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use super::enrichment::SiteValue;
@@ -15,17 +16,45 @@ const OWN_FIELD: f32 = 0.8;
 /// The best-named come first.
 #[derive(Clone)]
 pub struct Binding {
-    ranked: Arc<[(Origin, f32)]>,
+    ranked: Ranked,
     /// How many of them count.
     tied: u32,
-    /// What the site's values among them take, as far as no other binding shares them.
+    /// What the site's values among them take, as far as no earlier binding has them.
     site_bytes: u32,
 }
 
+/// Most bindings have one reading, which then takes no allocation and no further memory access.
+#[derive(Clone)]
+enum Ranked {
+    One((Origin, f32)),
+    Several(Box<[(Origin, f32)]>),
+}
+
+#[derive(Clone)]
 enum Origin {
     /// A position among the message's readings.
     Message(usize),
     Site(SiteValue),
+}
+
+impl FromIterator<(Origin, f32)> for Ranked {
+    fn from_iter<T: IntoIterator<Item = (Origin, f32)>>(all: T) -> Ranked {
+        match <[_; 1]>::try_from(Vec::from_iter(all)) {
+            Ok([only]) => Ranked::One(only),
+            Err(all) => Ranked::Several(all.into()),
+        }
+    }
+}
+
+impl Deref for Ranked {
+    type Target = [(Origin, f32)];
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Ranked::One(only) => std::slice::from_ref(only),
+            Ranked::Several(all) => all,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -102,7 +131,8 @@ impl Binding {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        16 + size_of_val(&*self.ranked) + self.site_bytes as usize
+        let several = if let Ranked::Several(all) = &self.ranked { size_of_val(&**all) } else { 0 };
+        several + self.site_bytes as usize
     }
 }
 

@@ -20,6 +20,7 @@ const MAX_REQUESTS: usize = 1024;
 const MAX_SCREENED_NAMES: usize = 64;
 
 /// A value that the site gives a message.
+#[derive(Clone)]
 pub struct SiteValue {
     /// Shared by all devices that have this value, such as those of one room.
     pub reading: Arc<Reading>,
@@ -34,6 +35,7 @@ pub struct Enricher {
     pub site: Site,
     pub requests: RefCell<BTreeSet<String>>,
     wholes: RefCell<Wholes>,
+    /// The site's size bounds these, so only their first users pay for them.
     readings: RefCell<Interner<Reading>>,
     hasher: RandomState,
     last_id: Cell<u64>,
@@ -46,8 +48,8 @@ impl Enricher {
         Enricher {
             site: Site::default(),
             requests: RefCell::default(),
-            wholes: Cache::new(bytes / 3).into(),
-            readings: Interner::new(bytes / 3 * 2).into(),
+            wholes: Cache::new(bytes).into(),
+            readings: Interner::new(usize::MAX).into(),
             hasher: RandomState::default(),
             last_id: Cell::new(0),
             starts: RefCell::default(),

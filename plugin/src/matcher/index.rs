@@ -30,6 +30,8 @@ pub struct Gate {
 /// Names a gate, and says where it belongs.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
+    /// Different for each predicate of each query, and so fit to name a ladder that it starts.
+    pub serial: u64,
     pub predicate: PredicateKey,
     pub truth: bool,
     pub reach: Reach,
@@ -40,7 +42,7 @@ pub struct Place<'a> {
 
 /// The gates of one kind of reach and one unit, in the order of their thresholds.
 pub struct Ladder {
-    /// Never used twice in one index.
+    /// Never used twice.
     pub id: u64,
     /// Changes whenever a gate is added or removed.
     pub version: u64,
@@ -62,7 +64,6 @@ pub struct Ladder {
 #[derive(Default)]
 pub struct Index {
     pub ladders: Vec<Ladder>,
-    last_id: u64,
 }
 
 impl Place<'_> {
@@ -187,9 +188,8 @@ impl Index {
     pub fn add(&mut self, place: Place<'_>) {
         let ladder = self.ladders.iter().position(|ladder| ladder.takes(place)).unwrap_or_else(|| {
             let (gates, thresholds, is_watched, positions, watched_slots, free_slots) = Default::default();
-            self.last_id += 1;
             self.ladders.push(Ladder {
-                id: self.last_id,
+                id: place.serial,
                 version: 0,
                 is_themed: place.is_themed,
                 kind: place.reach,

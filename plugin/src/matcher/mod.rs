@@ -130,15 +130,15 @@ impl Matcher {
     pub fn new(scores: Scores, bytes: usize) -> Matcher {
         Matcher {
             scores,
-            enricher: Enricher::new(bytes / 4),
+            enricher: Enricher::new(bytes / 16),
             terms: Pool::default(),
             predicates: Pool::default(),
             queries: Pool::default(),
             forms: Pool::default(),
             terms_by_serial: BTreeMap::new(),
             serial: 0,
-            plans: Plans::new(bytes / 8 * 5),
-            openings: Cache::new(bytes / 8).into(),
+            plans: Plans::new(bytes / 4 * 3),
+            openings: Cache::new(bytes / 16 * 3).into(),
             round: 0,
             query_serial: 0,
             shares: true,
@@ -268,6 +268,7 @@ impl Matcher {
                 (&self.predicates[predicate], standing.affirmed >> position & 1 == 1);
             if chosen >> position & 1 == 1 {
                 let place = Place {
+                    serial: standing.serial * u64::from(Positions::BITS) + position as u64,
                     predicate,
                     truth,
                     reach: comparison.reach(truth),

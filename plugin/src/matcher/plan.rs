@@ -42,20 +42,45 @@ struct DevicePlan {
     serial: u64,
 }
 
+/// Both kinds are in one cache, since a site may need mostly the one or mostly the other.
 pub struct Plans {
-    of_models: Cache<u64, Arc<ModelPlan>>,
-    of_shapes: Cache<u64, Arc<DevicePlan>>,
+    cache: Cache<Key, Cached>,
     pub misses: u64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Model(u64),
+    Shape(u64),
+}
+
+enum Cached {
+    Model(Arc<ModelPlan>),
+    Device(Arc<DevicePlan>),
 }
 
 impl Plans {
     pub fn new(bytes: usize) -> Plans {
-        Plans { of_models: Cache::new(bytes / 3), of_shapes: Cache::new(bytes / 3 * 2), misses: 0 }
+        Plans { cache: Cache::new(bytes), misses: 0 }
     }
 
     pub fn clear(&mut self) {
-        self.of_models.clear();
-        self.of_shapes.clear();
+        self.cache.clear();
+    }
+
+    fn of_model(&self, shape: &Shape) -> Option<&Arc<ModelPlan>> {
+        let Cached::Model(plan) = self.cache.get(&Key::Model(shape.model.id))? else { return None };
+        Some(plan)
+    }
+
+    fn of_device(&self, shape: &Shape) -> Option<&Arc<DevicePlan>> {
+        let Cached::Device(plan) = self.cache.get(&Key::Shape(shape.id))? else { return None };
+        Some(plan)
+    }
+
+    fn insert(&mut self, key: Key, plan: Cached, bytes: usize) {
+        self.misses += 1;
+        self.cache.insert(key, plan, bytes);
     }
 }
 
@@ -92,11 +117,11 @@ impl Matcher {
     }
 
     fn current_model_plan(&self, shape: &Shape) -> Option<&Arc<ModelPlan>> {
-        self.plans.of_models.get(&shape.model.id).filter(|plan| plan.serial == self.serial)
+        self.plans.of_model(shape).filter(|plan| plan.serial == self.serial)
     }
 
     fn current_device_plan(&self, shape: &Shape, newest: &DeviceTerm) -> Option<&Arc<DevicePlan>> {
-        self.plans.of_shapes.get(&shape.id).filter(|plan| plan.serial >= newest.serial)
+        self.plans.of_device(shape).filter(|plan| plan.serial >= newest.serial)
     }
 
     /// Starts on a new message of this shape.
@@ -123,7 +148,7 @@ impl Matcher {
 
     #[cold]
     fn plan_model(&mut self, shape: &Shape, lexicon: &Lexicon) -> Arc<ModelPlan> {
-        let (mut bindings, mut by_device, themes, serial) = match self.plans.of_models.get(&shape.model.id) {
+        let (mut bindings, mut by_device, themes, serial) = match self.plans.of_model(shape) {
             Some(older) => {
                 let standing = older.by_device.iter().filter(|term| self.terms.get(term.key).is_some());
                 (
@@ -154,14 +179,13 @@ impl Matcher {
             size_of::<ModelPlan>() + bytes(&bindings) + size_of_val(&*by_device) + of_fields.sum::<usize>();
         let (bindings, by_device) = (exact_capacity(bindings), exact_capacity(by_device));
         let plan = Arc::new(ModelPlan { bindings, by_device, themes, serial: self.serial });
-        self.plans.misses += 1;
-        self.plans.of_models.insert(shape.model.id, plan.clone(), size);
+        self.plans.insert(Key::Model(shape.model.id), Cached::Model(plan.clone()), size);
         plan
     }
 
     #[cold]
     fn plan_device(&mut self, shape: &Shape, model: &ModelPlan, lexicon: &Lexicon) -> Arc<DevicePlan> {
-        let (mut bindings, serial) = match self.plans.of_shapes.get(&shape.id) {
+        let (mut bindings, serial) = match self.plans.of_device(shape) {
             Some(older) => (self.still_standing(&older.bindings), older.serial),
             None => (Vec::new(), 0),
         };
@@ -176,8 +200,7 @@ impl Matcher {
         }
         let size = size_of::<DevicePlan>() + bytes(&bindings);
         let plan = Arc::new(DevicePlan { bindings: exact_capacity(bindings), serial: model.serial });
-        self.plans.misses += 1;
-        self.plans.of_shapes.insert(shape.id, plan.clone(), size);
+        self.plans.insert(Key::Shape(shape.id), Cached::Device(plan.clone()), size);
         plan
     }
 }

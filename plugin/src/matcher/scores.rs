@@ -64,7 +64,8 @@ impl Scores {
     }
 
     fn next_id(&self) -> u64 {
-        self.last_id.replace(self.last_id.get() + 1)
+        self.last_id.update(|id| id + 1);
+        self.last_id.get()
     }
 
     pub fn text(&self, written: &str) -> Arc<Text> {

@@ -27,13 +27,12 @@ pub type Openings = Cache<Occasion, (Slots, u64)>;
 /// All that decides which of a ladder's gates a value opens.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Occasion {
-    term: u64,
     ladder: u64,
-    is_of_situations: bool,
-    /// The id of the message's model and the reading's node, for a value of the message.
-    reading: Option<(u64, u32)>,
-    /// The id of the message's tags, where they count.
-    themes: Option<u64>,
+    /// The id of the message's model, and the reading's node. Both are 0 for a value of the site.
+    model: u64,
+    node: u32,
+    /// The id of the message's tags, or 0 where they do not count.
+    themes: u64,
     name_score: u32,
     value: Recurring,
 }
@@ -71,7 +70,7 @@ impl<'a> Evaluation<'a> {
             let Some(term) = self.matcher.terms.get(*key) else { continue };
             for ladder in term.index(of_situations).ladders.iter().filter(|ladder| ladder.watchers > 0) {
                 for candidate in binding.best_named(self.message.shape) {
-                    self.climb((term, ladder, of_situations), candidate, &mut visit_if_open);
+                    self.climb(term, ladder, candidate, &mut visit_if_open);
                 }
             }
         }
@@ -80,7 +79,8 @@ impl<'a> Evaluation<'a> {
     /// Visits the watched gates of a ladder that one value could open.
     fn climb(
         &self,
-        (term, ladder, is_of_situations): (&SharedTerm, &Ladder, bool),
+        term: &SharedTerm,
+        ladder: &Ladder,
         candidate: Candidate<'a>,
         visit: &mut impl FnMut(&Gate),
     ) {
@@ -100,14 +100,10 @@ impl<'a> Evaluation<'a> {
         match is_worth_caching.then(|| recurring(value, self.bound(&term.term, candidate))).flatten() {
             Some(value) => {
                 let occasion = Occasion {
-                    term: term.serial,
                     ladder: ladder.id,
-                    is_of_situations,
-                    reading: reading
-                        .context
-                        .is_none()
-                        .then_some((self.message.shape.model.id, reading.node as u32)),
-                    themes: ladder.is_themed.then_some(self.target.themes.id),
+                    model: if reading.context.is_none() { self.message.shape.model.id } else { 0 },
+                    node: reading.node as u32,
+                    themes: if ladder.is_themed { self.target.themes.id } else { 0 },
                     name_score: score.to_bits(),
                     value,
                 };

@@ -13,7 +13,7 @@ use crate::number::Number;
 use crate::site::Fact;
 
 /// About what one takes, with its reading.
-pub const CONTEXT_BYTES: usize = 900;
+pub const CONTEXT_BYTES: usize = 720;
 
 pub struct Context {
     /// Never used twice, so whatever is cached under it stays true.
@@ -31,7 +31,7 @@ pub struct Context {
 
 impl Reading {
     pub fn of_fact(id: u64, fact: Fact, lexicon: &Lexicon) -> Reading {
-        let (mut document, name) = (Document::default(), &fact.name);
+        let (mut document, name) = (Document::for_text(&fact.value), &fact.name);
         // One text cannot pass any limit of a document.
         let _ = document.push_text("", &fact.value);
         let (in_value, is_number) = match classify(&document, 0, lexicon) {

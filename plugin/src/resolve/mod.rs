@@ -102,8 +102,8 @@ impl Resolver {
     pub fn new(bytes: usize, reuses: bool, last_value_bytes: usize) -> Resolver {
         let last_values = Cache::new(last_value_bytes);
         Resolver {
-            shapes: ShapeCache::new(bytes / 32 * 27),
-            models: Models::new(bytes / 8),
+            shapes: ShapeCache::new(bytes / 32 * 28),
+            models: Models::new(bytes / 32 * 3),
             segments: Segments::new(if reuses { bytes / 32 } else { 0 }),
             reuses,
             signature: Vec::new(),

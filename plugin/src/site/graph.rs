@@ -18,7 +18,7 @@ pub struct Graph {
     pub(super) bases: Vec<String>,
     pub(super) entities: Vec<Entity>,
     pub(super) kinds: Vec<Kind>,
-    names: Vec<Name>,
+    names: Vec<Arc<Name>>,
     /// A class is read otherwise than a heading.
     name_ids: HashMap<(Arc<str>, bool), NameId>,
     pub(super) identified: HashMap<Box<str>, Vec<Identified>>,
@@ -98,7 +98,7 @@ impl Graph {
     }
 
     /// Every heading, class and relation.
-    pub fn names(&self) -> &[Name] {
+    pub fn names(&self) -> &[Arc<Name>] {
         &self.names
     }
 
@@ -106,11 +106,11 @@ impl Graph {
         !self.bases.is_empty()
     }
 
-    pub(super) fn name(&self, id: NameId) -> &Name {
+    pub(super) fn name(&self, id: NameId) -> &Arc<Name> {
         &self.names[id]
     }
 
-    pub(super) fn kind_of(&self, entity: EntityId) -> &Name {
+    pub(super) fn kind_of(&self, entity: EntityId) -> &Arc<Name> {
         self.name(self.kinds[self.entities[entity].kind].name)
     }
 
@@ -128,7 +128,7 @@ impl Graph {
 
     pub(super) fn intern(&mut self, text: &str, is_class: bool, read: impl FnOnce(&str) -> Name) -> NameId {
         *self.name_ids.entry((text.into(), is_class)).or_insert_with(|| {
-            self.names.push(read(text));
+            self.names.push(read(text).into());
             self.names.len() - 1
         })
     }

@@ -24,7 +24,7 @@ const TIE: f32 = 0.04;
 /// A value that the site gives a message.
 #[derive(PartialEq)]
 pub struct Fact {
-    pub name: Name,
+    pub name: Arc<Name>,
     pub value: Arc<str>,
     /// What else the entity that it names is called.
     pub alias: Option<Arc<str>>,
@@ -219,7 +219,7 @@ impl<'a> Walk<'a> {
             let targets = relation.iter().filter_map(|edge| Some(edge.to?.1));
             let branches: Vec<_> =
                 targets.filter(|to| self.trail.iter().all(|(visited, _)| visited != to)).collect();
-            let by = (*role != Role::Same).then_some(by);
+            let by = (*role != Role::Same).then_some(&**by);
             let more = self.fork(branches.into_iter().map(|to| (to, next)), by, reach, *role != Role::Part);
             self.merge(&mut found, more, true);
         }
@@ -286,7 +286,8 @@ impl<'a> Walk<'a> {
             other => (other.name.clone(), None),
         };
         let kind = graph.kind_of(entity);
-        let is_led_to = self.trail.last().is_some_and(|(_, by)| by.is_some_and(|by| std::ptr::eq(by, kind)));
+        let is_led_to =
+            self.trail.last().is_some_and(|(_, by)| by.is_some_and(|by| std::ptr::eq(by, &**kind)));
         let mut facts: Vec<_> =
             self.fact(kind, graph.source_of(entity), is_led_to, || called(entity)).into_iter().collect();
         facts.retain(|_| {
@@ -311,7 +312,7 @@ impl<'a> Walk<'a> {
 
     fn fact(
         &self,
-        name: &Name,
+        name: &Arc<Name>,
         source: usize,
         is_led_to: bool,
         value: impl Fn() -> (Arc<str>, Option<Arc<str>>),
@@ -322,7 +323,7 @@ impl<'a> Walk<'a> {
             return None;
         }
         let (value, alias) = Some(value()).filter(|(value, _)| !value.is_empty())?;
-        let steps = self.trail.iter().filter_map(|(_, by)| *by).chain((!is_led_to).then_some(name));
+        let steps = self.trail.iter().filter_map(|(_, by)| *by).chain((!is_led_to).then_some(&**name));
         let path = steps.map(|name| &*name.text).collect::<Vec<_>>().join(".");
         let via = self.trail.iter().map(|&(entity, _)| self.graph.entities[entity].name.clone()).collect();
         Some(Finding {

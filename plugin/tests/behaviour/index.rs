@@ -31,6 +31,13 @@ fn query() -> impl Strategy<Value = String> {
     })
 }
 
+/// The forms that the index of situations treats differently.
+fn situation() -> impl Strategy<Value = String> {
+    let forms = ["(A); on=change", "(A) by a; on=change", "(A) while (B)", "(A) then (B) within 1 h by room"];
+    (select(forms.to_vec()), query(), query())
+        .prop_map(|(form, a, b)| form.replace("(B)", &format!("({b})")).replace("(A)", &format!("({a})")))
+}
+
 fn payload() -> impl Strategy<Value = String> {
     let values =
         "0|1|2|2.5|true|false|null|9007199254740992|9007199254740993|'2'|'2nd'|'room 2'|'kitchen'|'ON'";
@@ -63,6 +70,24 @@ proptest! {
                 prop_assert_eq!(times, usize::from(alone.is_some()), "{} on {}", text, payload);
                 prop_assert_eq!(together.map(|delivery| delivery.payload), alone, "{} on {}", text, payload);
             }
+        }
+    }
+
+    #[test]
+    fn each_situation_delivers_as_it_would_alone(texts in vec(situation(), 16), payloads in vec(payload(), 60)) {
+        let deliveries = |config: &str, texts: &[String]| {
+            let mut engine = engine(config).unwrap();
+            let ids: Vec<_> = texts.iter().map(|text| engine.subscribe(text).unwrap()).collect();
+            let mut all = Vec::new();
+            for (step, payload) in payloads.iter().enumerate() {
+                engine.publish(&Message::new(["x", "y", "z"][step % 3], payload.as_bytes(), arrival()));
+                let own = engine.take_occurrences().into_iter().filter(|one| one.query == ids[0]);
+                all.extend(own.map(|one| (step, one.delivery.payload)));
+            }
+            all
+        };
+        for first in 0..3 {
+            prop_assert_eq!(deliveries("", &texts[first..]), deliveries("cache_mb = 0", &texts[first..=first]), "{}", texts[first]);
         }
     }
 }
