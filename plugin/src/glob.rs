@@ -47,7 +47,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(4096))]
+        #![proptest_config(crate::testing::seeded(4096))]
 
         #[test]
         fn the_shortcuts_change_no_result(pattern in "[aé*?]{0,5}", text in "[aé]{0,5}") {

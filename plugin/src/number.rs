@@ -156,7 +156,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(4096))]
+        #![proptest_config(crate::testing::seeded(4096))]
 
         #[test]
         fn a_short_decimal_is_what_the_standard_library_reads(text in r"-?[0-9]{0,17}(\.[0-9]{0,12})?") {

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::decode::Layout;
-use crate::lexicon::{FieldRule, Kind, Lexicon, NO_QUANTITY, Range, SourceRule, one_or_many};
+use crate::lexicon::{
+    FieldRule, Lexicon, NO_QUANTITY, QuantitySetting, SourceRule, ThemeRule, UnitSystem, one_or_many,
+};
 use crate::limits::MemoryLimits;
+use crate::resolve::UserRules;
 use crate::situation::SituationSettings;
 use crate::topic::TopicPattern;
 
@@ -59,26 +62,6 @@ impl Default for Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub enum UnitSystem {
-    #[serde(alias = "Metric")]
-    Metric,
-    #[serde(alias = "US")]
-    Us,
-}
-
-#[derive(Clone, Debug, Deserialize, PartialEq)]
-#[serde(deny_unknown_fields)]
-pub struct ThemeRule {
-    #[serde(deserialize_with = "one_or_many")]
-    pub topic: Vec<TopicPattern>,
-    #[serde(deserialize_with = "one_or_many")]
-    pub tags: Vec<String>,
-    /// One of the devices that share a topic.
-    pub source: Option<String>,
-}
-
 /// Rules about fields and themes that can change while an engine runs: see [`crate::Engine::set_overrides`].
 ///
 /// They are written as `field` and `theme` are in [`Settings`].
@@ -103,16 +86,6 @@ impl Overrides {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct QuantitySetting {
-    pub kind: Kind,
-    pub unit: Option<String>,
-    pub names: Vec<String>,
-    pub tags: Vec<String>,
-    pub valid: Option<Range>,
-}
-
 /// Everything that is wrong with some [`Settings`].
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.iter().map(|(key, cause)| format!("{key}: {cause}")).collect::<Vec<_>>().join("\n"))]
@@ -129,6 +102,20 @@ impl Settings {
     /// Replaces the default limits. Where the settings have `cache_mb` or `situations.states`, those still apply.
     pub fn with_memory_limits(self, memory: MemoryLimits) -> Settings {
         Settings { memory, ..self }
+    }
+
+    pub(crate) fn lexicon(&self) -> Lexicon {
+        Lexicon::new(&self.quantity, &self.synonyms)
+    }
+
+    pub(crate) fn rules(&self) -> UserRules<'_> {
+        UserRules {
+            units: self.units,
+            field: &self.field,
+            theme: &self.theme,
+            source: &self.source,
+            layout: &self.layout,
+        }
     }
 
     pub(crate) fn memory_limits(&self) -> MemoryLimits {
@@ -226,7 +213,7 @@ mod tests {
 
     #[test]
     fn the_vendors_rules_pass_the_checks_that_a_users_must() {
-        let lexicon = Lexicon::new(&Settings::default());
+        let lexicon = Lexicon::default();
         assert!(!lexicon.vendors.is_empty());
         for (vendor, rules) in &lexicon.vendors {
             rules.field.iter().for_each(|rule| assert_eq!(check_rule(rule, &lexicon), Ok(()), "{vendor}"));

@@ -2,8 +2,7 @@
 
 use tildemq_relatedness::words;
 
-use crate::lexicon::Lexicon;
-use crate::resolve::Reading;
+use crate::lexicon::{Lexicon, Quantity};
 
 pub const MAX_TAGS: usize = 32;
 pub const MAX_TAG_BYTES: usize = 64;
@@ -21,10 +20,9 @@ pub fn tags<'a>(
     ruled: impl Iterator<Item = &'a str>,
     topic: &str,
     published: &'a [String],
-    readings: &[Reading],
+    quantities: impl Iterator<Item = &'a Quantity>,
 ) -> Vec<String> {
-    let of_readings =
-        readings.iter().filter_map(|reading| reading.quantity.as_ref()).flat_map(|quantity| &quantity.tags);
+    let of_readings = quantities.flat_map(|quantity| &quantity.tags);
     let of_topic = topic
         .split(['/', '_', '-', ' ', '.', ':'])
         .filter(|part| !is_identifier(part))

@@ -72,7 +72,7 @@ fn cbor(value: &Value) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(256))]
+    #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
     fn json_cbor_and_message_pack_give_back_what_was_encoded(value in object()) {

@@ -13,13 +13,13 @@ use serde::de::DeserializeOwned;
 
 pub use grammar::{Grammar, Qualifier, ShortKey};
 use quantities::QuantityEntry;
-pub use quantities::{Kind, Name, Quantity, Range, Strength};
-pub use rules::{FieldRule, NO_QUANTITY, PathPattern, Rules, SourceRule, covers, one_or_many};
+pub use quantities::{Name, Quantity, QuantitySetting, Range, Strength};
+pub use rules::{
+    FieldRule, NO_QUANTITY, PathPattern, Rules, SourceRule, ThemeRule, UnitSystem, covers, one_or_many,
+};
 pub use units::{Dimension, Unit, Units};
 use vocabulary::Vocabulary;
 pub use vocabulary::Word;
-
-use crate::settings::Settings;
 
 macro_rules! vendors {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../data/vendors/", $name, ".toml")))),*] };
@@ -67,8 +67,15 @@ pub fn built_in<T: DeserializeOwned>(file: &str) -> T {
     toml::from_str(file).expect("the tests load every built-in data file")
 }
 
+impl Default for Lexicon {
+    fn default() -> Lexicon {
+        Lexicon::new(&BTreeMap::new(), &[])
+    }
+}
+
 impl Lexicon {
-    pub fn new(settings: &Settings) -> Lexicon {
+    /// The built-in data, with the user's quantities and synonyms.
+    pub fn new(quantities: &BTreeMap<String, QuantitySetting>, synonyms: &[Vec<String>]) -> Lexicon {
         let mut lexicon = Lexicon {
             units: Units::new(&built_in(include_str!("../../data/units.toml"))),
             grammar: built_in(include_str!("../../data/grammar.toml")),
@@ -85,7 +92,7 @@ impl Lexicon {
         {
             lexicon.add_quantity(name, entry);
         }
-        for (name, setting) in &settings.quantity {
+        for (name, setting) in quantities {
             let spellings = std::iter::once(name).chain(&setting.names);
             let mut entry = QuantityEntry::default();
             entry.names = spellings.map(|spelling| lexicon.meanings(spelling).join(" ")).collect();
@@ -93,7 +100,7 @@ impl Lexicon {
                 (setting.kind, setting.unit.clone(), setting.tags.clone(), setting.valid);
             lexicon.add_quantity(name.clone(), entry);
         }
-        settings.synonyms.iter().for_each(|group| lexicon.add_synonyms(group));
+        synonyms.iter().for_each(|group| lexicon.add_synonyms(group));
         let names_by_itself = |name: &Name| {
             name.words.len() == 1 && name.strength > Strength::Alone && name.needs_unit.is_none()
         };
@@ -203,7 +210,7 @@ mod tests {
 
     #[test]
     fn no_word_for_a_state_is_taken_for_a_code() {
-        let lexicon = Lexicon::new(&Settings::default());
+        let lexicon = Lexicon::default();
         lexicon
             .states
             .iter()

@@ -58,6 +58,17 @@ impl PartialEq for QuantityDefinition {
     }
 }
 
+/// A quantity that the user adds.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QuantitySetting {
+    pub kind: Kind,
+    pub unit: Option<String>,
+    pub names: Vec<String>,
+    pub tags: Vec<String>,
+    pub valid: Option<Range>,
+}
+
 /// From the first number to the second, both included.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 pub struct Range(pub f64, pub f64);

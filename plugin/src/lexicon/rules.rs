@@ -45,6 +45,28 @@ pub struct SourceRule {
     pub fields: Vec<String>,
 }
 
+/// Tags for the messages on some topics.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub struct ThemeRule {
+    #[serde(deserialize_with = "one_or_many")]
+    pub topic: Vec<TopicPattern>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub tags: Vec<String>,
+    /// One of the devices that share a topic.
+    pub source: Option<String>,
+}
+
+/// What a value is assumed to be in when nothing states its unit.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum UnitSystem {
+    #[serde(alias = "Metric")]
+    Metric,
+    #[serde(alias = "US")]
+    Us,
+}
+
 /// One file of `data/vendors`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -1,8 +1,9 @@
 //! What a situation asks for, apart from its state.
 
 use super::Term;
-use crate::query::{Condition, Form, Function, Grouping, Micros, Options, Query, SECOND, Trust};
-use crate::republishing::asks_for_deliveries;
+use crate::query::{
+    Condition, Form, Function, Grouping, Micros, Options, Query, SECOND, Trust, asks_for_deliveries,
+};
 
 /// Each sensor of these watches its own door or pipe, so two that differ do not disagree.
 const SEPARATE_QUANTITIES: [&str; 4] = ["contact", "leak", "smoke", "battery_low"];

@@ -61,7 +61,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(512))]
+        #![proptest_config(crate::testing::seeded(512))]
 
         #[test]
         fn the_frontier_finds_what_brute_force_does(tenths in vec(vec(1..=10u8, 0..5), 0..5), k in 0..40usize) {

@@ -41,8 +41,7 @@ use waking::{Openings, Positions, affirmed, wakers};
 
 use crate::cache::Cache;
 use crate::lexicon::Lexicon;
-use crate::query::{self, Condition, Options, Outcome, Query, QueryError};
-use crate::republishing::asks_for_deliveries;
+use crate::query::{self, Condition, Options, Outcome, Query, QueryError, asks_for_deliveries};
 use crate::resolve::{Resolved, Shape};
 use crate::site::Site;
 
@@ -403,7 +402,7 @@ mod tests {
 
     #[test]
     fn queries_share_what_they_can_and_free_it_with_their_last_subscriber() {
-        let lexicon = Lexicon::new(&crate::Settings::default());
+        let lexicon = Lexicon::default();
         let mut matcher = Matcher::new(Scores::new(Relatedness::new(Table::builtin(), &[], &[]), 0), 0);
         let sizes = |matcher: &Matcher| {
             (
@@ -425,7 +424,7 @@ mod tests {
 
     #[test]
     fn an_exact_predicate_is_the_first_to_wake_a_query() {
-        let lexicon = Lexicon::new(&crate::Settings::default());
+        let lexicon = Lexicon::default();
         let mut query = query::parse("a~ = x~, b = y, c~", &lexicon.units).unwrap();
         exact_first(&mut query.condition, &query.predicates);
         assert_eq!(wakers(&query.condition, true, &|_, _| false), 1 << 1);

@@ -5,6 +5,7 @@ mod filter;
 mod lexer;
 mod options;
 mod parser;
+mod republishing;
 mod situation;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ pub use error::QueryError;
 pub use filter::{Filter, refuse_slash, split_filter};
 pub use options::{Consumption, Format, Options, Trust};
 pub use parser::parse;
+pub use republishing::asks_for_deliveries;
 pub use situation::{Aggregate, Allen, Form, Function, Grouping, Micros, Relation, SECOND, Situation};
 
 use crate::lexicon::Unit;

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::lexicon::Lexicon;
 
-static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| Lexicon::new(&crate::Settings::default()));
+static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| Lexicon::default());
 
 fn read(query: &str) -> Result<String, QueryError> {
     parse(query, &LEXICON.units).map(|query| query.spelt_out())
@@ -173,7 +173,7 @@ fn situations() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(4096))]
+    #![proptest_config(crate::testing::seeded(4096))]
 
     #[test]
     fn any_text_is_refused_at_a_column_or_read_back_the_same(

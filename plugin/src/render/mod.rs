@@ -122,7 +122,7 @@ impl Serialize for Score {
     }
 }
 
-pub fn to_cbor(value: &impl Serialize) -> Vec<u8> {
+fn to_cbor(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     ciborium::into_writer(value, &mut bytes).expect("memory takes any bytes");
     bytes

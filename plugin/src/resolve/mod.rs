@@ -32,8 +32,8 @@ pub use nuance::Nuance;
 use outline::{Outline, Probe, append_outline, append_text};
 pub use reading::{Reading, Value, Why};
 use segments::Segments;
-pub use shape::Shape;
 use shape::ShapeBuilder;
+pub use shape::{Shape, UserRules};
 use shape_cache::{Entry, ShapeCache, Signature};
 pub use unit::UnitFrom;
 
@@ -41,12 +41,19 @@ use crate::cache::Cache;
 use crate::decode::Document;
 use crate::discovery::Discovery;
 use crate::lexicon::Lexicon;
-use crate::settings::Settings;
 use crate::site::Graph;
-use crate::{Message, tag};
+use crate::tag;
 
 /// How far from its last good value a reset value must be, in the device's unit, to be taken for one.
 const RESET_JUMP: f64 = 10.0;
+
+/// What a shape depends on besides the payload.
+#[derive(Clone, Copy)]
+pub struct Envelope<'a> {
+    pub topic: &'a str,
+    pub client: Option<&'a str>,
+    pub tags: &'a [String],
+}
 
 /// A clone shares its shapes.
 #[derive(Clone)]
@@ -133,7 +140,7 @@ impl Resolver {
     /// The message's shape, if that is known and up to date.
     pub fn known_shape(
         &mut self,
-        message: &Message<'_>,
+        message: Envelope<'_>,
         document: &Document,
         lexicon: &Lexicon,
         (discovery, site): (&Discovery, &Graph),
@@ -160,10 +167,10 @@ impl Resolver {
 
     pub fn shape(
         &mut self,
-        message: &Message<'_>,
+        message: Envelope<'_>,
         document: &Document,
         lexicon: &Lexicon,
-        settings: &Settings,
+        settings: UserRules<'_>,
         (discovery, site): (&Discovery, &Graph),
     ) -> Arc<Shape> {
         if let Some(shape) = self.known_shape(message, document, lexicon, (discovery, site)) {

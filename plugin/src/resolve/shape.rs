@@ -14,9 +14,9 @@ use super::outline::Outline;
 use super::reading::Reading;
 use super::segments::Segments;
 use super::time::Clock;
+use crate::decode::Layout;
 use crate::discovery::Discovery;
-use crate::lexicon::{FieldRule, Lexicon, PathPattern, SourceRule, covers};
-use crate::settings::{Settings, UnitSystem};
+use crate::lexicon::{FieldRule, Lexicon, PathPattern, SourceRule, ThemeRule, UnitSystem, covers};
 use crate::site::{Graph, Links, Walk};
 use crate::tag;
 
@@ -90,10 +90,20 @@ impl Shape {
     }
 }
 
+/// The settings that bear on how a message is read.
+#[derive(Clone, Copy)]
+pub struct UserRules<'a> {
+    pub units: UnitSystem,
+    pub field: &'a [FieldRule],
+    pub theme: &'a [ThemeRule],
+    pub source: &'a [SourceRule],
+    pub layout: &'a [Layout],
+}
+
 pub struct ShapeBuilder<'a> {
     pub lexicon: &'a Lexicon,
     pub segments: &'a Segments,
-    pub settings: &'a Settings,
+    pub settings: UserRules<'a>,
     pub discovery: &'a Discovery,
     pub outline: &'a Outline<'a>,
     pub site: &'a Graph,
@@ -177,8 +187,13 @@ impl ShapeBuilder<'_> {
         }
         let chosen = [published_tags, &Walk::tags(self.site, topic, &links)].concat();
         let themes = settings.theme.iter().filter(|rule| covers(&rule.topic, topic) && is_for(&rule.source));
-        let tags =
-            tag::tags(lexicon, themes.flat_map(|rule| tag::given(&rule.tags)), topic, &chosen, &readings);
+        let tags = tag::tags(
+            lexicon,
+            themes.flat_map(|rule| tag::given(&rule.tags)),
+            topic,
+            &chosen,
+            readings.iter().filter_map(|reading| reading.quantity.as_ref()),
+        );
         Draft { source, readings, tags, clock: Clock::find(&fields, outline, &lexicon.grammar), links }
     }
 

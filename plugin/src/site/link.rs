@@ -3,7 +3,7 @@
 use super::graph::{Entity, EntityId, Graph, Identified, Mention, Role};
 use super::identifier::{identifier, is_small_number};
 use super::vocabulary::{Name, VOCABULARY};
-use crate::topic_matches;
+use crate::topic::topic_matches;
 
 /// More rows than this with one name say nothing about any one device.
 const MAX_NAMESAKES: usize = 64;

@@ -184,7 +184,7 @@ mod tests {
 
     #[test]
     fn qudt_names_are_units() {
-        let units = crate::lexicon::Lexicon::new(&crate::Settings::default()).units;
+        let units = crate::lexicon::Lexicon::default().units;
         let symbol = |name| units.parse(&unit_symbol(name)).map(|unit| unit.symbol.as_str());
         for (name, expected) in [
             ("L-PER-SEC", "L/s"),

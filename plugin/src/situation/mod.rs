@@ -28,7 +28,6 @@ use quota::Quota;
 pub use record::{Budget, Era, Record, Remembered, When, Witness};
 use serde::Deserialize;
 use sources::Sources;
-pub use sources::name_apart;
 use stateful::Stateful;
 pub use watch::{Heard, Watch};
 

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Message;
 use crate::matcher::QueryId;
+use crate::message::Message;
 use crate::query::{Micros, SECOND};
 
 /// When something happened, by the wall clock.

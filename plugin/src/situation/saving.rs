@@ -9,7 +9,6 @@ use super::group::Group;
 use super::record::Record;
 use crate::matcher::QueryId;
 use crate::query::{Form, Micros};
-use crate::render::to_cbor;
 
 const VERSION: u32 = 1;
 
@@ -25,6 +24,12 @@ struct Head {
     saved_in_full: Option<Micros>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unheard: Vec<Arc<Record>>,
+}
+
+fn to_cbor(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    ciborium::into_writer(value, &mut bytes).expect("memory takes any bytes");
+    bytes
 }
 
 impl Situations {

@@ -1,6 +1,5 @@
 //! Which topics speak for which source.
 
-use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -8,6 +7,7 @@ use foldhash::fast::RandomState;
 
 use crate::cache::Cache;
 use crate::discovery::MayWrite;
+use crate::message::name_apart;
 
 pub struct Sources {
     /// The source of each retained topic that is not its own.
@@ -18,12 +18,6 @@ pub struct Sources {
     /// The [names](name_apart) under which publishers have been kept apart. They stay so, or their alarms would not clear.
     apart: Cache<u64, ()>,
     hasher: RandomState,
-}
-
-/// What a source is called on a topic whose publisher may not speak for it.
-pub fn name_apart<'a>(topic: &'a str, source: &str) -> Cow<'a, str> {
-    let is_from_topic = source.split('/').all(|part| topic.split('/').any(|level| level == part));
-    if is_from_topic { topic.into() } else { format!("{topic}/{source}").into() }
 }
 
 impl Sources {

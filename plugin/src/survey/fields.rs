@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::Event;
+use crate::engine::Event;
 use crate::matcher::{Target, plainness};
 use crate::render::shown;
 use crate::resolve::{self, Shape, UnitFrom, Why};

@@ -8,7 +8,9 @@ pub use fields::{Doubt, Field, Mark};
 use serde::Serialize;
 pub use trial::{Lead, Measure, Trial};
 
-use crate::{Engine, Occurrence, QueryId};
+use crate::engine::Engine;
+use crate::matcher::QueryId;
+use crate::render::Occurrence;
 
 /// A quantity, and the units that a device could send it in.
 #[derive(Serialize)]

@@ -3,9 +3,11 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::matcher::{self, Prospect};
+use crate::engine::{Engine, Event};
+use crate::matcher::{self, Prospect, QueryId};
+use crate::query::QueryError;
 use crate::render::{Score, shown};
-use crate::{Engine, Event, QueryError, QueryId, resolve};
+use crate::resolve;
 
 pub struct Trial(matcher::Trial);
 

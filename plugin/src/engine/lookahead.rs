@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::decode::Refusal;
-use crate::event::Message;
+use crate::message::Message;
 use crate::resolve::Shape;
 
 /// A message's shape, and why its payload was not decoded.

@@ -1,24 +1,29 @@
 //! The stages of a message, joined up.
 
+mod event;
+mod lookahead;
+mod situations;
+
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+pub use event::Event;
 use jiff::tz::TimeZone;
+use lookahead::Lookahead;
+use situations::Hearing;
 use tildemq_relatedness::{Relatedness, Table};
 
 use crate::decode::{Decoder, Document, MAX_TOPIC_BYTES, Refusal, data_topic, is_birth};
 use crate::discovery::{Discovery, Lesson, MayWrite, is_gateways_own, may_announce};
-use crate::event::{Event, Message};
 use crate::lexicon::{Lexicon, covers};
-use crate::lookahead::Lookahead;
 use crate::matcher::{Matcher, Plan, QueryId, Scores, Woken, related};
+use crate::message::Message;
 use crate::query::{self, Filter, QueryError};
 use crate::render::{self, Score};
 use crate::resolve::{Resolver, Shape};
 use crate::settings::{Overrides, Settings, SettingsError, check_rule};
 use crate::site::Site;
 use crate::situation::Situations;
-use crate::timekeeping::Hearing;
 
 /// What is remembered for explanations even where nothing is to be reused.
 const MIN_SHAPE_BYTES: usize = 1 << 20;
@@ -54,7 +59,7 @@ pub struct Engine {
 impl Engine {
     /// An engine with no queries, which has heard of no device.
     pub fn new(settings: &Settings, table: Table) -> Result<Engine, SettingsError> {
-        let lexicon = Lexicon::new(settings);
+        let lexicon = settings.lexicon();
         let mut faults = settings.faults(&lexicon);
         let zone = match &settings.zone {
             None => TimeZone::try_system().unwrap_or(TimeZone::UTC),
@@ -201,7 +206,7 @@ impl Engine {
         }
         let refusal = self.decode(message, None).err();
         let knowledge = (&self.discovery, &*self.matcher.enricher.site.0);
-        let shape = self.resolver.known_shape(message, &self.document, &self.lexicon, knowledge);
+        let shape = self.resolver.known_shape(message.envelope(), &self.document, &self.lexicon, knowledge);
         let Some(shape) = shape.filter(|shape| self.matcher.has_plan(shape)) else {
             // Without values there is nothing to resolve or to bind.
             return (0..self.document.nodes().len()).all(|node| !self.document.is_leaf(node));
@@ -306,7 +311,13 @@ impl Engine {
     /// The shape of the message that has just been decoded, and the terms that bind to it.
     fn resolve(&mut self, message: &Message<'_>) -> (Arc<Shape>, Plan) {
         let knowledge = (&self.discovery, &*self.matcher.enricher.site.0);
-        let shape = self.resolver.shape(message, &self.document, &self.lexicon, &self.settings, knowledge);
+        let shape = self.resolver.shape(
+            message.envelope(),
+            &self.document,
+            &self.lexicon,
+            self.settings.rules(),
+            knowledge,
+        );
         let plan = self.matcher.begin(&shape, &self.lexicon);
         (shape, plan)
     }

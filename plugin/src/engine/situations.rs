@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 
+use super::Engine;
 use crate::discovery::MayWrite;
-use crate::engine::Engine;
-use crate::event::Message;
 use crate::matcher::{Plan, QueryId};
+use crate::message::{Message, micros};
 use crate::query::{Form, Micros, QueryError};
 use crate::render::{Occurrence, Testimony, occur};
 use crate::resolve::Shape;
@@ -24,10 +24,6 @@ pub(crate) enum Hearing<'a> {
     /// It has waited. If that was before a restart, only the situation that saved it hears it.
     Due(&'a Record, Option<QueryId>),
     Replay(QueryId),
-}
-
-pub(crate) fn micros(time: Duration) -> Micros {
-    time.as_micros().min((Micros::MAX / 4) as u128) as Micros
 }
 
 impl Engine {

@@ -1,6 +1,6 @@
 //! Deliveries that are published again, as a rule's alarm is. Such a message is no device and no new measurement.
 
-use crate::query::Query;
+use super::Query;
 
 /// Whether a query is written for deliveries: it asks for `state = fired`, or for a path that only they have.
 pub fn asks_for_deliveries(query: &Query) -> bool {

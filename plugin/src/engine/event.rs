@@ -1,116 +1,19 @@
-//! A message going in, and what the engine made of it.
+//! What the engine made of a message.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
+use super::Engine;
 use crate::decode::Refusal;
-use crate::engine::Engine;
 use crate::matcher::{Likeness, Plan, QueryId};
-use crate::query::Micros;
+use crate::message::Message;
 use crate::render::{self, Delivery};
 use crate::resolve::{Resolved, Shape};
-use crate::situation::name_apart;
-use crate::timekeeping::micros;
 
 /// How many of one message's deliveries are kept for other queries that would deliver the same.
 const KEPT_DELIVERIES: usize = 8;
-
-/// A published message.
-#[derive(Clone, Copy, Debug)]
-pub struct Message<'a> {
-    pub(crate) topic: &'a str,
-    pub(crate) payload: &'a [u8],
-    pub(crate) tags: &'a [String],
-    pub(crate) client: Option<&'a str>,
-    pub(crate) is_retained: bool,
-    pub(crate) is_apart: bool,
-    pub(crate) original_topic: Option<&'a str>,
-    pub(crate) causes: &'a [QueryId],
-    arrival: SystemTime,
-    steady: Option<Duration>,
-}
-
-impl<'a> Message<'a> {
-    /// `arrival` is when the broker received it, and is its time unless the payload states one.
-    pub fn new(topic: &'a str, payload: &'a [u8], arrival: SystemTime) -> Message<'a> {
-        Message {
-            topic,
-            payload,
-            tags: &[],
-            client: None,
-            is_retained: false,
-            is_apart: false,
-            original_topic: None,
-            causes: &[],
-            arrival,
-            steady: None,
-        }
-    }
-
-    /// Adds the publisher's theme tags. Each may be a list with commas.
-    pub fn with_tags(self, tags: &'a [String]) -> Message<'a> {
-        Message { tags, ..self }
-    }
-
-    /// Adds the publisher's client id, by which the site may know the device.
-    pub fn with_client(self, id: &'a str) -> Message<'a> {
-        Message { client: Some(id), ..self }
-    }
-
-    /// Says whether it is retained. An empty retained message clears any condition that its source had satisfied.
-    pub fn with_retain(self, is_retained: bool) -> Message<'a> {
-        Message { is_retained, ..self }
-    }
-
-    /// Says that it is a delivery, published again, of a message on another topic. See [`Event::is_news_to`].
-    #[doc(hidden)]
-    pub fn with_original_topic(self, original_topic: Option<&'a str>) -> Message<'a> {
-        Message { original_topic, ..self }
-    }
-
-    /// For a message from before, gives what [`Event::has_source_apart`] said of it.
-    #[doc(hidden)]
-    pub fn with_source_apart(self, is_apart: bool) -> Message<'a> {
-        Message { is_apart, ..self }
-    }
-
-    /// The source that it counts for in situations.
-    pub(crate) fn source<'b>(&self, shape: &'b Shape) -> Cow<'b, str>
-    where
-        'a: 'b,
-    {
-        if self.is_apart { name_apart(self.topic, &shape.source) } else { (*shape.source).into() }
-    }
-
-    /// Adds the situations whose deliveries have led to it. They do not hear it.
-    #[doc(hidden)]
-    pub fn with_causes(self, causes: &'a [QueryId]) -> Message<'a> {
-        Message { causes, ..self }
-    }
-
-    /// Adds its arrival by a clock that is never set, so that setting the wall clock fires no timer. Without it, the
-    /// time since 1970 stands in, so give it with every message that an engine is to [publish](Engine::publish), or with none.
-    pub fn with_steady_time(self, time: Duration) -> Message<'a> {
-        Message { steady: Some(time), ..self }
-    }
-
-    pub(crate) fn arrival_micros(&self) -> Micros {
-        self.arrival.duration_since(SystemTime::UNIX_EPOCH).map_or(0, micros)
-    }
-
-    pub(crate) fn steady_micros(&self) -> Micros {
-        self.steady.map_or_else(|| self.arrival_micros(), micros)
-    }
-
-    /// Many parsers of times stop at six decimals.
-    pub(crate) fn arrival(&self) -> Timestamp {
-        Timestamp::from_microsecond(self.arrival_micros()).unwrap_or_default()
-    }
-}
 
 /// A message as the engine understood it, and the queries that it matched. Nothing is rendered until it is asked for.
 pub struct Event<'a> {
