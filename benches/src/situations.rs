@@ -74,7 +74,7 @@ fn a_week(bars: &mut Bars) -> anyhow::Result<()> {
     );
     println!("  MB after each day: {sizes:.1?}");
     ensure!(
-        deliveries > 0 && engine.take_overflows().is_empty(),
+        deliveries > 0 && engine.take_overflowed().is_empty(),
         "a bound was reached, which would hide growth"
     );
     bars.at_most("the last day's memory, times the second's", sizes[6] / sizes[1], 1.05);
@@ -92,7 +92,7 @@ fn longer_windows(bars: &mut Bars) -> anyhow::Result<()> {
         let start = Instant::now();
         report(engine, day * DAY..(day + 1) * DAY);
         let each = start.elapsed().as_secs_f64() * 1e9 / (DAY * DEVICES / PERIOD) as f64;
-        ensure!(engine.take_overflows().is_empty(), "a bound was reached");
+        ensure!(engine.take_overflowed().is_empty(), "a bound was reached");
         Ok(each)
     };
     let (mut short, mut long, mut day) = (filled("1 h")?, filled("100 h")?, 5);

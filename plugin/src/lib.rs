@@ -11,12 +11,24 @@
 //! assert_eq!(event.render(hot).unwrap().payload, b"30");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # In a broker
+//!
+//! | When | Call |
+//! |---|---|
+//! | At the start | [`Settings::with_memory_limits`], [`Engine::new`], and [`Engine::learn`] for each stored [`DiscoveryUpdate`] |
+//! | SUBSCRIBE | [`Engine::read_filter`] and [`Engine::subscribe_as`]. For retained messages, [`Engine::replay`], or [`Engine::backfill`] if it [is a situation](Engine::is_situation) |
+//! | PUBLISH | [`Engine::publish_as`], [`Event::render`] for each of [`Event::matched`], and then [`Engine::take_occurrences`] |
+//! | A few times a second | [`Engine::advance`], and then [`Engine::take_occurrences`] |
+//! | To monitor it | [`Engine::cache_misses`], [`Engine::take_overflowed`] |
 
 mod cache;
 mod decode;
 mod discovery;
 mod engine;
 mod glob;
+#[doc(hidden)]
+pub mod introspection;
 mod lexicon;
 mod limits;
 mod matcher;
@@ -28,8 +40,6 @@ mod resolve;
 mod settings;
 mod site;
 mod situation;
-#[doc(hidden)]
-pub mod survey;
 mod tag;
 #[cfg(test)]
 mod testing;
@@ -37,12 +47,14 @@ mod topic;
 
 #[doc(hidden)]
 pub use discovery::is_in_reach;
-pub use engine::{Engine, Event};
+pub use engine::{DecodeError, DiscoveryUpdate, Engine, Event, RestoreError};
+#[doc(hidden)]
+pub use introspection as survey;
 pub use limits::MemoryLimits;
 pub use matcher::QueryId;
 pub use message::Message;
 pub use query::{Filter, QueryError};
-pub use render::{Delivery, Occurrence};
+pub use render::{Delivery, Occurrence, SituationState};
 pub use settings::{Overrides, Settings, SettingsError};
 pub use site::{Object, Site, Source};
 #[doc(hidden)]

@@ -23,9 +23,8 @@ pub struct Settings {
     pub(crate) units: UnitSystem,
     /// The IANA zone of times that state none. The machine's own by default.
     pub(crate) zone: Option<String>,
-    /// Megabytes for what has been worked out about payload shapes and texts. A device takes about
-    /// 6 kilobytes of it. With too little, results stay the same but cost a hundred times more, and
-    /// `$explain` forgets devices. At 0, nothing is reused.
+    /// Megabytes for resolved payload shapes, bound terms and scored texts. With too little, results stay the same but
+    /// cost far more, and `$explain` forgets devices. At 0, nothing is reused.
     pub(crate) cache_mb: Option<u16>,
     #[serde(skip)]
     memory: MemoryLimits,
@@ -196,8 +195,8 @@ pub(crate) fn check_rule(rule: &FieldRule, lexicon: &Lexicon) -> Result<(), Stri
 
 fn check_unit(symbol: &str, quantity: Option<&str>, lexicon: &Lexicon) -> Result<(), String> {
     let Some(unit) = lexicon.units.parse(symbol) else {
-        let mend = lexicon.units.nearest(symbol).map(|near| format!("; the nearest is `{near}`"));
-        return Err(format!("there is no unit `{symbol}`{}", mend.unwrap_or_default()));
+        let suggestion = lexicon.units.nearest(symbol).map(|near| format!("; the nearest is `{near}`"));
+        return Err(format!("there is no unit `{symbol}`{}", suggestion.unwrap_or_default()));
     };
     match quantity.and_then(|name| lexicon.quantity(name)) {
         Some(quantity) if !quantity.fits(unit) => {

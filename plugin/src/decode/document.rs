@@ -54,7 +54,7 @@ pub struct Document {
     nodes: Vec<Node>,
     text: String,
     open: Option<NodeId>,
-    /// What was mended or lost in decoding.
+    /// What was repaired or lost in decoding.
     pub remarks: Vec<&'static str>,
 }
 

@@ -112,8 +112,8 @@ proptest! {
             damage.iter().for_each(|(at, byte)| *at.get_mut(&mut payload) = *byte);
             let (topic, mut document) = (if index == 4 { "spBv1.0/g/NBIRTH/n" } else { "t" }, Document::default());
             let outcome = Decoder::new(Vec::new(), 1 << 20).decode(topic, &payload, true, &mut document);
-            let most = outcome.map_or(0, |()| payload.len() + 2);
-            prop_assert!(document.nodes().len() <= most);
+            let limit = outcome.map_or(0, |()| payload.len() + 2);
+            prop_assert!(document.nodes().len() <= limit);
         }
     }
 }

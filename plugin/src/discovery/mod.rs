@@ -107,7 +107,7 @@ pub fn may_announce(topic: &str) -> bool {
 }
 
 /// What a message was, if it was an announcement.
-pub enum Lesson {
+pub enum Announcement {
     /// It holds nothing but announcements.
     Whole,
     /// It is an ordinary value too, as a unit on a topic of its own is.
@@ -126,7 +126,7 @@ pub struct Discovery {
     index: HashMap<String, Vec<(String, usize)>>,
     bytes: usize,
     max_bytes: usize,
-    lessons: u64,
+    revision: u64,
     hasher: RandomState,
 }
 
@@ -140,7 +140,7 @@ impl Discovery {
             index: HashMap::default(),
             bytes: 0,
             max_bytes,
-            lessons: 0,
+            revision: 0,
             hasher: RandomState::default(),
         }
     }
@@ -184,19 +184,24 @@ impl Discovery {
     }
 
     /// Counts the changes to what is known, so that older conclusions can be dropped.
-    pub fn lessons(&self) -> u64 {
-        self.lessons
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
-    pub fn has_learnt_from(&self, announcer: &str) -> bool {
+    pub fn has_announcement(&self, announcer: &str) -> bool {
         self.announcements.contains_key(announcer)
     }
 
     /// Reads a message if it is an announcement. Without its publisher's rights, it only says whether it is.
-    pub fn hear(&mut self, topic: &str, payload: &[u8], publisher: Option<MayWrite<'_>>) -> Option<Lesson> {
+    pub fn hear(
+        &mut self,
+        topic: &str,
+        payload: &[u8],
+        publisher: Option<MayWrite<'_>>,
+    ) -> Option<Announcement> {
         let Announcer { above, last, component, is_whole } = Announcer::parse(topic)?;
         if payload.len() > MAX_ANNOUNCEMENT_BYTES {
-            return Some(Lesson::Refused("the announcement is over the limit of 4 MiB"));
+            return Some(Announcement::Refused("the announcement is over the limit of 4 MiB"));
         }
         let text = as_text(payload)?;
         let announced = match component {
@@ -207,8 +212,8 @@ impl Discovery {
             None => vec![homie::attribute(above, last, &text).filter(|_| text.len() <= MAX_TEXT_BYTES)?],
         };
         match publisher.map(|may_write| self.replace(topic, announced, may_write)) {
-            Some(Err(reason)) => Some(Lesson::Refused(reason)),
-            _ => Some(if is_whole { Lesson::Whole } else { Lesson::Part }),
+            Some(Err(reason)) => Some(Announcement::Refused(reason)),
+            _ => Some(if is_whole { Announcement::Whole } else { Announcement::Part }),
         }
     }
 
@@ -234,7 +239,7 @@ impl Discovery {
         if self.announcements.get(announcer).map_or(new.is_empty(), |old| *old == new) {
             return verdict;
         }
-        self.lessons += 1;
+        self.revision += 1;
         let bytes = |all: &[(Announced, bool)]| {
             all.iter().map(|(one, _)| one.bytes() + 2 * announcer.len()).sum::<usize>()
         };
@@ -293,7 +298,7 @@ impl Discovery {
         places.any(|(whose, position)| whose.ends_with("/config") && is_of_field(whose, *position))
     }
 
-    /// All that was announced of a field, the latest announcement having the say.
+    /// All that was announced of a field, the latest announcement winning.
     pub fn hint(&self, topic: &str, path: &str) -> Hint {
         let hints =
             self.about(topic).filter(|one| one.path.as_deref() == Some(path)).map(|one| one.hint.clone());

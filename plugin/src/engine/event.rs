@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::Engine;
 use crate::decode::Refusal;
-use crate::matcher::{Likeness, Plan, QueryId};
+use crate::matcher::{Plan, QueryId, RenderKey};
 use crate::message::Message;
 use crate::render::{self, Delivery};
 use crate::resolve::{Resolved, Shape};
@@ -22,21 +22,46 @@ pub struct Event<'a> {
     pub(crate) shape: Arc<Shape>,
     pub(crate) plan: Plan,
     pub(crate) refusal: Option<Refusal>,
-    pub(crate) lesson: Option<&'a [u8]>,
-    pub(crate) rendered: RefCell<Vec<(Likeness, Delivery)>>,
+    pub(crate) discovery_update: Option<&'a [u8]>,
+    pub(crate) rendered: RefCell<Vec<(RenderKey, Delivery)>>,
+}
+
+/// Why a payload could not be decoded, or an announcement was refused.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error(transparent)]
+pub struct DecodeError(Refusal);
+
+/// What a broker should store for a topic, so that discovery survives a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiscoveryUpdate<'a> {
+    /// Store this payload, replacing any earlier one.
+    Store(&'a [u8]),
+    /// Delete what is stored.
+    Delete,
 }
 
 impl Event<'_> {
     /// Why the payload could not be decoded, if it could not. It then matches nothing.
+    pub fn decode_error(&self) -> Option<DecodeError> {
+        self.refusal.map(DecodeError)
+    }
+
+    /// `Some` if the message changed how others are read, as a discovery config or a Sparkplug birth does.
+    ///
+    /// Give the stored payloads to a new engine by [`Engine::learn`], in the order in which they came.
+    pub fn discovery_update(&self) -> Option<DiscoveryUpdate<'_>> {
+        let payload = self.discovery_update?;
+        Some(if payload.is_empty() { DiscoveryUpdate::Delete } else { DiscoveryUpdate::Store(payload) })
+    }
+
+    /// [`Self::decode_error`] as text.
     pub fn undecodable(&self) -> Option<String> {
         self.refusal.map(|refusal| refusal.to_string())
     }
 
-    /// The payload to keep for this topic, if the message changed how others are read. An empty one says to keep none.
-    ///
-    /// Give what was kept to a new engine by [`Engine::learn`], in the order in which it came.
+    /// [`Self::discovery_update`], with an empty payload for a deletion.
     pub fn lesson(&self) -> Option<&[u8]> {
-        self.lesson
+        self.discovery_update
     }
 
     /// The message's theme tags, sorted.
@@ -85,15 +110,16 @@ impl Event<'_> {
     /// What to send to the subscribers of a query, or `None` if the message does not satisfy it.
     pub fn render(&self, query: QueryId) -> Option<Delivery> {
         let evaluation = self.engine.matcher.evaluation(&self.plan, self.resolved());
-        let likeness = (self.engine.woken.matched.len() > 1).then(|| evaluation.likeness(query)).flatten();
+        let render_key =
+            (self.engine.woken.matched.len() > 1).then(|| evaluation.render_key(query)).flatten();
         let mut rendered = self.rendered.borrow_mut();
-        if let Some((_, same)) = rendered.iter().find(|(earlier, _)| Some(earlier) == likeness.as_ref()) {
+        if let Some((_, same)) = rendered.iter().find(|(earlier, _)| Some(earlier) == render_key.as_ref()) {
             return Some(same.clone());
         }
         let evidence = evaluation.evidence(query)?;
         let delivery = render::deliver(&evidence, self.resolved(), self.message.payload, || self.time());
-        if let Some(likeness) = likeness.filter(|_| rendered.len() < KEPT_DELIVERIES) {
-            rendered.push((likeness, delivery.clone()));
+        if let Some(render_key) = render_key.filter(|_| rendered.len() < KEPT_DELIVERIES) {
+            rendered.push((render_key, delivery.clone()));
         }
         Some(delivery)
     }
@@ -101,7 +127,8 @@ impl Event<'_> {
     /// All that was understood, and why, as the JSON that `tildemq inspect --json` prints.
     pub fn inspect(&self) -> Vec<u8> {
         let remarks = self
-            .undecodable()
+            .refusal
+            .map(|refusal| refusal.to_string())
             .into_iter()
             .chain(self.engine.document.remarks.iter().map(ToString::to_string));
         let entities = self.engine.matcher.enricher.site.0.linked(&self.shape.topic, self.shape.links());

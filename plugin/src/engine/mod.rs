@@ -7,14 +7,15 @@ mod situations;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-pub use event::Event;
+pub use event::{DecodeError, DiscoveryUpdate, Event};
 use jiff::tz::TimeZone;
 use lookahead::Lookahead;
-use situations::Hearing;
+use situations::Pass;
+pub use situations::RestoreError;
 use tildemq_relatedness::{Relatedness, Table};
 
 use crate::decode::{Decoder, Document, MAX_TOPIC_BYTES, Refusal, data_topic, is_birth};
-use crate::discovery::{Discovery, Lesson, MayWrite, is_gateways_own, may_announce};
+use crate::discovery::{Announcement, Discovery, MayWrite, is_gateways_own, may_announce};
 use crate::lexicon::{Lexicon, covers};
 use crate::matcher::{Matcher, Plan, QueryId, Scores, Woken, related};
 use crate::message::Message;
@@ -25,10 +26,10 @@ use crate::settings::{Overrides, Settings, SettingsError, check_rule};
 use crate::site::Site;
 use crate::situation::Situations;
 
-/// What is remembered for explanations even where nothing is to be reused.
+/// `$explain` lists cached shapes, so some are kept even when caching is off.
 const MIN_SHAPE_BYTES: usize = 1 << 20;
 /// Checking every shape against more changed topics would hold up the next message, so all are outdated instead.
-const MOST_CHECKED_TOPICS: usize = 32;
+const MAX_CHECKED_TOPICS: usize = 32;
 /// Even decoding a longer payload takes too long to count as a look-up.
 const MAX_PREPARED_BYTES: usize = 16 * 1024;
 
@@ -49,15 +50,15 @@ pub struct Engine {
     /// Their lists of fields and themes start with those of `overrides`.
     pub(crate) settings: Settings,
     pub(crate) overrides: Overrides,
-    /// Counts their changes.
-    pub(crate) amendments: u64,
+    /// Incremented when `overrides` change.
+    pub(crate) overrides_revision: u64,
     pub(crate) table: Table,
     pub(crate) decoder: Decoder,
     pub(crate) discovery: Discovery,
 }
 
 impl Engine {
-    /// An engine with no queries, which has heard of no device.
+    /// An engine with no queries, and no known devices.
     pub fn new(settings: &Settings, table: Table) -> Result<Engine, SettingsError> {
         let lexicon = settings.lexicon();
         let mut faults = settings.faults(&lexicon);
@@ -77,6 +78,7 @@ impl Engine {
 
     pub(crate) fn with(lexicon: Arc<Lexicon>, zone: TimeZone, settings: &Settings, table: Table) -> Engine {
         let limits = settings.memory_limits();
+        // Scored texts get 9 parts of the cache, shapes 19, and the matcher's plans and index 20.
         let part = limits.cache / 48;
         let scores =
             Scores::new(Relatedness::new(table.clone(), &settings.synonyms, &settings.opposites), 9 * part);
@@ -91,7 +93,7 @@ impl Engine {
             situations: Situations::new(settings.situations, &limits),
             settings: settings.clone(),
             overrides: Overrides::default(),
-            amendments: 0,
+            overrides_revision: 0,
             table,
             decoder: Decoder::new(settings.layout.clone(), limits.sparkplug_births),
             discovery: Discovery::new(settings.discovery_prefixes.clone(), limits.announcements),
@@ -110,13 +112,13 @@ impl Engine {
         self.set_site(earlier.matcher.enricher.site);
     }
 
-    /// Puts a site in the place of the last, which it returns. Standing queries use it from the next message on.
+    /// Replaces the site, and returns the earlier one. Standing queries use it from the next message on.
     pub fn set_site(&mut self, site: Site) -> Site {
         self.resolver.generation += 1;
         self.matcher.set_site(site)
     }
 
-    /// Finds what [`Self::set_overrides`] would refuse.
+    /// Checks overrides as [`Self::set_overrides`] would, without applying them.
     pub fn check_overrides(&self, overrides: &Overrides) -> Result<(), SettingsError> {
         let checked = overrides.field.iter().map(|rule| check_rule(rule, &self.lexicon)).enumerate();
         let faults: Vec<_> =
@@ -124,15 +126,15 @@ impl Engine {
         if faults.is_empty() { Ok(()) } else { Err(SettingsError(faults)) }
     }
 
-    /// Puts overrides in the place of the last. They win over the settings, from the next message on, and situations go on.
+    /// Replaces the overrides. They win over the settings, from the next message on, and situations go on.
     pub fn set_overrides(&mut self, overrides: &Overrides) -> Result<(), SettingsError> {
         self.check_overrides(overrides)?;
         let earlier = std::mem::replace(&mut self.overrides, overrides.clone());
         self.settings.field.splice(..earlier.field.len(), overrides.field.iter().cloned());
         self.settings.theme.splice(..earlier.theme.len(), overrides.theme.iter().cloned());
         let changed = earlier.differences(overrides);
-        self.amendments += u64::from(!changed.is_empty());
-        if changed.iter().map(|topics| topics.len()).sum::<usize>() > MOST_CHECKED_TOPICS {
+        self.overrides_revision += u64::from(!changed.is_empty());
+        if changed.iter().map(|topics| topics.len()).sum::<usize>() > MAX_CHECKED_TOPICS {
             self.resolver.generation += 1;
         } else if !changed.is_empty() {
             self.resolver.forget(|shape| changed.iter().any(|topics| covers(topics, &shape.topic)));
@@ -159,7 +161,7 @@ impl Engine {
         Ok(filter)
     }
 
-    /// Finds what [`Self::subscribe`] would refuse.
+    /// Checks a query as [`Self::subscribe`] would, without adding it.
     #[doc(hidden)]
     pub fn check_query(&self, query: &str) -> Result<(), QueryError> {
         self.matcher.read(query, &self.lexicon).map(drop)
@@ -215,7 +217,7 @@ impl Engine {
         true
     }
 
-    /// Matches a new message against every query. Pass every publish, since some teach what others mean.
+    /// Matches a new message against every query. Pass every publish, since discovery messages say what others mean.
     ///
     /// Its publisher is believed about any topic. A broker with access rules calls [`Self::publish_as`] instead.
     pub fn publish<'a>(&'a mut self, message: &Message<'a>) -> Event<'a> {
@@ -237,24 +239,24 @@ impl Engine {
         self.situations.inherited.clear();
         self.situations.set_wall_offset(message.arrival_micros() - message.steady_micros());
         self.advance_to(message.steady_micros());
-        self.process(message, Hearing::Live(may_write))
+        self.process(message, Pass::Live(may_write))
     }
 
-    /// Teaches it a [lesson](Event::lesson) that was kept, with the rights that its publisher had. No query hears of it,
-    /// and no clock moves.
+    /// Applies a stored [discovery update](Event::discovery_update), with the rights that its publisher had. It is matched against no
+    /// query, and no clock moves.
     pub fn learn(&mut self, topic: &str, payload: &[u8], may_write: &dyn Fn(&str) -> bool) {
-        let _ = self.decode(&Message::new(topic, payload, UNIX_EPOCH), Some(Hearing::Live(Some(may_write))));
+        let _ = self.decode(&Message::new(topic, payload, UNIX_EPOCH), Some(Pass::Live(Some(may_write))));
     }
 
     /// Matches a retained message against one query, and learns nothing from it.
     pub fn replay<'a>(&'a mut self, query: QueryId, message: &Message<'a>) -> Event<'a> {
-        self.process(message, Hearing::Replay(query))
+        self.process(message, Pass::Replay(query))
     }
 
-    fn process<'a>(&'a mut self, message: &Message<'a>, hearing: Hearing<'_>) -> Event<'a> {
-        let replayed_for = if let Hearing::Replay(query) = hearing { Some(query) } else { None };
+    fn process<'a>(&'a mut self, message: &Message<'a>, pass: Pass<'_>) -> Event<'a> {
+        let replayed_for = if let Pass::Replay(query) = pass { Some(query) } else { None };
         let mut message = *message;
-        let lessons = self.discovery.lessons();
+        let revision = self.discovery.revision();
         let is_repeat = is_gateways_own(message.topic);
         let found = self.lookahead.take(&message, self.revision());
         let refusal = if let Some((_, refusal)) = found {
@@ -264,28 +266,28 @@ impl Engine {
             self.document.remark("this is what a gateway tells Home Assistant, and is not read back");
             None
         } else {
-            self.decode(&message, Some(hearing)).err()
+            self.decode(&message, Some(pass)).err()
         };
-        let lesson = match self.discovery.lessons() {
-            now if now != lessons && self.discovery.has_learnt_from(message.topic) => Some(message.payload),
-            now if now != lessons => Some(&[][..]),
+        let discovery_update = match self.discovery.revision() {
+            now if now != revision && self.discovery.has_announcement(message.topic) => Some(message.payload),
+            now if now != revision => Some(&[][..]),
             _ => (refusal.is_none() && is_birth(message.topic)).then_some(message.payload),
         };
         message.topic = &message.topic[..message.topic.floor_char_boundary(MAX_TOPIC_BYTES)];
         let (shape, plan) = match found {
             Some((shape, _)) => (shape.clone(), self.matcher.begin(&shape, &self.lexicon)),
-            // There are many such topics, and they need only one shape.
+            // The gateway's own Home Assistant topics have no readings, so all share one shape.
             None if is_repeat => self.resolve(&Message::new("", &[], UNIX_EPOCH)),
             None => self.resolve(&message),
         };
-        match hearing {
+        match pass {
             _ if shape.readings().is_empty() => {}
             // Also when no situation listens, since one may start from it later.
-            Hearing::Live(Some(may_write)) => {
+            Pass::Live(Some(may_write)) => {
                 message.is_apart =
                     self.situations.sources.keeps_apart(message.topic, &shape.source, may_write);
             }
-            Hearing::Replay(_) => {
+            Pass::Replay(_) => {
                 self.situations.sources.restore(message.topic, &message.source(&shape), message.is_apart);
             }
             _ => {}
@@ -293,7 +295,7 @@ impl Engine {
         if replayed_for.is_none() {
             self.resolver.remember(&shape, &self.document, &self.lexicon);
             if !self.situations.watches.is_empty() {
-                self.tell(&message, &shape, &plan, hearing);
+                self.notify_situations(&message, &shape, &plan, pass);
             }
         }
         let Engine { lexicon, resolver, matcher, document, woken, .. } = self;
@@ -305,7 +307,7 @@ impl Engine {
             }
             None => matcher.match_all(&plan, resolved, woken),
         }
-        Event { engine: self, message, shape, plan, refusal, lesson, rendered: Default::default() }
+        Event { engine: self, message, shape, plan, refusal, discovery_update, rendered: Default::default() }
     }
 
     /// The shape of the message that has just been decoded, and the terms that bind to it.
@@ -322,18 +324,18 @@ impl Engine {
         (shape, plan)
     }
 
-    /// Reads a message that has been heard before, and learns nothing from it.
+    /// Decodes and resolves a stored message, without applying any announcement in it.
     pub(crate) fn read_again(&mut self, message: &Message<'_>) -> (Arc<Shape>, Plan) {
         let _ = self.decode(message, None);
         self.resolve(message)
     }
 
-    fn decode(&mut self, message: &Message<'_>, hearing: Option<Hearing<'_>>) -> Result<(), Refusal> {
+    fn decode(&mut self, message: &Message<'_>, pass: Option<Pass<'_>>) -> Result<(), Refusal> {
         self.lookahead.clear();
-        let (publisher, learns_birth): (Option<MayWrite<'_>>, _) = match hearing {
-            Some(Hearing::Live(may_write)) => (Some(may_write.unwrap_or(&|_| true)), true),
+        let (publisher, learns_birth): (Option<MayWrite<'_>>, _) = match pass {
+            Some(Pass::Live(may_write)) => (Some(may_write.unwrap_or(&|_| true)), true),
             // Past Sparkplug data needs the birth of its time. A retained birth may be one that was refused.
-            Some(Hearing::Replay(_)) => (None, !message.is_retained),
+            Some(Pass::Replay(_)) => (None, !message.is_retained),
             _ => (None, false),
         };
         if let Some(may_write) = publisher
@@ -343,12 +345,12 @@ impl Engine {
             return Err(Refusal::Announcement("the birth's publisher may not write its device's data"));
         }
         let remark = match self.discovery.hear(message.topic, message.payload, publisher) {
-            Some(Lesson::Whole) => "this announces what other topics mean, and holds no readings",
-            Some(Lesson::Refused(reason)) => {
+            Some(Announcement::Whole) => "this announces what other topics mean, and holds no readings",
+            Some(Announcement::Refused(reason)) => {
                 self.document.clear();
                 return Err(Refusal::Announcement(reason));
             }
-            Some(Lesson::Part) | None => {
+            Some(Announcement::Part) | None => {
                 return self.decoder.decode(message.topic, message.payload, learns_birth, &mut self.document);
             }
         };

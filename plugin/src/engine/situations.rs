@@ -1,4 +1,4 @@
-//! The engine's part in situations: what it tells them, and what it makes of their turns.
+//! Passes messages and time to situations, and renders their transitions.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -12,18 +12,30 @@ use crate::discovery::MayWrite;
 use crate::matcher::{Plan, QueryId};
 use crate::message::{Message, micros};
 use crate::query::{Form, Micros, QueryError};
-use crate::render::{Occurrence, Testimony, occur};
+use crate::render::{Occurrence, RenderedContribution, occur};
 use crate::resolve::Shape;
-use crate::situation::{Account, Heard, Record, Remembered, Stamps, Watch};
+use crate::situation::{Account, Heard, Record, Remembered, Timestamps, Watch};
 
-/// How situations come to hear of a message.
+/// Why a message is being processed.
 #[derive(Clone, Copy)]
-pub(crate) enum Hearing<'a> {
-    /// It may have to wait for earlier ones. With its publisher's rights, if those are limited.
+pub(crate) enum Pass<'a> {
+    /// It has just been published, and may be delayed for reordering. With its publisher's rights, if those are limited.
     Live(Option<MayWrite<'a>>),
-    /// It has waited. If that was before a restart, only the situation that saved it hears it.
+    /// Its delay is over. If that began before a restart, it is only for the situation that saved it.
     Due(&'a Record, Option<QueryId>),
     Replay(QueryId),
+}
+
+/// Why a situation's saved state was not restored. The situation is left empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RestoreError {
+    /// The query has no state to restore.
+    #[error("the query is not a situation")]
+    NotASituation,
+    /// The rows are missing, damaged, or another query's.
+    #[error("the saved state is missing, damaged or of another query")]
+    Unusable,
 }
 
 impl Engine {
@@ -49,7 +61,7 @@ impl Engine {
         self.situations.watches.contains_key(&query)
     }
 
-    /// Whether a query's deliveries have a [state](crate::Delivery::state).
+    /// Whether a query's deliveries have a [state](crate::Delivery::situation_state).
     pub fn can_clear(&self, query: QueryId) -> bool {
         self.situations.watches.get(&query).is_some_and(|watch| watch.definition.form != Form::Reading)
     }
@@ -59,7 +71,7 @@ impl Engine {
         self.advance_to(micros(now));
     }
 
-    /// Hears the messages that wait to be put in order, as at the end of a capture whose last time is `now`.
+    /// Processes the messages that are delayed for reordering, as at the end of a capture whose last time is `now`.
     pub fn finish(&mut self, now: Duration) {
         self.advance_to(micros(now) + self.situations.lateness());
     }
@@ -67,17 +79,23 @@ impl Engine {
     pub(crate) fn advance_to(&mut self, now: Micros) {
         while let Some(record) = self.situations.advance(now - self.situations.lateness()) {
             let (shape, plan) = self.read_again(&record.message());
-            self.tell(&record.message(), &shape, &plan, Hearing::Due(&record, None));
+            self.notify_situations(&record.message(), &shape, &plan, Pass::Due(&record, None));
         }
     }
 
-    pub(crate) fn tell(&mut self, message: &Message<'_>, shape: &Shape, plan: &Plan, hearing: Hearing<'_>) {
+    pub(crate) fn notify_situations(
+        &mut self,
+        message: &Message<'_>,
+        shape: &Shape,
+        plan: &Plan,
+        pass: Pass<'_>,
+    ) {
         let Engine { situations, matcher, resolver, document, lexicon, zone, .. } = self;
         let evaluation = matcher.evaluation(plan, resolver.resolved(shape, document, lexicon));
-        let only = match hearing {
-            Hearing::Live(_) => None,
-            Hearing::Due(_, only) => only,
-            Hearing::Replay(query) => Some(query),
+        let only = match pass {
+            Pass::Live(_) => None,
+            Pass::Due(_, only) => only,
+            Pass::Replay(query) => Some(query),
         };
         let has_listeners =
             only.map_or_else(|| evaluation.has_listeners(), |id| evaluation.listener_rank(id).is_some());
@@ -88,18 +106,20 @@ impl Engine {
         let (topic, arrival, lateness) = (message.topic, message.arrival_micros(), situations.lateness());
         let stated =
             shape.model.clock.stated(document, message.arrival(), zone).map(|time| time.as_microsecond());
-        let source = &*match hearing {
-            Hearing::Due(record, _) => Cow::from(&*record.source),
+        let source = &*match pass {
+            Pass::Due(record, _) => Cow::from(&*record.source),
             _ => message.source(shape),
         };
-        if let Hearing::Replay(_) = hearing {
+        if let Pass::Replay(_) = pass {
             situations.sources.restore(topic, source, message.is_apart);
         }
-        let (stamps, has_own_time) =
-            (Stamps { stated: stated.unwrap_or(arrival), arrival, era: situations.era }, stated.is_some());
-        let when = match hearing {
-            Hearing::Due(record, _) => record.when,
-            Hearing::Live(_) if has_own_time => situations.clocks.read((topic, source), stamps, lateness),
+        let (stamps, has_own_time) = (
+            Timestamps { stated: stated.unwrap_or(arrival), arrival, epoch: situations.epoch },
+            stated.is_some(),
+        );
+        let when = match pass {
+            Pass::Due(record, _) => record.when,
+            Pass::Live(_) if has_own_time => situations.clocks.read((topic, source), stamps, lateness),
             _ => stamps.when(lateness),
         };
         let (kept, budgets) = ([OnceCell::new(), OnceCell::new()], situations.budgets.clone());
@@ -113,13 +133,13 @@ impl Engine {
             topic,
             source,
             when,
-            is_replay: matches!(hearing, Hearing::Replay(_)),
+            is_replay: matches!(pass, Pass::Replay(_)),
             original_topic: message.original_topic,
             causes: message.causes,
             record: &record,
         };
         let due = message.steady_micros() - (arrival - when.corrected());
-        if matches!(hearing, Hearing::Live(_)) && situations.delay(due, message.payload.len(), &heard) {
+        if matches!(pass, Pass::Live(_)) && situations.delay(due, message.payload.len(), &heard) {
             return;
         } else if is_clearing {
             return situations.forget(topic, only, message.causes);
@@ -129,21 +149,43 @@ impl Engine {
         situations.hear(&heard, has_own_time, only);
     }
 
-    /// Starts a new situation from retained messages, which must be in the order of their arrival. Only what is active
-    /// after the last of them is delivered. Without any, it delivers again what is active, for a subscriber who joins.
+    /// Starts a new situation from retained messages, which must be in the order of their arrival, and returns what is
+    /// active after the last of them. With no messages, it returns what is active now, for a subscriber who joins.
     ///
-    /// Take the occurrences before, and after.
+    /// Occurrences that wait for [`Self::take_occurrences`] stay there.
+    pub fn backfill<'a>(
+        &mut self,
+        query: QueryId,
+        retained: impl IntoIterator<Item = Message<'a>>,
+    ) -> Vec<Occurrence> {
+        self.occurrences_of(|engine| engine.queue_backfill(query, retained))
+    }
+
+    /// As [`Self::backfill`], but adds its occurrences to those that wait. Take the occurrences before, and after.
     pub fn catch_up<'a>(&mut self, query: QueryId, retained: impl IntoIterator<Item = Message<'a>>) {
+        self.queue_backfill(query, retained);
+    }
+
+    /// The occurrences that `work` causes, apart from those that already wait.
+    pub(crate) fn occurrences_of(&mut self, work: impl FnOnce(&mut Engine)) -> Vec<Occurrence> {
+        let waiting = std::mem::take(&mut self.situations.shared.pending);
+        work(self);
+        let own = self.take_occurrences();
+        self.situations.shared.pending = waiting;
+        own
+    }
+
+    fn queue_backfill<'a>(&mut self, query: QueryId, retained: impl IntoIterator<Item = Message<'a>>) {
         let Some(definition) = self.situations.watches.get(&query).map(|watch| &watch.definition) else {
             return;
         };
-        let (form, before) = (definition.form, self.situations.ledger.pending.len());
+        let (form, before) = (definition.form, self.situations.shared.pending.len());
         let oldest = self.situations.oldest_of_use(query);
         for message in retained.into_iter().filter(|message| message.arrival_micros() >= oldest) {
             let (shape, plan) = self.read_again(&message);
-            self.tell(&message.with_retain(true), &shape, &plan, Hearing::Replay(query));
+            self.notify_situations(&message.with_retain(true), &shape, &plan, Pass::Replay(query));
             if form != Form::Reading {
-                self.situations.ledger.pending.truncate(before);
+                self.situations.shared.pending.truncate(before);
             }
         }
         self.situations.repeat_active(query);
@@ -157,39 +199,39 @@ impl Engine {
         query: QueryId,
         past: impl IntoIterator<Item = (Message<'a>, Duration)>,
     ) {
-        let (before, mut newest) = (self.situations.ledger.pending.len(), HashMap::<_, Stamps>::default());
+        let (before, mut newest) =
+            (self.situations.shared.pending.len(), HashMap::<_, Timestamps>::default());
         for (message, age) in past {
             let Some(watch) = self.situations.watches.get_mut(&query) else { return };
             (watch.offset, watch.is_catching_up) = (-micros(age), true);
             let (shape, plan) = self.read_again(&message);
             if let Some(stated) = shape.model.clock.stated(&self.document, message.arrival(), &self.zone) {
                 let (stated, arrival) = (stated.as_microsecond(), message.arrival_micros());
-                let stamps = Stamps { stated: stated.min(arrival), arrival, era: self.situations.era };
+                let stamps =
+                    Timestamps { stated: stated.min(arrival), arrival, epoch: self.situations.epoch };
                 let known = newest.entry((message.topic, shape.source.clone())).or_insert(stamps);
                 if stamps.is_backlog_after(*known) {
                     continue;
                 }
                 *known = stamps;
             }
-            self.tell(&message, &shape, &plan, Hearing::Replay(query));
-            self.situations.ledger.pending.truncate(before);
+            self.notify_situations(&message, &shape, &plan, Pass::Replay(query));
+            self.situations.shared.pending.truncate(before);
         }
         let Some(watch) = self.situations.watches.get_mut(&query) else { return };
         (watch.offset, watch.is_catching_up) = (0, false);
-        watch.tick_all(&mut self.situations.ledger);
-        self.situations.ledger.pending.truncate(before);
+        watch.tick_all(&mut self.situations.shared);
+        self.situations.shared.pending.truncate(before);
         self.situations.repeat_active(query);
     }
 
-    /// The clearings that a situation owes if it ends now, with the reason `rule`. It stays as it is. Take the
-    /// occurrences before.
+    /// The clearings that a situation owes if it ends now, with the reason `rule`. It stays as it is.
     #[doc(hidden)]
     pub fn owed_clearings(&mut self, query: QueryId) -> Vec<Occurrence> {
-        self.situations.note_clearings(query, "rule");
-        self.take_occurrences()
+        self.occurrences_of(|engine| engine.situations.note_clearings(query, "rule"))
     }
 
-    /// The messages that a situation has in mind.
+    /// The messages that a situation's state refers to.
     #[doc(hidden)]
     pub fn remembered(&self, query: QueryId) -> Vec<Remembered> {
         self.situations
@@ -202,9 +244,10 @@ impl Engine {
             .collect()
     }
 
-    /// Has a situation forget the sources of some of those. `original_topic` says what a republished delivery tells of.
+    /// Removes the sources whose messages were the situation's own output, or republished copies of messages that it
+    /// sees anyway. `original_topic` gives the topic that such a copy came from.
     #[doc(hidden)]
-    pub fn forget_ghosts(
+    pub fn forget_own_output(
         &mut self,
         query: QueryId,
         is_own_output: impl Fn(&Remembered) -> bool,
@@ -214,7 +257,7 @@ impl Engine {
         let Some(watch) = self.situations.watches.get_mut(&query) else { return };
         for one in all {
             if is_own_output(&one) || watch.is_repeat(original_topic(&one)) {
-                watch.forget(&one.0.source, &mut self.situations.ledger);
+                watch.forget(&one.0.source, &mut self.situations.shared);
             }
         }
     }
@@ -235,7 +278,7 @@ impl Engine {
         let Some(watch) = self.situations.watches.get_mut(&query) else { return };
         let own = Account::User(user.into());
         let account = if [&Account::Broker, &own].contains(&&watch.account) { own } else { Account::Shared };
-        watch.set_account(account, &mut self.situations.ledger);
+        watch.set_account(account, &mut self.situations.shared);
     }
 
     /// Sets the wall clock, by which timers' deliveries are dated, and moves the steady clock on.
@@ -249,32 +292,53 @@ impl Engine {
     /// Whether, since the last call, a situation that is [saved](Self::save) has changed in a way that must not be lost.
     #[doc(hidden)]
     pub fn take_need_to_save(&mut self) -> bool {
-        std::mem::take(&mut self.situations.ledger.has_urgent_changes)
+        std::mem::take(&mut self.situations.shared.has_urgent_changes)
     }
 
     /// The situations that have fired or cleared since the last call, in order. Call it after each message and advance.
     pub fn take_occurrences(&mut self) -> Vec<Occurrence> {
         let mut occurrences = Vec::new();
-        for pending in std::mem::take(&mut self.situations.ledger.pending) {
-            let mut testimonies = Vec::new();
-            for witness in
-                pending.turn.witnesses.iter().flat_map(|witness| witness.earlier.iter().chain([witness]))
+        for pending in std::mem::take(&mut self.situations.shared.pending) {
+            let mut rendered = Vec::new();
+            for contribution in pending
+                .transition
+                .contributions
+                .iter()
+                .flat_map(|contribution| contribution.earlier.iter().chain([contribution]))
             {
-                let (shape, plan) = self.read_again(&witness.record.message());
+                let (shape, plan) = self.read_again(&contribution.record.message());
                 let resolved = self.resolver.resolved(&shape, &self.document, &self.lexicon);
                 let evaluation = self.matcher.evaluation(&plan, resolved);
-                let evidence = evaluation.testimony(pending.id, witness.positions, witness.score);
-                testimonies.extend(evidence.map(|evidence| Testimony::new(witness, &evidence, resolved)));
+                let evidence =
+                    evaluation.evidence_for(pending.id, contribution.positions, contribution.score);
+                rendered.extend(
+                    evidence.map(|evidence| RenderedContribution::new(contribution, &evidence, resolved)),
+                );
             }
             let watch = self.situations.watches.get(&pending.id);
-            occurrences.extend(watch.and_then(|watch| occur(pending, &watch.definition, &testimonies)));
+            occurrences.extend(watch.and_then(|watch| occur(pending, &watch.definition, &rendered)));
         }
         occurrences
     }
 
-    /// The texts of the situations that have reached their bound since the last call, and so may have been missed.
+    /// The situations that have reached their bound since the last call, and so may have been missed.
+    pub fn take_overflowed(&mut self) -> Vec<QueryId> {
+        let ids = std::mem::take(&mut self.situations.shared.overflowed);
+        ids.into_iter().filter(|id| self.is_situation(*id)).collect()
+    }
+
+    /// A query as it was typed.
+    pub fn query_text(&self, query: QueryId) -> Option<&str> {
+        self.situations
+            .watches
+            .get(&query)
+            .map(|watch| &*watch.definition.text)
+            .or_else(|| self.matcher.key(query))
+    }
+
+    /// The texts of what [`Self::take_overflowed`] gives.
     pub fn take_overflows(&mut self) -> Vec<String> {
-        let ids = std::mem::take(&mut self.situations.ledger.overflowed);
+        let ids = std::mem::take(&mut self.situations.shared.overflowed);
         ids.iter().filter_map(|id| Some(self.situations.watches.get(id)?.definition.text.clone())).collect()
     }
 
@@ -289,13 +353,31 @@ impl Engine {
         self.situations.save(query, in_full)
     }
 
-    /// Gives a new situation the rows that were saved, once the clock has been advanced. Its timers go on where they
-    /// stood. Returns false, and takes nothing, if the rows are damaged or are another query's.
+    /// Moves the clock on to `now`, and gives a new situation the rows that were [saved](Self::save). Its timers go on
+    /// where they stood.
+    pub fn restore_state(
+        &mut self,
+        query: QueryId,
+        rows: &[(&str, &[u8])],
+        now: Duration,
+    ) -> Result<(), RestoreError> {
+        self.advance(now);
+        if !self.is_situation(query) {
+            return Err(RestoreError::NotASituation);
+        }
+        self.restore_rows(query, rows).then_some(()).ok_or(RestoreError::Unusable)
+    }
+
+    /// As [`Self::restore_state`], once the clock has been advanced. Returns whether it succeeded.
     pub fn restore(&mut self, query: QueryId, rows: &[(&str, &[u8])]) -> bool {
-        let Some(unheard) = self.situations.restore(query, rows) else { return false };
-        for record in unheard {
+        self.restore_rows(query, rows)
+    }
+
+    fn restore_rows(&mut self, query: QueryId, rows: &[(&str, &[u8])]) -> bool {
+        let Some(delayed) = self.situations.restore(query, rows) else { return false };
+        for record in delayed {
             let (shape, plan) = self.read_again(&record.message());
-            self.tell(&record.message(), &shape, &plan, Hearing::Due(&record, Some(query)));
+            self.notify_situations(&record.message(), &shape, &plan, Pass::Due(&record, Some(query)));
         }
         true
     }

@@ -25,7 +25,7 @@ macro_rules! vendors {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../data/vendors/", $name, ".toml")))),*] };
 }
 
-/// Where several rules fit a field, the earliest has the say.
+/// Where several rules fit a field, the earliest wins.
 const VENDORS: [(&str, &str); 12] = vendors![
     "commands",
     "shelly",

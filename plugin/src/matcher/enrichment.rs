@@ -29,12 +29,12 @@ pub struct SiteValue {
 }
 
 /// All the context of each shape, for `fuse=all`.
-type Wholes = Cache<(u64, Enrichment), Arc<[SiteValue]>>;
+type FullContexts = Cache<(u64, Enrichment), Arc<[SiteValue]>>;
 
 pub struct Enricher {
     pub site: Site,
     pub requests: RefCell<BTreeSet<String>>,
-    wholes: RefCell<Wholes>,
+    full_contexts: RefCell<FullContexts>,
     /// The site's size bounds these, so only their first users pay for them.
     readings: RefCell<Interner<Reading>>,
     hasher: RandomState,
@@ -48,7 +48,7 @@ impl Enricher {
         Enricher {
             site: Site::default(),
             requests: RefCell::default(),
-            wholes: Cache::new(bytes).into(),
+            full_contexts: Cache::new(bytes).into(),
             readings: Interner::new(usize::MAX).into(),
             hasher: RandomState::default(),
             last_id: Cell::new(0),
@@ -58,7 +58,7 @@ impl Enricher {
 
     /// Returns the earlier one.
     pub fn set_site(&mut self, site: Site) -> Site {
-        self.wholes.get_mut().clear();
+        self.full_contexts.get_mut().clear();
         self.starts.take();
         std::mem::replace(&mut self.site, site)
     }
@@ -131,18 +131,18 @@ impl Enricher {
         SiteValue { reading, via }
     }
 
-    pub fn whole(&self, options: &Enrichment, target: Target<'_>) -> Arc<[SiteValue]> {
-        let (key, mut wholes) = ((target.shape.id, options.clone()), self.wholes.borrow_mut());
-        if let Some(whole) = wholes.get(&key) {
-            return whole.clone();
+    pub fn full_context(&self, options: &Enrichment, target: Target<'_>) -> Arc<[SiteValue]> {
+        let (key, mut full_contexts) = ((target.shape.id, options.clone()), self.full_contexts.borrow_mut());
+        if let Some(values) = full_contexts.get(&key) {
+            return values.clone();
         }
         let (mut walk, mut bytes) = (Walk::for_all(&self.site.0, options), 0);
         let found = self.run(&mut walk, target.shape);
         self.request(walk.wanted);
-        let whole: Arc<[_]> =
+        let values: Arc<[_]> =
             found.into_iter().map(|found| self.share(found, target.lexicon, &mut bytes)).collect();
-        wholes.insert(key, whole.clone(), bytes + size_of_val(&*whole));
-        whole
+        full_contexts.insert(key, values.clone(), bytes + size_of_val(&*values));
+        values
     }
 
     fn request(&self, urls: Vec<String>) {

@@ -33,9 +33,9 @@ pub struct Evidence<'a> {
     pub rows: Vec<Row<'a>>,
 }
 
-/// Equal for two queries that have the same evidence in one message.
+/// Equal for two queries that would render one message to the same bytes.
 #[derive(PartialEq)]
-pub struct Likeness(FormKey, Vec<Outcome>);
+pub struct RenderKey(FormKey, Vec<Outcome>);
 
 /// One predicate's row of the similarity matrix, without its zeros.
 pub struct Row<'a> {
@@ -69,21 +69,21 @@ impl<'a> Evaluation<'a> {
     #[inline]
     pub(super) fn outcome(&self, key: PredicateKey) -> Outcome {
         let predicate = &self.matcher.predicates[key];
-        let (round, known) = predicate.outcome.get();
-        if round == self.matcher.round { known } else { self.settle(predicate) }
+        let (message_number, known) = predicate.outcome.get();
+        if message_number == self.matcher.message_number { known } else { self.settle(predicate) }
     }
 
     fn settle(&self, predicate: &SharedPredicate) -> Outcome {
         let judged = self.best_named(predicate).filter_map(|candidate| self.judge(predicate, candidate).1);
         // One reading that satisfies it is enough, and it is false only if none does.
         let outcome = judged.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        predicate.outcome.set((self.matcher.round, outcome));
+        predicate.outcome.set((self.matcher.message_number, outcome));
         outcome
     }
 
     pub(super) fn binding(&self, predicate: &SharedPredicate) -> Option<&'a Binding> {
-        let (round, position) = self.matcher.terms[predicate.term].bound.get();
-        (round == self.matcher.round).then(|| self.plan.binding(position))
+        let (message_number, position) = self.matcher.terms[predicate.term].bound.get();
+        (message_number == self.matcher.message_number).then(|| self.plan.binding(position))
     }
 
     pub(super) fn best_named(&self, predicate: &SharedPredicate) -> impl Iterator<Item = Candidate<'a>> {
@@ -137,14 +137,14 @@ impl<'a> Evaluation<'a> {
         (bound, outcome)
     }
 
-    pub fn likeness(&self, id: QueryId) -> Option<Likeness> {
+    pub fn render_key(&self, id: QueryId) -> Option<RenderKey> {
         let (standing, mut outcomes) = (self.matcher.queries.get(id.0)?, Vec::new());
         for (key, _) in &standing.predicates {
             let predicate = &self.matcher.predicates[*key];
             let shown = self.best_named(predicate).chain(self.others(predicate, standing));
             outcomes.extend(shown.map(|candidate| self.judge(predicate, candidate).1));
         }
-        Some(Likeness(standing.form, outcomes))
+        Some(RenderKey(standing.form, outcomes))
     }
 
     pub fn evidence(&self, id: QueryId) -> Option<Evidence<'_>> {
@@ -186,8 +186,8 @@ impl<'a> Evaluation<'a> {
             Row { term, unit: predicate.comparison.unit.as_ref(), cells, best_named, decides }
         });
         let (options, enrichment) = (&standing.options, &standing.options.enrichment);
-        let context =
-            (enrichment.fuse == Fusion::All).then(|| self.matcher.enricher.whole(enrichment, self.target));
+        let context = (enrichment.fuse == Fusion::All)
+            .then(|| self.matcher.enricher.full_context(enrichment, self.target));
         Evidence { score, options, context, rows: rows.collect() }
     }
 

@@ -15,22 +15,22 @@ pub enum Reach {
     Unknown,
 }
 
-/// A predicate, the truth that some queries need of it, and those of them that it wakes.
-pub struct Gate {
+/// A predicate, the truth that some queries need of it, and the queries to evaluate when it has that truth.
+pub struct Trigger {
     pub predicate: PredicateKey,
     pub truth: bool,
     pub watchers: Vec<QueryKey>,
     users: usize,
-    /// Its number in the ladder, which stays while positions change. A removed gate's is used again.
+    /// Its number in the bucket, which stays while positions change. A removed trigger's is used again.
     pub slot: u32,
-    /// The ladder's version when it was added.
+    /// The bucket's version when it was added.
     pub added: u64,
 }
 
-/// Names a gate, and says where it belongs.
+/// Identifies a trigger and its bucket.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
-    /// Different for each predicate of each query, and so fit to name a ladder that it starts.
+pub struct TriggerSpec<'a> {
+    /// Different for each predicate of each query, so it can be the id of a new bucket.
     pub serial: u64,
     pub predicate: PredicateKey,
     pub truth: bool,
@@ -40,21 +40,21 @@ pub struct Place<'a> {
     pub is_themed: bool,
 }
 
-/// The gates of one kind of reach and one unit, in the order of their thresholds.
-pub struct Ladder {
+/// The triggers of one kind of reach and one unit, in the order of their thresholds.
+pub struct Bucket {
     /// Never used twice.
     pub id: u64,
-    /// Changes whenever a gate is added or removed.
+    /// Changes whenever a trigger is added or removed.
     pub version: u64,
     pub is_themed: bool,
-    /// The first gate's.
+    /// The first trigger's.
     kind: Reach,
     pub unit: Option<Unit>,
-    pub gates: Vec<Gate>,
-    /// These two are apart from the gates, so that a search touches little memory.
+    pub triggers: Vec<Trigger>,
+    /// These two are apart from the triggers, so that a search touches little memory.
     thresholds: Vec<f64>,
     is_watched: Vec<u8>,
-    /// By slot: each gate's position, and a bit for whether it is watched.
+    /// By slot: each trigger's position, and a bit for whether it is watched.
     positions: Vec<u32>,
     watched_slots: Vec<u32>,
     free_slots: Vec<u32>,
@@ -63,10 +63,10 @@ pub struct Ladder {
 
 #[derive(Default)]
 pub struct Index {
-    pub ladders: Vec<Ladder>,
+    pub buckets: Vec<Bucket>,
 }
 
-impl Place<'_> {
+impl TriggerSpec<'_> {
     fn threshold(self) -> f64 {
         match self.reach {
             Reach::From(threshold) | Reach::UpTo(threshold) | Reach::At(threshold) => threshold,
@@ -75,18 +75,20 @@ impl Place<'_> {
     }
 }
 
-impl Ladder {
-    fn takes(&self, place: Place<'_>) -> bool {
-        std::mem::discriminant(&self.kind) == std::mem::discriminant(&place.reach)
-            && self.is_themed == place.is_themed
-            && self.unit.as_ref().map(|unit| &unit.symbol) == place.unit.map(|unit| &unit.symbol)
+impl Bucket {
+    fn takes(&self, spec: TriggerSpec<'_>) -> bool {
+        std::mem::discriminant(&self.kind) == std::mem::discriminant(&spec.reach)
+            && self.is_themed == spec.is_themed
+            && self.unit.as_ref().map(|unit| &unit.symbol) == spec.unit.map(|unit| &unit.symbol)
     }
 
-    /// Where a gate is, or would be.
-    fn find(&self, place: Place<'_>) -> Result<usize, usize> {
-        let equal = self.at(place.threshold());
-        let found = self.gates[equal.clone()]
-            .binary_search_by_key(&(place.predicate, place.truth), |gate| (gate.predicate, gate.truth));
+    /// Where a trigger is, or would be.
+    fn find(&self, spec: TriggerSpec<'_>) -> Result<usize, usize> {
+        let equal = self.at(spec.threshold());
+        let found = self.triggers[equal.clone()]
+            .binary_search_by_key(&(spec.predicate, spec.truth), |trigger| {
+                (trigger.predicate, trigger.truth)
+            });
         found.map(|offset| equal.start + offset).map_err(|offset| equal.start + offset)
     }
 
@@ -103,64 +105,64 @@ impl Ladder {
     pub fn reached_by(&self, value: f64) -> Range<usize> {
         match self.kind {
             Reach::From(_) => 0..self.thresholds.partition_point(|&one| one <= value),
-            Reach::UpTo(_) => self.thresholds.partition_point(|&one| one < value)..self.gates.len(),
+            Reach::UpTo(_) => self.thresholds.partition_point(|&one| one < value)..self.triggers.len(),
             Reach::At(_) => self.at(value),
-            Reach::Unknown => 0..self.gates.len(),
+            Reach::Unknown => 0..self.triggers.len(),
         }
     }
 
-    pub fn watched(&self, positions: Range<usize>) -> impl Iterator<Item = &Gate> {
+    pub fn watched(&self, positions: Range<usize>) -> impl Iterator<Item = &Trigger> {
         let (mut next, end) = (positions.start, positions.end);
         std::iter::from_fn(move || {
             let flags = &self.is_watched[next..end];
             next += 1 + if *flags.first()? == 1 { 0 } else { memchr::memchr(1, flags)? };
-            Some(&self.gates[next - 1])
+            Some(&self.triggers[next - 1])
         })
     }
 
-    /// The watched gates among some slots.
-    pub fn watched_among(&self, slots: &Slots) -> impl Iterator<Item = &Gate> {
+    /// The watched triggers among some slots.
+    pub fn watched_among(&self, slots: &Slots) -> impl Iterator<Item = &Trigger> {
         slots.0.iter().flat_map(move |&(word, bits)| {
             let mut bits = bits & self.watched_slots[word as usize];
             std::iter::from_fn(move || {
                 let slot = (bits != 0).then(|| word * u32::BITS + bits.trailing_zeros())?;
                 bits &= bits - 1;
-                Some(&self.gates[self.positions[slot as usize] as usize])
+                Some(&self.triggers[self.positions[slot as usize] as usize])
             })
         })
     }
 
-    fn insert(&mut self, position: usize, place: Place<'_>) {
-        let slot = self.free_slots.pop().unwrap_or(self.gates.len() as u32);
+    fn insert(&mut self, position: usize, spec: TriggerSpec<'_>) {
+        let slot = self.free_slots.pop().unwrap_or(self.triggers.len() as u32);
         self.version += 1;
-        let Place { predicate, truth, .. } = place;
-        self.gates.insert(
+        let TriggerSpec { predicate, truth, .. } = spec;
+        self.triggers.insert(
             position,
-            Gate { predicate, truth, watchers: Vec::new(), users: 0, slot, added: self.version },
+            Trigger { predicate, truth, watchers: Vec::new(), users: 0, slot, added: self.version },
         );
-        self.thresholds.insert(position, place.threshold());
+        self.thresholds.insert(position, spec.threshold());
         self.is_watched.insert(position, 0);
-        self.positions.resize(self.gates.len() + self.free_slots.len(), 0);
+        self.positions.resize(self.triggers.len() + self.free_slots.len(), 0);
         self.watched_slots.resize(self.positions.len().div_ceil(u32::BITS as usize), 0);
         self.renumber_from(position);
     }
 
     fn remove(&mut self, position: usize) {
         self.version += 1;
-        self.free_slots.push(self.gates.remove(position).slot);
+        self.free_slots.push(self.triggers.remove(position).slot);
         self.thresholds.remove(position);
         self.is_watched.remove(position);
         self.renumber_from(position);
     }
 
     fn renumber_from(&mut self, first: usize) {
-        for (position, gate) in self.gates.iter().enumerate().skip(first) {
-            self.positions[gate.slot as usize] = position as u32;
+        for (position, trigger) in self.triggers.iter().enumerate().skip(first) {
+            self.positions[trigger.slot as usize] = position as u32;
         }
     }
 }
 
-/// A set of one ladder's slots: the words of a bitmap that are not zero, each with its number.
+/// A set of one bucket's slots: the words of a bitmap that are not zero, each with its number.
 pub struct Slots(Box<[(u32, u32)]>);
 
 impl Slots {
@@ -184,17 +186,17 @@ impl Slots {
 }
 
 impl Index {
-    /// Counts one more query that may watch a gate, and makes room for it, so that watching allocates nothing.
-    pub fn add(&mut self, place: Place<'_>) {
-        let ladder = self.ladders.iter().position(|ladder| ladder.takes(place)).unwrap_or_else(|| {
-            let (gates, thresholds, is_watched, positions, watched_slots, free_slots) = Default::default();
-            self.ladders.push(Ladder {
-                id: place.serial,
+    /// Counts one more query that may watch a trigger, and makes room for it, so that watching allocates nothing.
+    pub fn add(&mut self, spec: TriggerSpec<'_>) {
+        let bucket = self.buckets.iter().position(|bucket| bucket.takes(spec)).unwrap_or_else(|| {
+            let (triggers, thresholds, is_watched, positions, watched_slots, free_slots) = Default::default();
+            self.buckets.push(Bucket {
+                id: spec.serial,
                 version: 0,
-                is_themed: place.is_themed,
-                kind: place.reach,
-                unit: place.unit.cloned(),
-                gates,
+                is_themed: spec.is_themed,
+                kind: spec.reach,
+                unit: spec.unit.cloned(),
+                triggers,
                 thresholds,
                 is_watched,
                 positions,
@@ -202,45 +204,45 @@ impl Index {
                 free_slots,
                 watchers: 0,
             });
-            self.ladders.len() - 1
+            self.buckets.len() - 1
         });
-        let ladder = &mut self.ladders[ladder];
-        let position = ladder.find(place).unwrap_or_else(|position| {
-            ladder.insert(position, place);
+        let bucket = &mut self.buckets[bucket];
+        let position = bucket.find(spec).unwrap_or_else(|position| {
+            bucket.insert(position, spec);
             position
         });
-        let gate = &mut ladder.gates[position];
-        gate.users += 1;
-        gate.watchers.reserve(gate.users - gate.watchers.len());
+        let trigger = &mut bucket.triggers[position];
+        trigger.users += 1;
+        trigger.watchers.reserve(trigger.users - trigger.watchers.len());
     }
 
-    pub fn remove(&mut self, place: Place<'_>) {
-        let Some((ladder, position)) = self.locate(place) else { return };
-        ladder.gates[position].users -= 1;
-        if ladder.gates[position].users == 0 {
-            ladder.remove(position);
-            self.ladders.retain(|ladder| !ladder.gates.is_empty());
+    pub fn remove(&mut self, spec: TriggerSpec<'_>) {
+        let Some((bucket, position)) = self.locate(spec) else { return };
+        bucket.triggers[position].users -= 1;
+        if bucket.triggers[position].users == 0 {
+            bucket.remove(position);
+            self.buckets.retain(|bucket| !bucket.triggers.is_empty());
         }
     }
 
-    pub fn set_watching(&mut self, place: Place<'_>, query: QueryKey, is_watching: bool) {
-        let Some((ladder, position)) = self.locate(place) else { return };
-        let Gate { watchers, slot, .. } = &mut ladder.gates[position];
+    pub fn set_watching(&mut self, spec: TriggerSpec<'_>, query: QueryKey, is_watching: bool) {
+        let Some((bucket, position)) = self.locate(spec) else { return };
+        let Trigger { watchers, slot, .. } = &mut bucket.triggers[position];
         if is_watching {
             watchers.push(query);
-            ladder.watchers += 1;
+            bucket.watchers += 1;
         } else if let Some(own) = watchers.iter().position(|watcher| *watcher == query) {
             watchers.swap_remove(own);
-            ladder.watchers -= 1;
+            bucket.watchers -= 1;
         }
-        let (word, bit) = (&mut ladder.watched_slots[(*slot / u32::BITS) as usize], 1 << (*slot % u32::BITS));
+        let (word, bit) = (&mut bucket.watched_slots[(*slot / u32::BITS) as usize], 1 << (*slot % u32::BITS));
         *word = if watchers.is_empty() { *word & !bit } else { *word | bit };
-        ladder.is_watched[position] = u8::from(!watchers.is_empty());
+        bucket.is_watched[position] = u8::from(!watchers.is_empty());
     }
 
-    fn locate(&mut self, place: Place<'_>) -> Option<(&mut Ladder, usize)> {
-        let ladder = self.ladders.iter_mut().find(|ladder| ladder.takes(place))?;
-        let position = ladder.find(place).ok()?;
-        Some((ladder, position))
+    fn locate(&mut self, spec: TriggerSpec<'_>) -> Option<(&mut Bucket, usize)> {
+        let bucket = self.buckets.iter_mut().find(|bucket| bucket.takes(spec))?;
+        let position = bucket.find(spec).ok()?;
+        Some((bucket, position))
     }
 }

@@ -1,8 +1,8 @@
-//! What a message says to a situation, which hears of every message that binds one of its terms.
+//! Evaluates a message for situations. A situation is a listener of each message that binds one of its terms.
 
 use tildemq_relatedness::words;
 
-use super::waking::Positions;
+use super::triggering::Positions;
 use super::{Evaluation, Evidence, QueryId, SharedPredicate, SharedTerm};
 use crate::query::Outcome;
 use crate::resolve::Value;
@@ -25,7 +25,9 @@ impl<'a> Evaluation<'a> {
     /// Visits those that the message could give a new state. One may come up twice.
     pub fn for_triggered(&self, mut visit: impl FnMut(QueryId)) {
         self.bound_terms().flat_map(|term| &term.unindexed).for_each(|key| visit(QueryId(*key)));
-        self.for_open_gates(true, &mut |gate| gate.watchers.iter().for_each(|key| visit(QueryId(*key))));
+        self.for_satisfied_triggers(true, &mut |trigger| {
+            trigger.watchers.iter().for_each(|key| visit(QueryId(*key)))
+        });
     }
 
     /// Situations hear a message in this order: by their oldest bound term, and then by their own age. `None` for one
@@ -33,8 +35,10 @@ impl<'a> Evaluation<'a> {
     pub fn listener_rank(&self, id: QueryId) -> Option<(u64, u64)> {
         let standing = self.matcher.queries.get(id.0)?;
         let terms = standing.listens_to.iter().map(|key| &self.matcher.terms[*key]);
-        let oldest =
-            terms.filter(|term| term.bound.get().0 == self.matcher.round).map(|term| term.serial).min()?;
+        let oldest = terms
+            .filter(|term| term.bound.get().0 == self.matcher.message_number)
+            .map(|term| term.serial)
+            .min()?;
         Some((oldest, standing.serial))
     }
 
@@ -84,7 +88,7 @@ impl<'a> Evaluation<'a> {
     }
 
     /// What the message says of some of a query's predicates, whether they hold or not.
-    pub fn testimony(&self, id: QueryId, positions: Positions, score: f32) -> Option<Evidence<'_>> {
+    pub fn evidence_for(&self, id: QueryId, positions: Positions, score: f32) -> Option<Evidence<'_>> {
         let standing = self.matcher.queries.get(id.0)?;
         let chosen =
             standing.predicates.iter().enumerate().filter(|(position, _)| positions >> position & 1 == 1);

@@ -13,7 +13,7 @@ mod pool;
 mod scores;
 mod term;
 mod trial;
-mod waking;
+mod triggering;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -25,9 +25,9 @@ use comparison::Comparison;
 pub use definition::Definition;
 use enrichment::Enricher;
 pub use enrichment::SiteValue;
-pub use evaluation::{Evaluation, Evidence, Likeness, Row};
+pub use evaluation::{Evaluation, Evidence, RenderKey, Row};
 pub use frontier::top_k;
-use index::{Index, Place};
+use index::{Index, TriggerSpec};
 pub use plan::Plan;
 use plan::Plans;
 use pool::Pool;
@@ -35,9 +35,9 @@ pub use scores::Scores;
 use scores::Themes;
 use slotmap::new_key_type;
 pub use term::{Target, Term, plainness, related};
-pub use trial::{Prospect, Trial};
-pub use waking::Woken;
-use waking::{Openings, Positions, affirmed, wakers};
+pub use trial::{NearMatch, Trial};
+pub use triggering::Woken;
+use triggering::{Positions, TriggerCache, affirmed, wakers};
 
 use crate::cache::Cache;
 use crate::lexicon::Lexicon;
@@ -68,9 +68,9 @@ pub struct Matcher {
     terms_by_serial: BTreeMap<u64, TermKey>,
     serial: u64,
     plans: Plans,
-    openings: RefCell<Openings>,
-    /// Counts messages. What is noted under an older round is stale.
-    round: u64,
+    trigger_cache: RefCell<TriggerCache>,
+    /// Incremented for each message. A result that is stamped with an older number is stale.
+    message_number: u64,
     /// How many queries have been added.
     query_serial: u64,
     /// Off only to measure what sharing gains.
@@ -86,7 +86,7 @@ struct SharedTerm {
     listeners: Vec<QueryKey>,
     /// Those of them that hear every message, and so are in no index.
     unindexed: Vec<QueryKey>,
-    /// A round, and the term's position in that round's plan.
+    /// A message's number, and the term's position in that message's plan.
     bound: Cell<(u64, usize)>,
 }
 
@@ -119,8 +119,8 @@ struct Standing {
     form: FormKey,
     affirmed: Positions,
     watching: Positions,
-    woken_in_vain: Cell<u32>,
-    round: Cell<u64>,
+    false_wakeups: Cell<u32>,
+    message_number: Cell<u64>,
 }
 
 const _: () = assert!(query::MAX_PREDICATES <= Positions::BITS as usize);
@@ -137,8 +137,8 @@ impl Matcher {
             terms_by_serial: BTreeMap::new(),
             serial: 0,
             plans: Plans::new(bytes / 4 * 3),
-            openings: Cache::new(bytes / 16 * 3).into(),
-            round: 0,
+            trigger_cache: Cache::new(bytes / 16 * 3).into(),
+            message_number: 0,
             query_serial: 0,
             shares: true,
         }
@@ -153,8 +153,9 @@ impl Matcher {
     /// A query and the meaning of each of its terms.
     pub fn read(&self, text: &str, lexicon: &Lexicon) -> Result<(Query, Vec<Term>), QueryError> {
         let query = query::parse(text, &lexicon.units)?;
-        query.options.enrichment.check_source(&self.enricher.site.0).map_err(|mend| {
-            QueryError::new(query.options.from_column, "the site has no source of that name").mend(mend)
+        query.options.enrichment.check_source(&self.enricher.site.0).map_err(|suggestion| {
+            QueryError::new(query.options.from_column, "the site has no source of that name")
+                .suggest(suggestion)
         })?;
         let terms = query
             .predicates
@@ -209,7 +210,7 @@ impl Matcher {
         let heard = definition.as_ref().map_or(0, Definition::heard);
         let heard = predicates.iter().enumerate().filter(|(at, _)| heard >> at & 1 == 1);
         let listens_to: Vec<_> = heard.map(|(_, (predicate, _))| self.predicates[*predicate].term).collect();
-        let (woken_in_vain, round) = Default::default();
+        let (false_wakeups, message_number) = Default::default();
         let form = self.share_form(&condition, &predicates, &query.options);
         self.query_serial += 1;
         let standing = Standing {
@@ -224,8 +225,8 @@ impl Matcher {
             form,
             affirmed,
             watching: 0,
-            woken_in_vain,
-            round,
+            false_wakeups,
+            message_number,
         };
         let key = self.queries.add(if standing.is_situation { &own_name } else { text }, standing);
         for &term in &self.queries[key].listens_to {
@@ -234,7 +235,7 @@ impl Matcher {
                 self.terms[term].unindexed.push(key);
             }
         }
-        self.for_gates(key, indexed, Index::add);
+        self.for_triggers(key, indexed, Index::add);
         self.watch(key, watching);
         Ok((QueryId(key), definition))
     }
@@ -253,20 +254,25 @@ impl Matcher {
         self.forms.share(&key).unwrap_or_else(|| self.forms.add(&key, ()))
     }
 
-    /// Has a query watch these of its predicates, and no others.
+    /// Sets which of its predicates trigger a query.
     fn watch(&mut self, key: QueryKey, wanted: Positions) {
         let earlier = std::mem::replace(&mut self.queries[key].watching, wanted);
-        self.for_gates(key, earlier & !wanted, |index, place| index.set_watching(place, key, false));
-        self.for_gates(key, wanted & !earlier, |index, place| index.set_watching(place, key, true));
+        self.for_triggers(key, earlier & !wanted, |index, spec| index.set_watching(spec, key, false));
+        self.for_triggers(key, wanted & !earlier, |index, spec| index.set_watching(spec, key, true));
     }
 
-    fn for_gates(&mut self, key: QueryKey, chosen: Positions, change: impl Fn(&mut Index, Place<'_>)) {
+    fn for_triggers(
+        &mut self,
+        key: QueryKey,
+        chosen: Positions,
+        change: impl Fn(&mut Index, TriggerSpec<'_>),
+    ) {
         let standing = &self.queries[key];
         for (position, &(predicate, _)) in standing.predicates.iter().enumerate() {
             let (SharedPredicate { term, comparison, .. }, truth) =
                 (&self.predicates[predicate], standing.affirmed >> position & 1 == 1);
             if chosen >> position & 1 == 1 {
-                let place = Place {
+                let spec = TriggerSpec {
                     serial: standing.serial * u64::from(Positions::BITS) + position as u64,
                     predicate,
                     truth,
@@ -275,19 +281,16 @@ impl Matcher {
                     is_themed: comparison.is_themed(),
                 };
                 let term = &mut self.terms[*term];
-                change(
-                    if standing.is_situation { &mut term.situation_index } else { &mut term.index },
-                    place,
-                );
+                change(if standing.is_situation { &mut term.situation_index } else { &mut term.index }, spec);
             }
         }
     }
 
     /// Finds the queries that a message satisfies. `plan` is what [`Self::begin`] last returned.
     pub fn match_all(&mut self, plan: &Plan, message: Resolved<'_>, woken: &mut Woken) {
-        woken.restless.reserve(self.queries.len());
+        woken.rewatch.reserve(self.queries.len());
         self.evaluation(plan, message).wake_all(woken);
-        for (key, wanted) in woken.restless.drain(..) {
+        for (key, wanted) in woken.rewatch.drain(..) {
             self.watch(key, wanted);
         }
     }
@@ -331,7 +334,7 @@ impl Matcher {
     pub fn unsubscribe(&mut self, QueryId(key): QueryId) -> bool {
         if self.queries.has_one_user(key) {
             self.watch(key, 0);
-            self.for_gates(key, self.queries[key].indexed, Index::remove);
+            self.for_triggers(key, self.queries[key].indexed, Index::remove);
         }
         let Some(standing) = self.queries.release(key) else { return false };
         self.forms.release(standing.form);
@@ -349,6 +352,11 @@ impl Matcher {
             }
         }
         true
+    }
+
+    /// A situation's is followed by its viewer.
+    pub fn key(&self, id: QueryId) -> Option<&str> {
+        self.queries.key(id.0)
     }
 
     pub fn options(&self, id: QueryId) -> Option<&Options> {

@@ -126,7 +126,7 @@ impl Matcher {
 
     /// Starts on a new message of this shape.
     pub fn begin(&mut self, shape: &Shape, lexicon: &Lexicon) -> Plan {
-        self.round += 1;
+        self.message_number += 1;
         let model =
             self.current_model_plan(shape).cloned().unwrap_or_else(|| self.plan_model(shape, lexicon));
         let device = model.by_device.last().map(|newest| {
@@ -136,7 +136,7 @@ impl Matcher {
         let plan = Plan { model, device };
         for (position, (key, _)) in plan.bindings().enumerate() {
             if let Some(term) = self.terms.get(*key) {
-                term.bound.set((self.round, position));
+                term.bound.set((self.message_number, position));
             }
         }
         plan

@@ -56,6 +56,10 @@ impl<K: Key, T> Pool<K, T> {
         self.slots.get(id).map(|slot| &slot.value)
     }
 
+    pub fn key(&self, id: K) -> Option<&str> {
+        self.slots.get(id).map(|slot| &*slot.key)
+    }
+
     pub fn len(&self) -> usize {
         self.slots.len()
     }

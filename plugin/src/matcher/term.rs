@@ -7,7 +7,7 @@ use super::scores::{Role, Scores, Text, Themes};
 use crate::lexicon::{Dimension, Lexicon, Name, Quantity, Strength};
 use crate::number::Number;
 use crate::query::{Predicate, Query, QueryError};
-use crate::resolve::{Clues, Nuance, Reading, Segment, Shape, Why, understand};
+use crate::resolve::{Clues, Qualifiers, Reading, Segment, Shape, Why, understand};
 use crate::site::{self, Enrichment, Fusion, Place};
 
 /// The score of a reading of the term's quantity under another name.
@@ -34,7 +34,7 @@ pub struct Term {
     /// The kind of place that it names.
     pub place: Option<&'static Place>,
     pub enrichment: Enrichment,
-    nuance: Nuance,
+    qualifiers: Qualifiers,
     /// The word has other senses, as `current` and `light` have.
     pub is_ambiguous: bool,
     is_setting: bool,
@@ -67,7 +67,7 @@ impl Term {
             min: query.options.min,
             place: predicate.term.as_ref().and_then(|term| site::Name::new(&term.text).place),
             enrichment: Enrichment { fuse: Fusion::Matched, ..query.options.enrichment.clone() },
-            nuance: Nuance::default(),
+            qualifiers: Qualifiers::default(),
             is_ambiguous: false,
             is_setting: false,
         };
@@ -86,7 +86,7 @@ impl Term {
         term.is_setting = meaning.dismissed_by.is_some();
         let Some(name) = meaning.name else { return Ok(term) };
         term.is_ambiguous = name.strength < Strength::Strong || meaning.is_by_unit;
-        term.nuance = meaning.nuance(&[], &name.quantity, lexicon);
+        term.qualifiers = meaning.qualifiers(&[], &name.quantity, lexicon);
         if term.is_ambiguous
             && predicate.unit.is_none()
             && !term.is_about(&name.quantity, &query.tags, scores)
@@ -140,7 +140,7 @@ impl Term {
     pub fn depends_on_topic(&self, readings: &[Reading]) -> bool {
         self.approximate
             && self.quantity.is_some()
-            && !self.nuance.others.is_empty()
+            && !self.qualifiers.others.is_empty()
             && readings.iter().any(|reading| reading.quantity == self.quantity)
     }
 
@@ -155,11 +155,11 @@ impl Term {
         };
         match (&self.quantity, &reading.quantity) {
             (Some(wanted), Some(found)) if wanted == found && has_dimension() => {
-                let nuance = self
-                    .nuance
-                    .score(&reading.nuance, target.lexicon, |word| self.mention(word, reading, target));
-                let is_plainly_named = has_name && self.nuance.others == reading.nuance.others;
-                nuance
+                let qualifiers = self
+                    .qualifiers
+                    .score(&reading.qualifiers, target.lexicon, |word| self.mention(word, reading, target));
+                let is_plainly_named = has_name && self.qualifiers.others == reading.qualifiers.others;
+                qualifiers
                     * if is_plainly_named { 1.0 } else { SAME_QUANTITY }
                     * if reading.is_echo && !has_name { ECHO } else { 1.0 }
             }
@@ -215,7 +215,8 @@ impl Term {
 
 /// How well a reading stands for its quantity as such: 1 for `temp`, less for `max_temp`, 0 for `cpu_temp`.
 pub fn plainness(reading: &Reading, lexicon: &Lexicon) -> f32 {
-    Nuance::default().score(&reading.nuance, lexicon, |_| 0.0) * if reading.is_echo { ECHO } else { 1.0 }
+    Qualifiers::default().score(&reading.qualifiers, lexicon, |_| 0.0)
+        * if reading.is_echo { ECHO } else { 1.0 }
 }
 
 /// How well one text answers another, by the lexicon where either names a quantity and by the table elsewhere.
@@ -231,7 +232,7 @@ pub fn related(asked: &str, found: &str, tags: &[String], lexicon: &Lexicon, sco
         );
         let named = meaning
             .name
-            .map(|name| (name, (meaning.is_inverted(), meaning.nuance(&[], &name.quantity, lexicon))));
+            .map(|name| (name, (meaning.is_inverted(), meaning.qualifiers(&[], &name.quantity, lexicon))));
         (named, meaning.dismissed_by.is_some())
     });
     let is_plain = |name: &Name| name.strength == Strength::Strong;
@@ -284,7 +285,7 @@ fn check_unit(
         format!("`{}` is a unit of {kind}, which does not fit `{}`", unit.symbol, term.text),
     );
     Err(match &name.quantity.unit {
-        Some(usual) => error.mend(format!("use a unit such as `{}`", usual.symbol.replace('/', " per "))),
-        None => error.mend("leave the unit out"),
+        Some(usual) => error.suggest(format!("use a unit such as `{}`", usual.symbol.replace('/', " per "))),
+        None => error.suggest("leave the unit out"),
     })
 }

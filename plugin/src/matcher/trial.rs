@@ -9,7 +9,7 @@ use crate::query::{Operator, QueryError};
 use crate::resolve::{Reading, Resolved, Why};
 
 /// Lower scores are noise.
-const LEAST_SCORE: f32 = 0.2;
+const MIN_SCORE: f32 = 0.2;
 /// So much of a term's last word makes a name look like it, as `temp` does.
 const STEM_CHARS: usize = 4;
 
@@ -26,7 +26,7 @@ struct Tried {
 }
 
 /// A reading that a term binds, or nearly does.
-pub struct Prospect<'a> {
+pub struct NearMatch<'a> {
     pub term: &'a str,
     pub reading: &'a Reading,
     pub unit: Option<&'a Unit>,
@@ -34,7 +34,7 @@ pub struct Prospect<'a> {
     /// The score is also that of the value.
     pub is_by_value: bool,
     /// Why no `min` lets it in.
-    pub bar: Option<String>,
+    pub exclusion: Option<String>,
 }
 
 impl Trial {
@@ -44,7 +44,7 @@ impl Trial {
             query.predicates.iter().zip(terms).zip(copies).map(|((predicate, mut term), mut copy)| {
                 let last_word = term.text.as_ref().and_then(|text| text.words.last());
                 let stem = last_word.map_or(String::new(), |word| word.chars().take(STEM_CHARS).collect());
-                (term.min, copy.approximate) = (term.min.min(LEAST_SCORE), true);
+                (term.min, copy.approximate) = (term.min.min(MIN_SCORE), true);
                 Tried {
                     label: predicate.term.as_ref().map_or("*", |term| &term.text).into(),
                     loosened: (!term.approximate).then_some(copy),
@@ -59,24 +59,25 @@ impl Trial {
         Ok(Trial(tried.collect()))
     }
 
-    pub fn visit(&self, message: Resolved<'_>, target: Target<'_>, mut each: impl FnMut(Prospect<'_>)) {
+    pub fn visit(&self, message: Resolved<'_>, target: Target<'_>, mut each: impl FnMut(NearMatch<'_>)) {
         self.0.iter().for_each(|tried| tried.visit(message, target, &mut each));
     }
 }
 
 impl Tried {
-    fn visit(&self, message: Resolved<'_>, target: Target<'_>, each: &mut impl FnMut(Prospect<'_>)) {
+    fn visit(&self, message: Resolved<'_>, target: Target<'_>, each: &mut impl FnMut(NearMatch<'_>)) {
         let (binding, shape) = (Binding::new(&self.term, target), message.shape);
-        let mut show = |Candidate { reading, score, .. }: Candidate<'_>, is_by_value, bar: Option<String>| {
-            each(Prospect {
-                term: &self.label,
-                reading,
-                unit: self.comparison.unit.as_ref(),
-                score,
-                is_by_value,
-                bar,
-            });
-        };
+        let mut show =
+            |Candidate { reading, score, .. }: Candidate<'_>, is_by_value, exclusion: Option<String>| {
+                each(NearMatch {
+                    term: &self.label,
+                    reading,
+                    unit: self.comparison.unit.as_ref(),
+                    score,
+                    is_by_value,
+                    exclusion,
+                });
+            };
         for Candidate { reading, via, score } in binding.best_named(shape) {
             let bound = Bound { term: &self.term, reading, via, message: &message, target: &target };
             let of_value = || self.comparison.score(message.value(reading), bound).unwrap_or(0.0);
@@ -99,14 +100,14 @@ impl Tried {
         for reading in
             shape.readings().iter().filter(|one| bound.iter().all(|other| !std::ptr::eq(*one, other.reading)))
         {
-            self.bar(reading, message.lexicon)
-                .into_iter()
-                .for_each(|bar| show(Candidate { reading, via: None, score: 0.0 }, false, Some(bar)));
+            self.exclusion(reading, message.lexicon).into_iter().for_each(|exclusion| {
+                show(Candidate { reading, via: None, score: 0.0 }, false, Some(exclusion))
+            });
         }
     }
 
     /// Why a reading that looks like the term is not taken for it.
-    fn bar(&self, reading: &Reading, lexicon: &Lexicon) -> Option<String> {
+    fn exclusion(&self, reading: &Reading, lexicon: &Lexicon) -> Option<String> {
         if self.term.quantity.is_some() && self.term.quantity == reading.quantity {
             let is_internal = plainness(reading, lexicon) == 0.0;
             return Some(

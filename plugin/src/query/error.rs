@@ -2,21 +2,21 @@
 
 use std::fmt;
 
-/// A fault in a query: where it is, what it is, and how it might be mended.
+/// A fault in a query: where it is, what it is, and a suggestion for fixing it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueryError {
     column: usize,
     pub(crate) cause: String,
-    pub(crate) mend: Option<String>,
+    pub(crate) suggestion: Option<String>,
 }
 
 impl QueryError {
     pub(crate) fn new(column: usize, cause: impl Into<String>) -> QueryError {
-        QueryError { column, cause: cause.into(), mend: None }
+        QueryError { column, cause: cause.into(), suggestion: None }
     }
 
-    pub(crate) fn mend(self, mend: impl Into<String>) -> QueryError {
-        QueryError { mend: Some(mend.into()), ..self }
+    pub(crate) fn suggest(self, suggestion: impl Into<String>) -> QueryError {
+        QueryError { suggestion: Some(suggestion.into()), ..self }
     }
 
     /// The position of the fault in the query as it was typed, in characters from 1.
@@ -28,7 +28,7 @@ impl QueryError {
 impl fmt::Display for QueryError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "column {}: {}", self.column, self.cause)?;
-        self.mend.iter().try_for_each(|mend| write!(f, "; {mend}"))
+        self.suggestion.iter().try_for_each(|suggestion| write!(f, "; {suggestion}"))
     }
 }
 

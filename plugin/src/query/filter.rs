@@ -52,18 +52,18 @@ fn refuse_wildcards(query: &str) -> Result<(), QueryError> {
     };
     Err(match query.len() {
         1 => QueryError::new(1, format!("the wildcard `{wildcard}` stands where the query should"))
-            .mend("`*` is the query for every reading"),
+            .suggest("`*` is the query for every reading"),
         _ => QueryError::new(index + 1, format!("MQTT does not allow `{wildcard}` here"))
-            .mend(format!("write `%{:X}`", wildcard as u32)),
+            .suggest(format!("write `%{:X}`", wildcard as u32)),
     })
 }
 
 /// Refuses a query that a slash would cut short under `$match`.
 pub fn refuse_slash(query: &str, units: &Units) -> Result<(), QueryError> {
     let Some(index) = query.chars().position(|c| c == '/') else { return Ok(()) };
-    let mend = "write `%2F` for a slash in a name, and leave the topic filter out of an explanation";
+    let suggestion = "write `%2F` for a slash in a name, and leave the topic filter out of an explanation";
     Err(cut_unit(query, units)
-        .unwrap_or_else(|| QueryError::new(index + 1, "a slash ends the query").mend(mend)))
+        .unwrap_or_else(|| QueryError::new(index + 1, "a slash ends the query").suggest(suggestion)))
 }
 
 /// The error for a query whose last unit runs on into the next level, as in `rain~ > 5 mm/h`.
@@ -86,5 +86,5 @@ fn cut_unit(levels: &str, units: &Units) -> Option<QueryError> {
     units.parse(&format!("{above}/{below}"))?;
     let error =
         QueryError::new(query.chars().count() + 1, format!("the slash in `{above}/{below}` ends the query"));
-    Some(error.mend(format!("write `{above} per {below}` or `{above}%2F{below}`")))
+    Some(error.suggest(format!("write `{above} per {below}` or `{above}%2F{below}`")))
 }

@@ -70,19 +70,19 @@ pub fn tokens(query: &str) -> Result<Vec<Token>, QueryError> {
             ));
         } else if let Some((foreign, ours)) = FOREIGN.iter().find(|(foreign, _)| starts(at, foreign)) {
             return Err(QueryError::new(column, format!("`{foreign}` is not an operator"))
-                .mend(format!("write `{ours}`")));
+                .suggest(format!("write `{ours}`")));
         } else if let Some(operator) =
             Operator::ALL.into_iter().find(|operator| starts(at, operator.symbol()))
         {
             (Kind::Operator(operator), operator.symbol().len())
         } else if c == '!' {
-            return Err(QueryError::new(column, "`!` is not an operator").mend("write `not` or `!=`"));
+            return Err(QueryError::new(column, "`!` is not an operator").suggest("write `not` or `!=`"));
         } else if SIGNS.contains(c) {
             refuse_comma_in_number(&chars, at, tokens.last(), column)?;
             (Kind::Sign(c), 1)
         } else if let Some(closing) = closing_quote(c) {
             quoted(&chars[at + 1..], closing).ok_or_else(|| {
-                QueryError::new(column, "this quote is never closed").mend(format!("add `{closing}`"))
+                QueryError::new(column, "this quote is never closed").suggest(format!("add `{closing}`"))
             })?
         } else {
             let ends = |c: &char| {
@@ -160,5 +160,5 @@ fn refuse_comma_in_number(
     }
     let thousands = if fraction.len() == 3 { format!("`{whole}{fraction}` or ") } else { String::new() };
     Err(QueryError::new(column, format!("`{whole},{fraction}` has a comma, which means and"))
-        .mend(format!("write {thousands}`{whole}.{fraction}`")))
+        .suggest(format!("write {thousands}`{whole}.{fraction}`")))
 }

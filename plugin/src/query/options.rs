@@ -63,7 +63,7 @@ pub enum Consumption {
     Oldest,
 }
 
-/// Who has the say where the sources of a group disagree.
+/// Which source wins where the sources of a group disagree.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Trust {
@@ -96,16 +96,17 @@ impl Options {
         if NAMES.contains(&name) {
             return Ok(());
         }
-        let mend = match NAMES.iter().find(|known| strsim::osa_distance(known, name) <= 1) {
+        let suggestion = match NAMES.iter().find(|known| strsim::osa_distance(known, name) <= 1) {
             Some(near) => format!("write `{near}`"),
             None => format!("the options are `{}`, and predicates are joined by `,`", NAMES.join("`, `")),
         };
-        Err(QueryError::new(column, format!("there is no option `{name}`")).mend(mend))
+        Err(QueryError::new(column, format!("there is no option `{name}`")).suggest(suggestion))
     }
 
     pub fn set(&mut self, name: &str, value: &str, column: usize) -> Result<(), QueryError> {
         let refuse = |expected: &str| {
-            QueryError::new(column, format!("`{name}` cannot be `{value}`")).mend(format!("it is {expected}"))
+            QueryError::new(column, format!("`{name}` cannot be `{value}`"))
+                .suggest(format!("it is {expected}"))
         };
         match name {
             "min" => {

@@ -53,8 +53,8 @@ fn tags_and_options_follow_the_predicates() {
 }
 
 #[test]
-fn an_error_has_its_column_and_a_mend() {
-    for (query, column, mend) in [
+fn an_error_has_its_column_and_a_suggestion() {
+    for (query, column, suggestion) in [
         ("", 1, "expected a term"),
         ("temp >", 7, "expected a value after `>`"),
         ("temp > 26,5", 10, "write `26.5`"),
@@ -110,7 +110,10 @@ fn an_error_has_its_column_and_a_mend() {
         (&"a,".repeat(100), 65, "limit of 32"),
     ] {
         let error = read(query).expect_err(query).to_string();
-        assert!(error.starts_with(&format!("column {column}: ")) && error.contains(mend), "{query}: {error}");
+        assert!(
+            error.starts_with(&format!("column {column}: ")) && error.contains(suggestion),
+            "{query}: {error}"
+        );
     }
 }
 

@@ -23,8 +23,45 @@ pub struct Delivery {
     pub state: Option<&'static str>,
 }
 
+/// Whether a situation has begun or ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SituationState {
+    /// Its condition has come to hold.
+    Fired,
+    /// It no longer holds.
+    Cleared,
+}
+
+impl SituationState {
+    /// `fired` or `cleared`, as payloads spell it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            SituationState::Fired => "fired",
+            SituationState::Cleared => "cleared",
+        }
+    }
+
+    fn parse(text: &str) -> Option<SituationState> {
+        [SituationState::Fired, SituationState::Cleared].into_iter().find(|state| state.as_str() == text)
+    }
+}
+
 impl Delivery {
-    /// Puts together again one that was stored.
+    pub(super) fn new(
+        payload: Vec<u8>,
+        score: f64,
+        content_type: Option<&'static str>,
+        state: Option<SituationState>,
+    ) -> Delivery {
+        Delivery { payload, score, content_type, state: state.map(SituationState::as_str) }
+    }
+
+    /// `None` unless its query [can clear](crate::Engine::can_clear).
+    pub fn situation_state(&self) -> Option<SituationState> {
+        SituationState::parse(self.state?)
+    }
+
+    /// Rebuilds one that was stored.
     #[doc(hidden)]
     pub fn from_parts(
         payload: Vec<u8>,
@@ -34,12 +71,7 @@ impl Delivery {
     ) -> Delivery {
         let types = ["application/json", "text/plain", "application/cbor", "application/senml+json"];
         let content_type = types.into_iter().find(|known| content_type == Some(known));
-        Delivery {
-            payload,
-            score,
-            content_type,
-            state: ["fired", "cleared"].into_iter().find(|known| state == Some(known)),
-        }
+        Delivery::new(payload, score, content_type, state.and_then(SituationState::parse))
     }
 }
 
@@ -115,7 +147,7 @@ pub fn deliver(
         Format::Cbor => (to_cbor(&whole()), Some("application/cbor")),
         Format::Senml => (senml::pack(&best(), message, time()), Some("application/senml+json")),
     };
-    Delivery { payload, score: Score(evidence.score).rounded(), content_type, state: None }
+    Delivery::new(payload, Score(evidence.score).rounded(), content_type, None)
 }
 
 pub(super) fn best_answers<'a>(evidence: &Evidence<'a>) -> Vec<Answer<'a>> {

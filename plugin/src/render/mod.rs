@@ -8,10 +8,10 @@ mod senml;
 
 use std::sync::Arc;
 
-pub use delivery::{Delivery, deliver};
+pub use delivery::{Delivery, SituationState, deliver};
 pub use explanation::explain;
 pub use inspection::inspect;
-pub use occurrence::{Occurrence, Testimony, occur};
+pub use occurrence::{Occurrence, RenderedContribution, occur};
 use serde::{Serialize, Serializer};
 
 use crate::decode::Content;

@@ -70,7 +70,7 @@ impl Reading {
             names,
             quantity: None,
             unit,
-            nuance: Default::default(),
+            qualifiers: Default::default(),
             is_setting: false,
             is_echo: false,
             decoding,

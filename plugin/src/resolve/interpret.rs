@@ -5,8 +5,8 @@ use super::decoding::Decoding;
 use super::fields::Field;
 use super::meaning::{Meaning, Segment, names_equipment, understand};
 use super::names::Names;
-use super::nuance::Nuance;
 use super::outline::{Class, Outline};
+use super::qualifiers::Qualifiers;
 use super::reading::{Reading, Why};
 use super::segments::Segments;
 use super::unit::UnitEvidence;
@@ -65,7 +65,8 @@ impl<'a> Interpreter<'a> {
             name.is_some() && meaning.is_inverted(),
             &mut unit,
         );
-        let nuance = quantity.as_ref().map(|quantity| self.nuance(&meaning, &segments, quantity, advice));
+        let qualifiers =
+            quantity.as_ref().map(|quantity| self.qualifiers(&meaning, &segments, quantity, advice));
 
         // A renamed field still goes by its own name, and its siblings are still those of its own topic.
         let (naming, head) = match advice.new_name() {
@@ -86,7 +87,7 @@ impl<'a> Interpreter<'a> {
             names,
             quantity,
             unit: unit.known,
-            nuance: nuance.unwrap_or_default(),
+            qualifiers: qualifiers.unwrap_or_default(),
             is_setting,
             is_echo: false,
             decoding,
@@ -99,22 +100,22 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    fn nuance(
+    fn qualifiers(
         &self,
         meaning: &Meaning<'_>,
         segments: &[Segment<'_>],
         quantity: &Quantity,
         advice: &Advice<'_>,
-    ) -> Nuance {
+    ) -> Qualifiers {
         // An announced name is as free as a topic, and qualifies as one does.
         let announced =
             advice.discovery.name.as_deref().map(|name| self.segments.read(name, true, false, self.lexicon));
         let above: Vec<_> = segments[..meaning.head].iter().cloned().chain(announced).collect();
-        let mut nuance = meaning.nuance(&above, quantity, self.lexicon);
+        let mut qualifiers = meaning.qualifiers(&above, quantity, self.lexicon);
         if advice.discovery.is_diagnostic && quantity.name == "temperature" {
-            nuance.add("device", self.lexicon);
+            qualifiers.add("device", self.lexicon);
         }
-        nuance
+        qualifiers
     }
 
     /// The topic's levels and the field's keys, with `label` as the name of its record.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::candidates::{Clues, Found, Phrase};
-use super::nuance::Nuance;
+use super::qualifiers::Qualifiers;
 use crate::lexicon::{Lexicon, Name, Quantity, Unit, Word};
 use tildemq_relatedness::words::is_number;
 
@@ -82,8 +82,8 @@ impl Meaning<'_> {
     }
 
     /// What else the name says, given the segments above it and the quantity that was settled on.
-    pub fn nuance(&self, above: &[Segment<'_>], quantity: &Quantity, lexicon: &Lexicon) -> Nuance {
-        Nuance::new(&self.words, &self.used, above, quantity, lexicon)
+    pub fn qualifiers(&self, above: &[Segment<'_>], quantity: &Quantity, lexicon: &Lexicon) -> Qualifiers {
+        Qualifiers::new(&self.words, &self.used, above, quantity, lexicon)
     }
 }
 

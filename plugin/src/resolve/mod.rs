@@ -9,8 +9,8 @@ mod linking;
 mod meaning;
 mod models;
 mod names;
-mod nuance;
 mod outline;
+mod qualifiers;
 mod reading;
 mod segments;
 mod shape;
@@ -28,8 +28,8 @@ pub use candidates::Clues;
 pub use context::{CONTEXT_BYTES, Context};
 pub use meaning::{Segment, understand};
 use models::Models;
-pub use nuance::Nuance;
 use outline::{Outline, Probe, append_outline, append_text};
+pub use qualifiers::Qualifiers;
 pub use reading::{Reading, Value, Why};
 use segments::Segments;
 use shape::ShapeBuilder;
@@ -156,12 +156,12 @@ impl Resolver {
         let first = self.shapes.first(message.topic, signature)?;
         first.signature.probes.iter().for_each(|probe| probe.append_answer(signature, document, site));
         let entry = self.shapes.answered(first, signature)?;
-        if entry.checked.get() != discovery.lessons()
+        if entry.checked.get() != discovery.revision()
             && entry.announced == discovery.fingerprint(message.topic)
         {
-            entry.checked.set(discovery.lessons());
+            entry.checked.set(discovery.revision());
         }
-        let is_current = entry.generation == self.generation && entry.checked.get() == discovery.lessons();
+        let is_current = entry.generation == self.generation && entry.checked.get() == discovery.revision();
         (is_current && self.reuses).then(|| entry.shape.clone())
     }
 
@@ -211,7 +211,7 @@ impl Resolver {
             signature: self.shapes.share(signature, &mut bytes),
             generation: self.generation,
             announced: discovery.fingerprint(message.topic),
-            checked: discovery.lessons().into(),
+            checked: discovery.revision().into(),
         };
         self.shapes.insert(entry, bytes);
         shape

@@ -47,7 +47,7 @@ impl Models {
     ) -> Arc<Model> {
         let mut hasher = self.hasher.build_hasher();
         for one in &readings {
-            (&one.path, &one.names.own, &one.names.parent, &one.nuance).hash(&mut hasher);
+            (&one.path, &one.names.own, &one.names.parent, &one.qualifiers).hash(&mut hasher);
             one.sent_in().map(Arc::as_ptr).hash(&mut hasher);
         }
         let bytes = readings.iter().map(|reading| size_of::<Reading>() + reading.heap_bytes()).sum();

@@ -3,8 +3,8 @@
 use super::context::Context;
 use super::decoding::Decoding;
 use super::names::Names;
-use super::nuance::Nuance;
 use super::outline;
+use super::qualifiers::Qualifiers;
 use super::unit::UnitFrom;
 use crate::decode::{Amount, Content, Document, NodeId, amount};
 use crate::lexicon::{Lexicon, Quantity, Unit};
@@ -17,7 +17,7 @@ pub struct Reading {
     pub quantity: Option<Quantity>,
     /// The unit that the device sends it in.
     pub unit: Option<(Unit, UnitFrom)>,
-    pub nuance: Nuance,
+    pub qualifiers: Qualifiers,
     /// A threshold, an offset or a fault of whatever the rest of its name says.
     pub is_setting: bool,
     /// It repeats another reading of the message in a second unit.
@@ -183,7 +183,7 @@ impl Reading {
             names,
             quantity,
             unit,
-            nuance,
+            qualifiers,
             is_setting,
             is_echo,
             decoding,
@@ -192,14 +192,14 @@ impl Reading {
         } = self;
         (node, path, names, quantity, unit)
             == (&other.node, &other.path, &other.names, &other.quantity, &other.unit)
-            && (nuance, is_setting, is_echo, decoding, why)
-                == (&other.nuance, &other.is_setting, &other.is_echo, &other.decoding, &other.why)
+            && (qualifiers, is_setting, is_echo, decoding, why)
+                == (&other.qualifiers, &other.is_setting, &other.is_echo, &other.decoding, &other.why)
     }
 
     pub fn heap_bytes(&self) -> usize {
         self.path.len()
             + self.names.heap_bytes()
-            + self.nuance.others.iter().map(|word| word.len() + 40).sum::<usize>()
+            + self.qualifiers.others.iter().map(|word| word.len() + 40).sum::<usize>()
             + 96
     }
 }

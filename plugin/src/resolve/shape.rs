@@ -197,7 +197,7 @@ impl ShapeBuilder<'_> {
         Draft { source, readings, tags, clock: Clock::find(&fields, outline, &lexicon.grammar), links }
     }
 
-    /// The rules that fit a field as one, the earliest having the say, and whose that was.
+    /// Merges the rules that fit a field; the earliest wins. Also returns the vendor whose rule named the field.
     fn merged(&self, rules: &[(&'static str, &FieldRule)], field: &Field<'_>) -> (FieldRule, &'static str) {
         let fits = |rule: &FieldRule| {
             let is_named = |pattern: &PathPattern| {
@@ -259,7 +259,8 @@ fn has_all(fields: &[Field<'_>], paths: &[PathPattern]) -> bool {
     paths.iter().all(|path| fields.iter().any(|field| path.matches(&field.path)))
 }
 
-/// Of `tC` and `tF`, the second is rounded anew, and may cross a threshold that the first does not.
+/// Marks readings that repeat a neighbour in another unit, as `tF` does `tC`. Such a copy is rounded separately, and
+/// may cross a threshold that the original does not.
 fn mark_echoes(readings: &mut [Reading]) {
     const NEIGHBOURS: usize = 8;
     let is_usual = |reading: &Reading| {
@@ -273,7 +274,7 @@ fn mark_echoes(readings: &mut [Reading]) {
             other.quantity == this.quantity
                 && is_usual(other)
                 && other.sent_in().map(|unit| unit.dimension) == this.sent_in().map(|unit| unit.dimension)
-                && other.nuance == this.nuance
+                && other.qualifiers == this.qualifiers
                 && above(other) == above(this)
         };
         readings[i].is_echo = this.quantity.is_some() && !is_usual(this) && near.iter().any(is_original);

@@ -206,6 +206,6 @@ pub fn without_kind(text: &str, name: &Name) -> Option<String> {
 }
 
 fn note(names: &mut Vec<NameId>, name: NameId) {
-    const MOST: usize = 32;
-    names.extend((names.len() < MOST && !names.contains(&name)).then_some(name));
+    const LIMIT: usize = 32;
+    names.extend((names.len() < LIMIT && !names.contains(&name)).then_some(name));
 }

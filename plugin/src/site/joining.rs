@@ -150,7 +150,7 @@ fn named(graph: &Graph, row: EntityId, cell: &str, meant: &Name, of_any_kind: bo
     targets
 }
 
-/// Each building has a room 101.
+/// Narrows down entities with one name, since each building may have a room 101.
 fn is_in_the_same_places(graph: &Graph, row: EntityId, other: EntityId) -> bool {
     let size = graph.place_of(other).map_or(0, |place| place.size);
     let larger = |entity: EntityId| {

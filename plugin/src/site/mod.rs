@@ -26,7 +26,7 @@ pub use walk::{Fact, Finding, Starts, Walk};
 pub struct Site(pub(crate) Arc<Graph>);
 
 impl Site {
-    /// Joins the sources. Where they disagree, the earlier one has the say.
+    /// Joins the sources. Where they disagree, the earlier one wins.
     ///
     /// `linked_data` are the base URLs under which the engine may ask for documents: see [`crate::Engine::take_requests`].
     pub fn new<'a>(sources: impl IntoIterator<Item = &'a Source>, linked_data: &[String]) -> Site {

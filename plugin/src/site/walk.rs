@@ -112,7 +112,7 @@ impl<'a> Walk<'a> {
                 self.options.depth,
                 true,
             );
-            // An earlier start has the say, however far its value is.
+            // An earlier start wins, however far its value is.
             self.merge(&mut found, more, false);
             if self.is_settled(&found) {
                 break;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::record::Witness;
+use super::record::Contribution;
 use crate::number::Number;
 use crate::query::{Aggregate, Function, Micros};
 
@@ -49,7 +49,7 @@ impl Summary {
         }
     }
 
-    /// Nothing has a count, and no other value.
+    /// With no samples, only the count has a value.
     pub fn value(self, function: Function) -> Option<f64> {
         let value = match function {
             Function::Count => return Some(self.count as f64),
@@ -71,7 +71,8 @@ impl Summary {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Latest {
     slots: BTreeMap<Arc<str>, usize>,
-    witnesses: Vec<Witness>,
+    #[serde(rename = "witnesses")]
+    contributions: Vec<Contribution>,
     /// The root is at 1, and the second half holds the samples.
     tree: Vec<Summary>,
 }
@@ -81,31 +82,31 @@ impl Latest {
         self.tree.get(1).copied().unwrap_or(Summary::NONE)
     }
 
-    pub fn witnesses(&self) -> &[Witness] {
-        &self.witnesses
+    pub fn contributions(&self) -> &[Contribution] {
+        &self.contributions
     }
 
-    pub fn set(&mut self, sample: Summary, witness: Witness) {
-        let slot = *self.slots.entry(witness.record.source.clone()).or_insert(self.witnesses.len());
+    pub fn set(&mut self, sample: Summary, contribution: Contribution) {
+        let slot = *self.slots.entry(contribution.record.source.clone()).or_insert(self.contributions.len());
         if slot == self.tree.len() / 2 {
             let leaves = self.tree.split_off(slot);
             self.tree = vec![Summary::NONE; 2 * (2 * slot).max(1)];
             leaves.into_iter().enumerate().for_each(|(slot, leaf)| self.put(slot, leaf));
         }
-        match self.witnesses.get_mut(slot) {
-            Some(earlier) => *earlier = witness,
-            None => self.witnesses.push(witness),
+        match self.contributions.get_mut(slot) {
+            Some(earlier) => *earlier = contribution,
+            None => self.contributions.push(contribution),
         }
         self.put(slot, sample);
     }
 
     pub fn forget(&mut self, source: &str) {
         let Some(slot) = self.slots.remove(source) else { return };
-        self.witnesses.swap_remove(slot);
-        let last = self.witnesses.len();
+        self.contributions.swap_remove(slot);
+        let last = self.contributions.len();
         self.put(slot, self.tree[self.tree.len() / 2 + last]);
         self.put(last, Summary::NONE);
-        self.slots.extend(self.witnesses.get(slot).map(|moved| (moved.record.source.clone(), slot)));
+        self.slots.extend(self.contributions.get(slot).map(|moved| (moved.record.source.clone(), slot)));
     }
 
     /// Drops the sources that last reported before a time.
@@ -115,7 +116,7 @@ impl Latest {
             while node < self.tree.len() / 2 {
                 node = 2 * node + usize::from(self.tree[2 * node].first >= before);
             }
-            self.forget(&self.witnesses[node - self.tree.len() / 2].record.source.clone());
+            self.forget(&self.contributions[node - self.tree.len() / 2].record.source.clone());
         }
     }
 
@@ -141,7 +142,8 @@ pub struct Window {
     /// The newest is last. Each has its own summary.
     arriving: Vec<(Micros, Summary)>,
     arrived: Option<Summary>,
-    witnesses: VecDeque<Witness>,
+    #[serde(rename = "witnesses")]
+    contributions: VecDeque<Contribution>,
 }
 
 impl Window {
@@ -150,8 +152,8 @@ impl Window {
     }
 
     /// The last few samples.
-    pub fn witnesses(&self) -> impl Iterator<Item = &Witness> {
-        self.witnesses.iter().rev().take(self.total().count.try_into().unwrap_or(usize::MAX))
+    pub fn contributions(&self) -> impl Iterator<Item = &Contribution> {
+        self.contributions.iter().rev().take(self.total().count.try_into().unwrap_or(usize::MAX))
     }
 
     pub fn slices(&self) -> usize {
@@ -159,7 +161,7 @@ impl Window {
     }
 
     /// Without room, the last slice grows.
-    pub fn add(&mut self, sample: Summary, witness: Witness, length: Micros, has_room: bool) {
+    pub fn add(&mut self, sample: Summary, contribution: Contribution, length: Micros, has_room: bool) {
         match self
             .arriving
             .last_mut()
@@ -169,10 +171,10 @@ impl Window {
             None => self.arriving.push((sample.first, sample)),
         }
         self.arrived = Some(self.arrived.unwrap_or(Summary::NONE).and(sample));
-        if self.witnesses.len() == LISTED_SAMPLES {
-            self.witnesses.pop_front();
+        if self.contributions.len() == LISTED_SAMPLES {
+            self.contributions.pop_front();
         }
-        self.witnesses.push_back(witness);
+        self.contributions.push_back(contribution);
     }
 
     pub fn expire(&mut self, before: Micros) {

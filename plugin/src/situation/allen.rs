@@ -5,7 +5,7 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use serde::{Deserialize, Serialize};
 
 use super::group::{Observation, Output};
-use super::record::{When, Witness};
+use super::record::{Contribution, When};
 use super::state::State;
 use crate::query::{Allen, Consumption, Micros, Relation};
 
@@ -21,9 +21,9 @@ pub struct Intervals {
 
 #[derive(Serialize, Deserialize)]
 struct Interval {
-    start: Witness,
+    start: Contribution,
     /// With the time at which it is of no more use.
-    end: Option<(Witness, Micros)>,
+    end: Option<(Contribution, Micros)>,
     is_new: bool,
 }
 
@@ -63,8 +63,10 @@ impl Intervals {
             (output.clock.now, if allen.relation == Relation::Before { allen.within } else { 0 });
         for (side, kept) in self.kept.iter_mut().enumerate() {
             match (kept.last_mut().filter(|last| last.end.is_none()), states[side].holds()) {
-                (Some(open), false) => open.end = Some((seen.witness(side), now + gap + 1)),
-                (None, true) => kept.push(Interval { start: seen.witness(side), end: None, is_new: true }),
+                (Some(open), false) => open.end = Some((seen.contribution(side), now + gap + 1)),
+                (None, true) => {
+                    kept.push(Interval { start: seen.contribution(side), end: None, is_new: true })
+                }
                 _ => continue,
             }
             if kept.len() > MAX_INTERVALS {

@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 
-use super::record::{Era, When};
+use super::record::{ClockEpoch, When};
 use crate::cache::Cache;
 use crate::query::{Micros, SECOND};
 
@@ -27,10 +27,10 @@ const QUIET: Micros = 600 * SECOND;
 
 /// A message's two times, by the wall clock.
 #[derive(Clone, Copy)]
-pub struct Stamps {
+pub struct Timestamps {
     pub stated: Micros,
     pub arrival: Micros,
-    pub era: Era,
+    pub epoch: ClockEpoch,
 }
 
 #[derive(Clone, Copy)]
@@ -38,9 +38,9 @@ struct DeviceClock {
     /// It gets a new one when it has been set back.
     id: u64,
     offset: Micros,
-    last: Stamps,
+    last: Timestamps,
     /// The first of the latest messages whose lags are alike, and greater than the offset.
-    candidate: Option<Stamps>,
+    candidate: Option<Timestamps>,
     /// The latest that situations have heard.
     heard: Option<When>,
 }
@@ -51,7 +51,7 @@ pub struct DeviceClocks {
     last_id: u64,
 }
 
-impl Stamps {
+impl Timestamps {
     fn lag(self) -> Micros {
         self.arrival - self.stated
     }
@@ -61,8 +61,8 @@ impl Stamps {
     }
 
     /// The time between two arrivals, without the steps of the gateway's clock.
-    fn since(self, earlier: Stamps) -> Micros {
-        self.arrival - earlier.arrival - (self.era.stepped - earlier.era.stepped)
+    fn since(self, earlier: Timestamps) -> Micros {
+        self.arrival - earlier.arrival - (self.epoch.stepped - earlier.epoch.stepped)
     }
 
     fn is_on_time(self, lateness: Micros) -> bool {
@@ -76,14 +76,14 @@ impl Stamps {
     }
 
     /// Whether the device's clock has run at the gateway's pace since an earlier message.
-    fn keeps_pace_with(self, earlier: Stamps) -> bool {
+    fn keeps_pace_with(self, earlier: Timestamps) -> bool {
         let elapsed = self.since(earlier);
         let tolerance = (elapsed / 4).min(2 * SECOND + elapsed / DRIFT) + self.rounding();
         (self.stated - earlier.stated - elapsed).abs() <= tolerance
     }
 
-    /// With only these two of a sender's messages to go by.
-    pub fn is_backlog_after(self, earlier: Stamps) -> bool {
+    /// Whether it is from a backlog, judging by one earlier message of its sender alone.
+    pub fn is_backlog_after(self, earlier: Timestamps) -> bool {
         self.stated + self.rounding() < earlier.stated
             && self.since(earlier) < QUIET
             && self.lag() <= LONGEST_BACKLOG
@@ -91,21 +91,21 @@ impl Stamps {
 
     /// Its time as that of a device which has not been heard before: a lag is taken for a wrong clock.
     pub fn when(self, lateness: Micros) -> When {
-        let Stamps { stated, arrival, era } = self;
+        let Timestamps { stated, arrival, epoch } = self;
         // No message is from the future, whatever its sender's clock says.
         if !(1..=LONGEST_BACKLOG).contains(&self.lag()) {
-            return When { time: arrival, era, ..When::default() };
+            return When { time: arrival, epoch, ..When::default() };
         }
         let offset = if self.is_on_time(lateness) { 0 } else { self.lag() };
-        When { time: stated, offset, is_rounded: self.rounding() > 0, is_own: true, clock: 0, era }
+        When { time: stated, offset, is_rounded: self.rounding() > 0, is_own: true, clock: 0, epoch }
     }
 }
 
 impl DeviceClock {
     /// Returns whether the clock has been set back.
-    fn learn(&mut self, stamps: Stamps, lateness: Micros) -> bool {
+    fn learn(&mut self, stamps: Timestamps, lateness: Micros) -> bool {
         let earlier = std::mem::replace(&mut self.last, stamps);
-        self.offset = (self.offset + stamps.era.stepped - earlier.era.stepped).max(0);
+        self.offset = (self.offset + stamps.epoch.stepped - earlier.epoch.stepped).max(0);
         let slack = JITTER + stamps.rounding() + stamps.since(earlier).max(0) / DRIFT;
         if stamps.is_on_time(lateness) || stamps.lag() <= self.offset + slack {
             (self.offset, self.candidate) = (stamps.when(lateness).offset, None);
@@ -133,19 +133,19 @@ impl DeviceClocks {
         (self.hasher, self.last_id) = (earlier.hasher, earlier.last_id);
     }
 
-    fn new_clock(&mut self, last: Stamps, offset: Micros) -> DeviceClock {
+    fn new_clock(&mut self, last: Timestamps, offset: Micros) -> DeviceClock {
         self.last_id += 1;
         DeviceClock { id: self.last_id, offset, last, candidate: None, heard: None }
     }
 
     /// Learns from a live message that states its time, and says when it was measured. `sender` is its topic and source.
-    pub fn read(&mut self, sender: (&str, &str), stamps: Stamps, lateness: Micros) -> When {
+    pub fn read(&mut self, sender: (&str, &str), stamps: Timestamps, lateness: Micros) -> When {
         let (key, when) = (self.hasher.hash_one(sender), stamps.when(lateness));
         if stamps.lag() > LONGEST_BACKLOG {
             return when;
         }
         // A fast clock counts as a right one.
-        let stamps = Stamps { stated: when.time, ..stamps };
+        let stamps = Timestamps { stated: when.time, ..stamps };
         let clock = match self.clocks.get(&key).copied() {
             Some(mut known) => {
                 if known.learn(stamps, lateness) {
@@ -173,10 +173,10 @@ impl DeviceClocks {
     }
 
     /// Takes on what a saved message shows of its sender's clock.
-    pub fn restore(&mut self, sender: (&str, &str), when: When, era: Era) {
+    pub fn restore(&mut self, sender: (&str, &str), when: When, epoch: ClockEpoch) {
         let key = self.hasher.hash_one(sender);
         if when.is_own && self.clocks.get(&key).is_none_or(|known| known.last.stated < when.time) {
-            let last = Stamps { stated: when.time, arrival: when.time + when.offset, era };
+            let last = Timestamps { stated: when.time, arrival: when.time + when.offset, epoch };
             let clock = self.new_clock(last, when.offset);
             self.clocks.insert(
                 key,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::aggregate::{Latest, Summary, Window};
 use super::allen::Intervals;
 use super::answers::Answers;
-use super::record::{When, Witness};
+use super::record::{Contribution, When};
 use super::sequence::Sequence;
 use super::state::State;
 use crate::matcher::Definition;
@@ -39,7 +39,7 @@ pub struct Observation<'a> {
     /// It is a retained message, which shows a state and is no event.
     pub is_replay: bool,
     pub has_room: bool,
-    pub witness: &'a dyn Fn(usize) -> Witness,
+    pub contribution: &'a dyn Fn(usize) -> Contribution,
 }
 
 impl Observation<'_> {
@@ -47,27 +47,28 @@ impl Observation<'_> {
         self.sides[side].is_some_and(|(found, _)| found == truth)
     }
 
-    pub fn witness(&self, side: usize) -> Witness {
-        (self.witness)(side)
+    pub fn contribution(&self, side: usize) -> Contribution {
+        (self.contribution)(side)
     }
 }
 
 /// A situation's firing or clearing.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Turn {
+pub struct Transition {
     pub has_fired: bool,
     pub score: f32,
     /// One at least, the latest last.
-    pub witnesses: Vec<Witness>,
+    #[serde(rename = "witnesses")]
+    pub contributions: Vec<Contribution>,
     /// An aggregate's value, and how many samples it is of.
     pub aggregate: Option<(Option<f64>, u64)>,
 }
 
 pub struct Output<'a> {
     pub clock: Clock,
-    active: &'a mut Option<Turn>,
+    active: &'a mut Option<Transition>,
     aggregate: Option<(Option<f64>, u64)>,
-    pub turns: Vec<Turn>,
+    pub transitions: Vec<Transition>,
     pub has_overflowed: bool,
 }
 
@@ -76,25 +77,29 @@ impl Output<'_> {
         self.active.is_some()
     }
 
-    /// What was active is cleared first, so that the two always take turns.
-    pub fn fire(&mut self, score: f32, mut witnesses: Vec<Witness>) {
+    /// Clears any earlier firing first, so that firings and clearings alternate.
+    pub fn fire(&mut self, score: f32, mut contributions: Vec<Contribution>) {
         self.clear(|| None);
-        witnesses.sort_by_key(|witness| (witness.record.when.era.number, witness.record.when.corrected()));
-        witnesses.drain(..witnesses.len().saturating_sub(MAX_LISTED));
-        witnesses.shrink_to_fit();
-        self.turns.push(
-            self.active.insert(Turn { has_fired: true, score, witnesses, aggregate: self.aggregate }).clone(),
+        contributions.sort_by_key(|contribution| {
+            (contribution.record.when.epoch.number, contribution.record.when.corrected())
+        });
+        contributions.drain(..contributions.len().saturating_sub(MAX_LISTED));
+        contributions.shrink_to_fit();
+        self.transitions.push(
+            self.active
+                .insert(Transition { has_fired: true, score, contributions, aggregate: self.aggregate })
+                .clone(),
         );
     }
 
-    /// Without a `cause`, it is told by the last message that made it.
-    pub fn clear(&mut self, cause: impl FnOnce() -> Option<Witness>) {
+    /// Without a `cause`, the clearing cites the last message of the firing.
+    pub fn clear(&mut self, cause: impl FnOnce() -> Option<Contribution>) {
         if let Some(mut fired) = self.active.take() {
-            let witnesses = cause().or(fired.witnesses.pop()).into_iter().collect();
-            self.turns.push(Turn {
+            let contributions = cause().or(fired.contributions.pop()).into_iter().collect();
+            self.transitions.push(Transition {
                 has_fired: false,
                 score: fired.score,
-                witnesses,
+                contributions,
                 aggregate: self.aggregate,
             });
         }
@@ -106,10 +111,10 @@ pub struct Group {
     memory: Memory,
     /// Since when its condition has held.
     since: Option<Micros>,
-    pub active: Option<Turn>,
-    /// The last message, where the condition holds with none counted. That has no other witness.
+    pub active: Option<Transition>,
+    /// The last message, for an aggregate that holds with no samples and so has no other message to cite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    last: Option<Box<Witness>>,
+    last: Option<Box<Contribution>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,7 +122,7 @@ enum Memory {
     One(State),
     Both(Box<[State; 2]>),
     /// The last report, and when it will have been too long ago.
-    Silence(Option<(Witness, Micros)>),
+    Silence(Option<(Contribution, Micros)>),
     Latest(Latest),
     Window(Box<Window>),
     Sequence(Sequence),
@@ -147,43 +152,46 @@ impl Group {
         Group { memory, since: None, active: None, last: None }
     }
 
-    /// Returns its turns, and whether it has had to drop something.
-    pub fn step(&mut self, definition: &Definition, step: Step<'_>, clock: Clock) -> (Vec<Turn>, bool) {
+    /// Returns its transitions, and whether it has had to drop something.
+    pub fn step(&mut self, definition: &Definition, step: Step<'_>, clock: Clock) -> (Vec<Transition>, bool) {
         let mut output = Output {
             clock,
             active: &mut self.active,
             aggregate: None,
-            turns: Vec::new(),
+            transitions: Vec::new(),
             has_overflowed: false,
         };
         self.memory.step(definition, step, &mut output);
         if let (Step::Observe(seen), Form::Aggregate(aggregate)) = (step, definition.form)
             && Summary::NONE.satisfies(aggregate)
         {
-            self.last = Some(seen.witness(0).into());
+            self.last = Some(seen.contribution(0).into());
         }
         if let Some(holds) = self.memory.holds(definition, &mut output) {
             self.since = holds.then(|| self.since.unwrap_or(clock.now));
             match (self.since, step) {
-                (None, Step::Observe(seen)) => {
-                    output.clear(|| Some(seen.witness(usize::from(!seen.is(0, false) && seen.is(1, false)))))
-                }
+                (None, Step::Observe(seen)) => output
+                    .clear(|| Some(seen.contribution(usize::from(!seen.is(0, false) && seen.is(1, false))))),
                 (None, _) => output.clear(|| None),
                 (Some(_), _) if clock.is_catching_up => {}
                 (Some(since), _) if !output.is_active() && since + definition.hold <= clock.now => {
-                    let (score, mut witnesses) = self.memory.evidence();
-                    if witnesses.is_empty() {
-                        witnesses.extend(self.last.as_deref().cloned());
+                    let (score, mut contributions) = self.memory.evidence();
+                    if contributions.is_empty() {
+                        contributions.extend(self.last.as_deref().cloned());
                     }
-                    if witnesses.is_empty() { self.since = None } else { output.fire(score, witnesses) }
+                    if contributions.is_empty() {
+                        self.since = None
+                    } else {
+                        output.fire(score, contributions)
+                    }
                 }
                 _ => {}
             }
         }
-        (output.turns, output.has_overflowed)
+        (output.transitions, output.has_overflowed)
     }
 
-    /// When it next has something to do unasked.
+    /// When its next timer is due.
     pub fn deadline(&self, definition: &Definition, stale: Micros) -> Option<Micros> {
         let trust = self.memory.states().iter().filter_map(|state| state.trusted_until);
         let own = match (&self.memory, definition.form) {
@@ -202,19 +210,19 @@ impl Group {
 
     /// The sources whose leaving would change it.
     pub fn sources(&self) -> BTreeSet<Arc<str>> {
-        self.witnesses().into_iter().map(|witness| witness.record.source.clone()).collect()
+        self.contributions().into_iter().map(|contribution| contribution.record.source.clone()).collect()
     }
 
-    pub fn witnesses(&self) -> Vec<&Witness> {
+    pub fn contributions(&self) -> Vec<&Contribution> {
         match &self.memory {
             Memory::Silence(last) => last
                 .iter()
                 .map(|(last, _)| last)
-                .chain(self.active.iter().flat_map(|turn| &turn.witnesses))
+                .chain(self.active.iter().flat_map(|transition| &transition.contributions))
                 .collect(),
-            Memory::Latest(latest) => latest.witnesses().iter().collect(),
-            Memory::Sequence(sequence) => sequence.witnesses().collect(),
-            memory => memory.states().iter().flat_map(State::witnesses).collect(),
+            Memory::Latest(latest) => latest.contributions().iter().collect(),
+            Memory::Sequence(sequence) => sequence.contributions().collect(),
+            memory => memory.states().iter().flat_map(State::contributions).collect(),
         }
     }
 
@@ -245,11 +253,11 @@ impl Group {
         }
     }
 
-    /// In sources' states. One that weighs nothing and has no deadline can go.
+    /// How many states it counts for in the quota. A group with none and no deadline can be removed.
     pub fn weight(&self) -> usize {
         let own = match &self.memory {
             Memory::Silence(last) => usize::from(last.is_some()),
-            Memory::Latest(latest) => latest.witnesses().len(),
+            Memory::Latest(latest) => latest.contributions().len(),
             Memory::Window(window) => window.slices().div_ceil(SLICES_A_STATE),
             Memory::Sequence(sequence) => sequence.len(),
             Memory::Allen(both) => both.1.len(),
@@ -273,7 +281,7 @@ impl Memory {
 
     fn step(&mut self, definition: &Definition, step: Step<'_>, output: &mut Output<'_>) {
         let (clock, consume) = (output.clock, definition.options.consume.unwrap_or_default());
-        let tell = |states: &mut [State]| {
+        let notify = |states: &mut [State]| {
             for (side, state) in states.iter_mut().enumerate() {
                 match step {
                     Step::Observe(seen) => state.observe(seen, side, &definition.sides[side].trust, clock),
@@ -283,10 +291,10 @@ impl Memory {
             }
         };
         match (self, definition.form, step) {
-            (Memory::One(state), ..) => tell(std::slice::from_mut(state)),
-            (Memory::Both(states), ..) => tell(&mut states[..]),
+            (Memory::One(state), ..) => notify(std::slice::from_mut(state)),
+            (Memory::Both(states), ..) => notify(&mut states[..]),
             (Memory::Allen(both), Form::Allen(allen), _) => {
-                tell(&mut both.0);
+                notify(&mut both.0);
                 if let Step::Observe(seen) = step {
                     both.1.observe(seen, &both.0, allen, output);
                 }
@@ -294,24 +302,24 @@ impl Memory {
                 both.1.tick(allen, consume, output);
             }
             (Memory::Silence(last), Form::Silence(time), Step::Observe(seen)) if seen.is(0, true) => {
-                output.clear(|| Some(seen.witness(0)));
-                *last = Some((seen.witness(0), clock.now + time + 1));
+                output.clear(|| Some(seen.contribution(0)));
+                *last = Some((seen.contribution(0), clock.now + time + 1));
             }
             (Memory::Silence(last), _, Step::Forget(source)) => {
                 // Another source's silence goes on.
-                let is_own = |witness: &Witness| *witness.record.source == *source;
-                last.take_if(|(witness, _)| is_own(witness));
-                if output.active.iter().flat_map(|turn| &turn.witnesses).any(is_own) {
+                let is_own = |contribution: &Contribution| *contribution.record.source == *source;
+                last.take_if(|(contribution, _)| is_own(contribution));
+                if output.active.iter().flat_map(|transition| &transition.contributions).any(is_own) {
                     output.clear(|| None);
                 }
             }
             (Memory::Silence(last), _, Step::Tick) => {
-                if let Some((witness, _)) = last.take_if(|(_, due)| *due <= clock.now) {
-                    output.fire(witness.score, vec![witness]);
+                if let Some((contribution, _)) = last.take_if(|(_, due)| *due <= clock.now) {
+                    output.fire(contribution.score, vec![contribution]);
                 }
             }
             (Memory::Latest(latest), _, Step::Observe(seen)) if seen.sample.count > 0 => {
-                latest.set(seen.sample, seen.witness(0))
+                latest.set(seen.sample, seen.contribution(0))
             }
             (
                 Memory::Latest(latest),
@@ -325,7 +333,7 @@ impl Memory {
                 if let Step::Observe(seen) = step
                     && seen.sample.count > 0
                 {
-                    window.add(seen.sample, seen.witness(0), length, seen.has_room);
+                    window.add(seen.sample, seen.contribution(0), length, seen.has_room);
                 }
             }
             (Memory::Sequence(sequence), Form::Sequence(time), Step::Observe(seen)) => {
@@ -355,13 +363,13 @@ impl Memory {
     }
 
     /// The score is the product over two states, and the lowest of an aggregate's samples.
-    fn evidence(&self) -> (f32, Vec<Witness>) {
+    fn evidence(&self) -> (f32, Vec<Contribution>) {
         match self {
-            Memory::Latest(latest) => (latest.total().score, latest.witnesses().into()),
-            Memory::Window(window) => (window.total().score, window.witnesses().cloned().collect()),
+            Memory::Latest(latest) => (latest.total().score, latest.contributions().into()),
+            Memory::Window(window) => (window.total().score, window.contributions().cloned().collect()),
             _ => (
                 self.states().iter().map(State::score).product(),
-                self.states().iter().flat_map(State::witnesses).cloned().collect(),
+                self.states().iter().flat_map(State::contributions).cloned().collect(),
             ),
         }
     }

@@ -3,6 +3,7 @@
 mod aggregate;
 mod allen;
 mod answers;
+mod delayed;
 mod device_clock;
 mod group;
 mod quota;
@@ -13,19 +14,18 @@ mod sequence;
 mod sources;
 mod state;
 mod stateful;
-mod unheard;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use device_clock::DeviceClocks;
-pub use device_clock::Stamps;
+pub use device_clock::Timestamps;
 use foldhash::HashMap;
-pub use group::Turn;
+pub use group::Transition;
 pub use quota::Account;
 use quota::Quota;
-pub use record::{Budget, Era, Record, Remembered, When, Witness};
+pub use record::{Budget, ClockEpoch, Contribution, Record, Remembered, When};
 use serde::Deserialize;
 use sources::Sources;
 use stateful::Stateful;
@@ -38,11 +38,11 @@ use crate::query::{Form, Micros, SECOND};
 /// About what one state takes.
 const STATE_BYTES: usize = 400;
 const MAX_WAITING: usize = 100_000;
-const MAX_TURNS: usize = 100_000;
-/// The rest of those are the broker's own.
-const MAX_TURNS_OF_SUBSCRIBERS: usize = 75_000;
-/// The two clocks are not read at one instant, so less than this is no step.
-const LEAST_STEP: Micros = SECOND / 10;
+const MAX_TRANSITIONS: usize = 100_000;
+/// The remainder is reserved for the broker's own situations.
+const MAX_TRANSITIONS_OF_SUBSCRIBERS: usize = 75_000;
+/// The wall and steady clocks are read one after the other, so a smaller difference is jitter and not a clock step.
+const MIN_STEP: Micros = SECOND / 10;
 
 /// The `[matching.situations]` table.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -50,9 +50,9 @@ const LEAST_STEP: Micros = SECOND / 10;
 pub struct SituationSettings {
     /// How long messages wait to be put in the order of their own times. Every situation is that much later.
     lateness_seconds: u32,
-    /// How long a source's last value counts in an aggregate, and a trusted source has the say.
+    /// How long a source's last value counts in an aggregate, and a trusted source overrules the others.
     stale_seconds: u32,
-    /// About one for each source that a situation keeps in mind, at some 400 bytes.
+    /// About one for each source that a situation tracks, at some 400 bytes.
     states_per_query: usize,
     states: Option<usize>,
 }
@@ -66,19 +66,19 @@ impl Default for SituationSettings {
 /// A time, and a number that orders what is due at the same.
 type Due = (Micros, u64);
 
-/// A turn that is yet to be rendered.
+/// A transition that is yet to be rendered.
 pub struct Pending {
     pub id: QueryId,
     pub group: String,
-    pub turn: Turn,
+    pub transition: Transition,
     /// By the wall clock.
     pub time: Micros,
-    /// Of a clearing that its condition has not brought about.
+    /// Why it cleared, if that was not because its condition ended.
     pub reason: Option<&'static str>,
 }
 
 /// What all situations share.
-pub struct Ledger {
+pub struct SharedState {
     /// Every event up to here has been heard.
     now: Micros,
     /// How far the wall clock was last ahead of that one.
@@ -96,7 +96,7 @@ pub struct Ledger {
     key: String,
 }
 
-impl Ledger {
+impl SharedState {
     fn has_room(&self, watch: &Watch) -> bool {
         watch.weight < self.settings.states_per_query && self.quota.has_room(&watch.account)
     }
@@ -106,7 +106,7 @@ impl Ledger {
         (time, self.serial)
     }
 
-    /// A timer that is too early is left, and set again when it rings, so that most messages touch none.
+    /// A timer that is too early is left, and set again when it expires, so that most messages touch none.
     fn arm(
         &mut self,
         timer: &mut Option<Due>,
@@ -122,10 +122,12 @@ impl Ledger {
     }
 
     /// `time` is that of the message that caused it, if one did.
-    fn note(&mut self, watch: &Watch, group: &str, turn: Turn, time: Option<Micros>) {
-        let (id, most) =
-            (watch.id, if watch.account == Account::Broker { MAX_TURNS } else { MAX_TURNS_OF_SUBSCRIBERS });
-        if self.pending.len() >= most {
+    fn note(&mut self, watch: &Watch, group: &str, transition: Transition, time: Option<Micros>) {
+        let (id, limit) = (
+            watch.id,
+            if watch.account == Account::Broker { MAX_TRANSITIONS } else { MAX_TRANSITIONS_OF_SUBSCRIBERS },
+        );
+        if self.pending.len() >= limit {
             self.overflowed.insert(id);
             return;
         }
@@ -134,7 +136,7 @@ impl Ledger {
         self.pending.push(Pending {
             id,
             group: group.into(),
-            turn,
+            transition,
             time: time.unwrap_or(by_timer),
             reason: None,
         });
@@ -145,11 +147,11 @@ pub struct Situations {
     pub watches: HashMap<QueryId, Watch>,
     /// An earlier engine's, by query and viewer, until they are asked for again.
     pub inherited: HashMap<(String, String), Watch>,
-    pub ledger: Ledger,
+    pub shared: SharedState,
     pub budgets: [Budget; 2],
-    pub era: Era,
+    pub epoch: ClockEpoch,
     knows_wall_clock: bool,
-    /// Messages that wait for their turn, by their own times.
+    /// Messages that are delayed for reordering, by the time that they state.
     waiting: BTreeMap<Due, Arc<Record>>,
     /// The latest time of any message that has been heard, and how many have come after a later one.
     newest: When,
@@ -170,7 +172,7 @@ impl Situations {
         let stale = Micros::from(settings.stale_seconds) * SECOND;
         let (watches, waiting, newest, listeners) = Default::default();
         let now = Micros::MIN / 2;
-        let ledger = Ledger {
+        let shared = SharedState {
             now,
             wall_offset: 0,
             stale,
@@ -184,13 +186,13 @@ impl Situations {
             overflowed,
             key,
         };
-        let era = Era { number: 1, stepped: 0 };
+        let epoch = ClockEpoch { number: 1, stepped: 0 };
         Situations {
             watches,
             inherited: HashMap::default(),
-            ledger,
+            shared,
             budgets: Budget::pair(limits.situation_payloads),
-            era,
+            epoch,
             knows_wall_clock: false,
             waiting,
             newest,
@@ -203,9 +205,9 @@ impl Situations {
 
     /// Keeps its own settings, and takes the rest from those of an earlier engine, whose query ids mean nothing here.
     pub fn inherit(&mut self, earlier: Situations) {
-        let Ledger { now, wall_offset, serial, .. } = earlier.ledger;
-        (self.ledger.now, self.ledger.wall_offset, self.ledger.serial) = (now, wall_offset, serial);
-        (self.era, self.knows_wall_clock) = (earlier.era, earlier.knows_wall_clock);
+        let SharedState { now, wall_offset, serial, .. } = earlier.shared;
+        (self.shared.now, self.shared.wall_offset, self.shared.serial) = (now, wall_offset, serial);
+        (self.epoch, self.knows_wall_clock) = (earlier.epoch, earlier.knows_wall_clock);
         (self.waiting, self.newest, self.late) = (earlier.waiting, earlier.newest, earlier.late);
         for (budget, earlier) in self.budgets.iter_mut().zip(&earlier.budgets) {
             budget.inherit(earlier);
@@ -218,7 +220,7 @@ impl Situations {
 
     pub fn add(&mut self, mut watch: Watch) {
         if let Some(earlier) = self.inherited.remove(&(watch.definition.text.clone(), watch.viewer.clone())) {
-            watch.inherit(earlier, &mut self.ledger);
+            watch.inherit(earlier, &mut self.shared);
         }
         self.watches.insert(watch.id, watch);
     }
@@ -226,24 +228,24 @@ impl Situations {
     pub fn set_wall_offset(&mut self, offset: Micros) {
         // The first reading is no step.
         if !std::mem::replace(&mut self.knows_wall_clock, true) {
-            self.ledger.wall_offset = offset;
+            self.shared.wall_offset = offset;
         }
-        let step = offset - std::mem::replace(&mut self.ledger.wall_offset, offset);
-        if step.abs() >= LEAST_STEP {
-            self.era = Era { number: self.era.number + 1, stepped: self.era.stepped + step };
+        let step = offset - std::mem::replace(&mut self.shared.wall_offset, offset);
+        if step.abs() >= MIN_STEP {
+            self.epoch = ClockEpoch { number: self.epoch.number + 1, stepped: self.epoch.stepped + step };
         }
     }
 
     pub fn lateness(&self) -> Micros {
-        Micros::from(self.ledger.settings.lateness_seconds) * SECOND
+        Micros::from(self.shared.settings.lateness_seconds) * SECOND
     }
 
     pub fn remove(&mut self, id: QueryId) {
-        self.ledger.pending.retain(|pending| pending.id != id);
-        self.watches.remove(&id).into_iter().for_each(|watch| watch.end(&mut self.ledger));
+        self.shared.pending.retain(|pending| pending.id != id);
+        self.watches.remove(&id).into_iter().for_each(|watch| watch.end(&mut self.shared));
     }
 
-    /// Rings the timers up to a time, and stops at the first waiting message that is due, which is returned.
+    /// Runs the timers up to a time, and stops at the first waiting message that is due, which is returned.
     pub fn advance(&mut self, until: Micros) -> Option<Arc<Record>> {
         let message = self
             .waiting
@@ -251,27 +253,27 @@ impl Situations {
             .filter(|first| first.key().0 <= until)
             .map(|first| first.remove_entry());
         let until = message.as_ref().map_or(until, |((time, _), _)| *time);
-        while let Some(timer) = self.ledger.timers.first_entry().filter(|first| first.key().0 <= until) {
+        while let Some(timer) = self.shared.timers.first_entry().filter(|first| first.key().0 <= until) {
             let ((time, _), (id, key)) = timer.remove_entry();
-            self.ledger.now = self.ledger.now.max(time);
+            self.shared.now = self.shared.now.max(time);
             self.watches
                 .get_mut(&id)
                 .into_iter()
-                .for_each(|watch| watch.ring(key.as_deref(), &mut self.ledger));
+                .for_each(|watch| watch.on_timer(key.as_deref(), &mut self.shared));
         }
-        self.ledger.now = self.ledger.now.max(until);
+        self.shared.now = self.shared.now.max(until);
         message.map(|(_, record)| record)
     }
 
     /// Keeps a message back until its time, if that is still to come and there is room.
     pub fn delay(&mut self, time: Micros, bytes: usize, heard: &Heard<'_>) -> bool {
         let waits =
-            time > self.ledger.now && self.waiting.len() < MAX_WAITING && self.budgets[0].has_room(bytes);
+            time > self.shared.now && self.waiting.len() < MAX_WAITING && self.budgets[0].has_room(bytes);
         if waits {
-            self.waiting.insert(self.ledger.due(time), (heard.record)(&Account::Shared));
+            self.waiting.insert(self.shared.due(time), (heard.record)(&Account::Shared));
             self.listeners.clear();
             self.listeners.extend(heard.evaluation.listeners().filter_map(|id| ranked(id, heard)));
-            self.tell_listeners(|watch, ledger| watch.expect(heard, time, ledger));
+            self.notify_listeners(|watch, shared| watch.expect(heard, time, shared));
         }
         waits
     }
@@ -294,18 +296,18 @@ impl Situations {
             Some(id) => add(id),
             None => {
                 heard.evaluation.for_triggered(&mut add);
-                self.ledger.stateful.of(heard.source).for_each(add);
+                self.shared.stateful.of(heard.source).for_each(add);
             }
         }
-        self.tell_listeners(|watch, ledger| watch.hear(heard, ledger));
+        self.notify_listeners(|watch, shared| watch.hear(heard, shared));
     }
 
-    fn tell_listeners(&mut self, tell: impl Fn(&mut Watch, &mut Ledger)) {
+    fn notify_listeners(&mut self, notify: impl Fn(&mut Watch, &mut SharedState)) {
         self.listeners.sort_unstable();
         self.listeners.dedup();
         for (_, id) in &self.listeners {
             if let Some(watch) = self.watches.get_mut(id) {
-                tell(watch, &mut self.ledger);
+                notify(watch, &mut self.shared);
             }
         }
     }
@@ -318,7 +320,7 @@ impl Situations {
         };
         let mut seeing: Vec<_> = self.watches.values_mut().filter(hears).collect();
         seeing.sort_by_key(|watch| watch.id);
-        seeing.into_iter().for_each(|watch| watch.forget(&source, &mut self.ledger));
+        seeing.into_iter().for_each(|watch| watch.forget(&source, &mut self.shared));
     }
 
     /// A retained message that arrived before this says nothing of the present to a situation.
@@ -328,29 +330,40 @@ impl Situations {
             return 0;
         };
         let age = if let Form::Aggregate(aggregate) = form {
-            aggregate.window.or(Some(self.ledger.stale))
+            aggregate.window.or(Some(self.shared.stale))
         } else {
             options.recent
         };
-        age.map_or(Micros::MIN, |age| self.ledger.now + self.ledger.wall_offset - age)
+        age.map_or(Micros::MIN, |age| self.shared.now + self.shared.wall_offset - age)
     }
 
-    /// Has each of a situation's active groups delivered again.
+    /// Queues the firing of each active group again.
     pub fn repeat_active(&mut self, id: QueryId) {
         let Some(watch) = self.watches.get(&id) else { return };
-        for (key, turn) in watch.active() {
-            let time = turn.witnesses.last().map(|witness| witness.record.when.time);
-            self.ledger.note(watch, key, turn.clone(), time);
+        for (key, transition) in watch.active() {
+            let time = transition.contributions.last().map(|contribution| contribution.record.when.time);
+            self.shared.note(watch, key, transition.clone(), time);
         }
     }
 
-    /// Has a clearing delivered for each active group, which stays as it is.
+    /// Queues a clearing for each active group, without changing its state.
     pub fn note_clearings(&mut self, id: QueryId, reason: &'static str) {
-        let time = (self.ledger.now + self.ledger.wall_offset) / 1000 * 1000;
+        let time = (self.shared.now + self.shared.wall_offset) / 1000 * 1000;
         for (key, fired) in self.watches.get(&id).map(Watch::active).unwrap_or_default() {
-            let witnesses = fired.witnesses.last().cloned().into_iter().collect();
-            let turn = Turn { has_fired: false, score: fired.score, witnesses, aggregate: fired.aggregate };
-            self.ledger.pending.push(Pending { id, group: key.into(), turn, time, reason: Some(reason) });
+            let contributions = fired.contributions.last().cloned().into_iter().collect();
+            let transition = Transition {
+                has_fired: false,
+                score: fired.score,
+                contributions,
+                aggregate: fired.aggregate,
+            };
+            self.shared.pending.push(Pending {
+                id,
+                group: key.into(),
+                transition,
+                time,
+                reason: Some(reason),
+            });
         }
     }
 }

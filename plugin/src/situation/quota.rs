@@ -19,23 +19,23 @@ pub enum Account {
 }
 
 pub struct Quota {
-    most: usize,
+    limit: usize,
     total: usize,
     of_subscribers: usize,
     of_users: HashMap<Arc<str>, usize>,
 }
 
 impl Quota {
-    pub fn new(most: usize) -> Quota {
-        Quota { most, total: 0, of_subscribers: 0, of_users: HashMap::default() }
+    pub fn new(limit: usize) -> Quota {
+        Quota { limit, total: 0, of_subscribers: 0, of_users: HashMap::default() }
     }
 
     pub fn has_room(&self, account: &Account) -> bool {
         let subscribers_have_room =
-            || self.total < self.most && self.of_subscribers < self.most - self.most / PARTS;
-        let part = self.most.div_ceil(PARTS);
+            || self.total < self.limit && self.of_subscribers < self.limit - self.limit / PARTS;
+        let part = self.limit.div_ceil(PARTS);
         match account {
-            Account::Broker => self.total < self.most || self.total - self.of_subscribers < part,
+            Account::Broker => self.total < self.limit || self.total - self.of_subscribers < part,
             Account::Shared => subscribers_have_room(),
             Account::User(user) => {
                 subscribers_have_room() && self.of_users.get(user).is_none_or(|used| *used < part)

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::record::{Record, Witness};
+use super::record::{Contribution, Record};
 use crate::query::{Micros, Outcome};
 
-pub struct Said {
+pub struct RecentValue {
     pub outcome: (bool, f32),
     pub record: Arc<Record>,
     pub until: Micros,
@@ -15,7 +15,7 @@ pub struct Said {
 #[derive(Default)]
 pub struct Recent {
     /// By source, and the predicate's position.
-    by_source: BTreeMap<Arc<str>, Vec<(usize, Said)>>,
+    by_source: BTreeMap<Arc<str>, Vec<(usize, RecentValue)>>,
     next_purge: Option<Micros>,
 }
 
@@ -28,14 +28,14 @@ impl Recent {
         self.by_source.contains_key(source)
     }
 
-    pub fn note(&mut self, position: usize, said: Said) {
+    pub fn note(&mut self, position: usize, said: RecentValue) {
         self.next_purge.get_or_insert(said.until + 1);
         let own = self.by_source.entry(said.record.source.clone()).or_default();
         own.retain(|(at, _)| *at != position);
         own.push((position, said));
     }
 
-    fn said(&self, source: &str, now: Micros) -> impl Iterator<Item = &(usize, Said)> {
+    fn said(&self, source: &str, now: Micros) -> impl Iterator<Item = &(usize, RecentValue)> {
         self.by_source.get(source).into_iter().flatten().filter(move |(_, said)| said.until >= now)
     }
 
@@ -44,14 +44,14 @@ impl Recent {
     }
 
     /// The messages that gave some predicates.
-    pub fn witnesses(&self, source: &str, positions: u32, now: Micros) -> Box<[Witness]> {
-        let mut found: Vec<Witness> = Vec::new();
+    pub fn contributions(&self, source: &str, positions: u32, now: Micros) -> Box<[Contribution]> {
+        let mut found: Vec<Contribution> = Vec::new();
         for (at, said) in self.said(source, now).filter(|(at, _)| positions >> at & 1 == 1) {
-            match found.iter_mut().find(|witness| Arc::ptr_eq(&witness.record, &said.record)) {
+            match found.iter_mut().find(|contribution| Arc::ptr_eq(&contribution.record, &said.record)) {
                 Some(same) => same.positions |= 1 << at,
                 None => {
                     let (record, score) = (said.record.clone(), said.outcome.1);
-                    found.push(Witness { record, positions: 1 << at, score, earlier: [].into() });
+                    found.push(Contribution { record, positions: 1 << at, score, earlier: [].into() });
                 }
             }
         }

@@ -26,12 +26,12 @@ pub struct When {
     #[serde(default)]
     pub is_own: bool,
     #[serde(skip)]
-    pub era: Era,
+    pub epoch: ClockEpoch,
 }
 
 /// The time between two steps of the wall clock.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Era {
+pub struct ClockEpoch {
     /// 0 is before the last restart.
     pub number: u64,
     /// The sum of the steps so far.
@@ -54,9 +54,9 @@ impl When {
 
     pub fn is_surely_before(self, other: When) -> bool {
         let is_direct = self.shares_clock_with(other);
-        let spans_steps = self.is_own && other.is_own && self.era.number.min(other.era.number) > 0;
-        if self.era.number != other.era.number && !is_direct && !spans_steps {
-            return self.era.number < other.era.number;
+        let spans_steps = self.is_own && other.is_own && self.epoch.number.min(other.epoch.number) > 0;
+        if self.epoch.number != other.epoch.number && !is_direct && !spans_steps {
+            return self.epoch.number < other.epoch.number;
         }
         // An offset is taken from an arrival, which is exact.
         let is_rounded = self.is_rounded && (is_direct || self.offset == 0);
@@ -68,10 +68,10 @@ impl When {
         if self.shares_clock_with(other) {
             return self.time - other.time;
         }
-        let spans_restart = self.era.number.min(other.era.number) == 0;
+        let spans_restart = self.epoch.number.min(other.epoch.number) == 0;
         self.corrected()
             - other.corrected()
-            - if spans_restart { 0 } else { self.era.stepped - other.era.stepped }
+            - if spans_restart { 0 } else { self.epoch.stepped - other.epoch.stepped }
     }
 }
 
@@ -100,13 +100,13 @@ pub struct Record {
 #[derive(Clone)]
 pub struct Budget {
     used: Arc<AtomicUsize>,
-    most: usize,
+    limit: usize,
 }
 
 impl Budget {
     /// The one that all situations share, and the reserve for the broker's own.
     pub fn pair(bytes: usize) -> [Budget; 2] {
-        [bytes - bytes / 5, bytes / 5].map(|most| Budget { used: Arc::default(), most })
+        [bytes - bytes / 5, bytes / 5].map(|limit| Budget { used: Arc::default(), limit })
     }
 
     /// Goes on counting the records that an earlier budget has admitted.
@@ -115,7 +115,7 @@ impl Budget {
     }
 
     pub fn has_room(&self, bytes: usize) -> bool {
-        self.used.load(Ordering::Relaxed) + bytes <= self.most
+        self.used.load(Ordering::Relaxed) + bytes <= self.limit
     }
 }
 
@@ -158,7 +158,7 @@ impl Drop for Record {
     }
 }
 
-/// A message that a situation has in mind.
+/// A message that a situation's state refers to.
 pub struct Remembered(pub(crate) Arc<Record>);
 
 impl Remembered {
@@ -188,12 +188,12 @@ impl Remembered {
     }
 }
 
-/// A message, as evidence for some of a query's predicates.
+/// A message that contributed to a state, as evidence for some of a query's predicates.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Witness {
+pub struct Contribution {
     pub record: Arc<Record>,
     pub positions: u32,
     pub score: f32,
     /// With `recent=`, the source's messages that gave the other predicates.
-    pub earlier: Box<[Witness]>,
+    pub earlier: Box<[Contribution]>,
 }

@@ -22,8 +22,8 @@ struct Head {
     /// Some groups may not have been saved since then.
     #[serde(default)]
     saved_in_full: Option<Micros>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    unheard: Vec<Arc<Record>>,
+    #[serde(rename = "unheard", default, skip_serializing_if = "Vec::is_empty")]
+    delayed: Vec<Arc<Record>>,
 }
 
 fn to_cbor(value: &impl Serialize) -> Vec<u8> {
@@ -35,7 +35,7 @@ fn to_cbor(value: &impl Serialize) -> Vec<u8> {
 impl Situations {
     pub fn save(&mut self, id: QueryId, in_full: bool) -> Vec<(String, Option<Vec<u8>>)> {
         let Some(watch) = self.watches.get_mut(&id) else { return Vec::new() };
-        let now = self.ledger.now + watch.offset;
+        let now = self.shared.now + watch.offset;
         if in_full || watch.saved_in_full.is_none() {
             watch.saved_in_full = Some(now);
         }
@@ -46,13 +46,13 @@ impl Situations {
             .collect();
         let has_timer =
             || watch.groups.values().any(|entry| entry.group.deadline(&watch.definition, 0).is_some());
-        if !rows.is_empty() || watch.unheard.needs_saving(in_full) || in_full && has_timer() {
+        if !rows.is_empty() || watch.delayed.needs_saving(in_full) || in_full && has_timer() {
             let head = Head {
                 version: VERSION,
                 query: watch.definition.text.clone(),
                 now,
                 saved_in_full: watch.saved_in_full,
-                unheard: watch.unheard.save(self.ledger.now),
+                delayed: watch.delayed.save(self.shared.now),
             };
             rows.push((String::new(), Some(to_cbor(&head))));
         }
@@ -72,8 +72,8 @@ impl Situations {
             groups.map(|(key, row)| Some((key, ciborium::from_reader(*row).ok()?))).collect();
         let (head, groups) =
             head.filter(|head| head.version == VERSION && head.query == watch.definition.text).zip(groups)?;
-        watch.unheard.is_saved = !head.unheard.is_empty();
-        watch.offset = head.now - self.ledger.now;
+        watch.delayed.is_saved = !head.delayed.is_empty();
+        watch.offset = head.now - self.shared.now;
         watch.saved_in_full = head.saved_in_full;
         for (key, mut group) in groups {
             // After a crash, a source may have reported at any time since the last full save.
@@ -81,16 +81,16 @@ impl Situations {
                 group.put_off_silence(head.now - head.saved_in_full.unwrap_or(head.now), head.now + time + 1);
             }
             for Record { topic, source, when, is_retained, is_apart, .. } in
-                group.witnesses().iter().map(|one| &*one.record)
+                group.contributions().iter().map(|one| &*one.record)
             {
-                self.clocks.restore((topic, source), *when, self.era);
+                self.clocks.restore((topic, source), *when, self.epoch);
                 self.sources.restore(topic, source, *is_apart);
                 if *is_retained {
                     self.sources.note_retained(topic, source);
                 }
             }
-            watch.restore(key, group, &mut self.ledger);
+            watch.restore(key, group, &mut self.shared);
         }
-        Some(head.unheard)
+        Some(head.delayed)
     }
 }

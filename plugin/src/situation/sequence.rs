@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::group::{Observation, Output};
-use super::record::Witness;
+use super::record::Contribution;
 use crate::query::{Consumption, Micros};
 
 const MAX_WAITING: usize = 64;
@@ -13,7 +13,7 @@ const MAX_WAITING: usize = 64;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Sequence {
     /// First events, each with the time at which it has waited too long.
-    waiting: VecDeque<(Witness, Micros)>,
+    waiting: VecDeque<(Contribution, Micros)>,
     /// A sequence that has fired clears then, unless one of its conditions is reported again.
     lapses: Option<Micros>,
 }
@@ -23,7 +23,7 @@ impl Sequence {
         self.waiting.len()
     }
 
-    pub fn witnesses(&self) -> impl Iterator<Item = &Witness> {
+    pub fn contributions(&self) -> impl Iterator<Item = &Contribution> {
         self.waiting.iter().map(|(first, _)| first)
     }
 
@@ -39,10 +39,10 @@ impl Sequence {
         output: &mut Output<'_>,
     ) {
         if let Some(side) = (0..2).find(|&side| seen.is(side, false)) {
-            output.clear(|| Some(seen.witness(side)));
+            output.clear(|| Some(seen.contribution(side)));
         }
         if seen.is(1, true) {
-            let fits = |(first, _): &(Witness, Micros)| {
+            let fits = |(first, _): &(Contribution, Micros)| {
                 first.record.when.is_surely_before(seen.when) && seen.when.since(first.record.when) <= within
             };
             let chosen = match consume {
@@ -50,7 +50,7 @@ impl Sequence {
                 Consumption::Oldest => self.waiting.iter().position(fits),
             };
             if let Some((first, _)) = chosen.and_then(|at| self.waiting.drain(..=at).next_back()) {
-                let second = seen.witness(1);
+                let second = seen.contribution(1);
                 output.fire(first.score * second.score, vec![first, second]);
             }
         }
@@ -69,10 +69,10 @@ impl Sequence {
         output: &mut Output<'_>,
     ) {
         if let Some(side) = [(1, true), (0, false)].into_iter().find(|&(side, truth)| seen.is(side, truth)) {
-            output.clear(|| Some(seen.witness(side.0)));
+            output.clear(|| Some(seen.contribution(side.0)));
         }
         if seen.is(1, true) {
-            // One that may have come after it is answer enough.
+            // A second event that may be later than the first cancels it.
             let answered = self
                 .waiting
                 .iter()
@@ -99,13 +99,13 @@ impl Sequence {
         }
         // The one before it may be the latest that is surely before a second event.
         if self.waiting.len() >= if needs_only_latest { 2 } else { MAX_WAITING } {
-            let is_tied = |(last, _): &mut (Witness, Micros)| {
+            let is_tied = |(last, _): &mut (Contribution, Micros)| {
                 needs_only_latest && !last.record.when.is_surely_before(seen.when)
             };
             self.waiting.pop_back_if(is_tied).or_else(|| self.waiting.pop_front());
             output.has_overflowed |= !needs_only_latest;
         }
-        self.waiting.push_back((seen.witness(0), output.clock.now + within + 1));
+        self.waiting.push_back((seen.contribution(0), output.clock.now + within + 1));
     }
 
     pub fn tick(&mut self, is_absence: bool, output: &mut Output<'_>) {

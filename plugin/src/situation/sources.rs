@@ -1,4 +1,4 @@
-//! Which topics speak for which source.
+//! Which topics belong to which source, so that a publisher cannot change the state of a device that is not its own.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -12,10 +12,11 @@ use crate::message::name_apart;
 pub struct Sources {
     /// The source of each retained topic that is not its own.
     of_topics: Cache<u64, Arc<str>>,
-    /// The topic that each source was first heard on, where publishers' rights are known. Under a source and a topic
-    /// together, one that spoke for it before a restart, after which the first is not known.
+    /// The first topic of each source, where publishers' rights are known. After a restart the first is unknown, so
+    /// each further topic that was accepted before has an entry under the source and that topic together.
     owners: Cache<u64, Arc<str>>,
-    /// The [names](name_apart) under which publishers have been kept apart. They stay so, or their alarms would not clear.
+    /// The [names](name_apart) given to messages that did not count for their source. They keep that name, or their
+    /// alarms would never clear.
     apart: Cache<u64, ()>,
     hasher: RandomState,
 }
@@ -57,7 +58,7 @@ impl Sources {
         false
     }
 
-    /// Takes on what was decided about a message from before. `source` is the one that it counts for.
+    /// Restores what was decided about a stored message. `source` is the one that it counts for.
     pub fn restore(&mut self, topic: &str, source: &str, is_apart: bool) {
         match self.owners.get(&self.hasher.hash_one(source)) {
             _ if is_apart => self.note_apart(source),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::answers::Answers;
 use super::group::{Clock, Observation};
-use super::record::{When, Witness};
+use super::record::{Contribution, When};
 use crate::query::{Micros, Trust};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -19,8 +19,8 @@ pub struct State {
 /// A source for which it holds: the message with which it began to, and the latest since.
 #[derive(Serialize, Deserialize)]
 struct Holder {
-    first: Witness,
-    latest: Option<Witness>,
+    first: Contribution,
+    latest: Option<Contribution>,
     /// Only where the condition has alternatives.
     #[serde(default, skip_serializing_if = "Answers::is_empty")]
     answers: Answers,
@@ -41,7 +41,7 @@ impl State {
         self.holders.len()
     }
 
-    pub fn witnesses(&self) -> impl Iterator<Item = &Witness> {
+    pub fn contributions(&self) -> impl Iterator<Item = &Contribution> {
         self.holders.iter().flat_map(|holder| [Some(&holder.first), holder.latest.as_ref()]).flatten()
     }
 
@@ -68,7 +68,7 @@ impl State {
         match (self.find(seen.source), holds) {
             (Ok(at), true) => {
                 let holder = &mut self.holders[at];
-                holder.latest = Some(seen.witness(side));
+                holder.latest = Some(seen.contribution(side));
                 holder.answers = holder.answers.updated_by(seen.answers[side]);
             }
             (Ok(at), false) => drop(self.holders.remove(at)),
@@ -76,7 +76,7 @@ impl State {
                 self.holders.reserve_exact(1);
                 self.holders.insert(
                     at,
-                    Holder { first: seen.witness(side), latest: None, answers: seen.answers[side] },
+                    Holder { first: seen.contribution(side), latest: None, answers: seen.answers[side] },
                 );
             }
             (Err(_), false) => {}

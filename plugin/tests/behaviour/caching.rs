@@ -166,6 +166,6 @@ fn a_lower_memory_limit_applies_to_what_is_inherited() {
     limits.announcements = 0;
     let mut engine = Engine::new(&Settings::default().with_memory_limits(limits), Table::builtin()).unwrap();
     engine.inherit(earlier);
-    let refusal = engine.publish(&message("lab/probe/unit", "°F")).undecodable().unwrap();
+    let refusal = engine.publish(&message("lab/probe/unit", "°F")).decode_error().unwrap().to_string();
     assert!(refusal.contains("over the limit"), "{refusal}");
 }

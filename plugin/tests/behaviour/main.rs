@@ -1,5 +1,6 @@
 //! What the engine makes of messages and queries. Every case runs with and without the caches.
 
+mod api;
 mod caching;
 mod delivery;
 mod explain;

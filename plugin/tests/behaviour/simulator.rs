@@ -24,7 +24,7 @@ fn delivers_exactly_the_right_messages(config: &str, seed: u64, messages: usize)
     let mut delivered = [0; QUERIES.len()];
     for publication in Building::new(seed, DEFAULT_DEVICES).take(messages) {
         let event = engine.publish(&Message::new(&publication.topic, &publication.payload, publication.time));
-        assert_eq!(event.undecodable(), None, "{}", publication.topic);
+        assert_eq!(event.decode_error(), None, "{}", publication.topic);
         for (index, (query, quantity, holds)) in QUERIES.into_iter().enumerate() {
             let satisfies =
                 |truth: &&Truth| truth.quantity == quantity && !truth.internal && holds(truth.value);

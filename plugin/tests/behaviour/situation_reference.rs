@@ -23,15 +23,15 @@ struct Report {
 }
 
 /// Its second, and whether it fired. Firings may list the seconds of their events.
-type Turn = (u64, bool, Vec<u64>);
+type Transition = (u64, bool, Vec<u64>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Compared {
-    Turns,
-    TurnsAndEvents,
+    Transitions,
+    TransitionsAndEvents,
     /// Only which events each firing starts with.
     Starts,
-    SiteTurns,
+    SiteTransitions,
 }
 
 fn stream(seed: u8) -> Vec<(Duration, Report)> {
@@ -52,7 +52,7 @@ fn stream(seed: u8) -> Vec<(Duration, Report)> {
 }
 
 /// `reference` is given one source's reports in order, or for a site all of them.
-fn agree(query: &str, compared: Compared, reference: impl Fn(&[Report]) -> Vec<Turn>) {
+fn agree(query: &str, compared: Compared, reference: impl Fn(&[Report]) -> Vec<Transition>) {
     let config = format!("[situations]\nlateness_seconds = {LATENESS}\nstale_seconds = 6");
     let (mut engine, mut firings) = (engine(&config).unwrap(), 0);
     for seed in 0..8 {
@@ -82,23 +82,30 @@ fn agree(query: &str, compared: Compared, reference: impl Fn(&[Report]) -> Vec<T
         let delivered: Vec<_> =
             engine.take_occurrences().iter().map(|one| json(&one.delivery.payload)).collect();
         engine.unsubscribe(id);
-        let is_site = compared == Compared::SiteTurns;
+        let is_site = compared == Compared::SiteTransitions;
         for source in 0..if is_site { 1 } else { SOURCES } {
             let own = delivered.iter().filter(|one| is_site || one["source"] == format!("s{source}"));
-            let turn = |one: &serde_json::Value| {
+            let transition = |one: &serde_json::Value| {
                 let has_fired = one["state"] == "fired";
-                let is_listed = has_fired && matches!(compared, Compared::TurnsAndEvents | Compared::Starts);
+                let is_listed =
+                    has_fired && matches!(compared, Compared::TransitionsAndEvents | Compared::Starts);
                 let events = one["events"].as_array().unwrap().iter().filter(|_| is_listed);
                 (second(&one["time"]), has_fired, events.map(|event| second(&event["time"])).collect())
             };
-            let mut found: Vec<Turn> = own.map(turn).collect();
-            assert!(found.iter().enumerate().all(|(at, turn)| turn.1 == (at % 2 == 0)), "{query}: {found:?}");
-            found.retain(|turn| turn.1 || compared != Compared::Starts);
-            found.iter_mut().filter(|_| compared == Compared::Starts).for_each(|turn| turn.2.truncate(1));
+            let mut found: Vec<Transition> = own.map(transition).collect();
+            assert!(
+                found.iter().enumerate().all(|(at, transition)| transition.1 == (at % 2 == 0)),
+                "{query}: {found:?}"
+            );
+            found.retain(|transition| transition.1 || compared != Compared::Starts);
+            found
+                .iter_mut()
+                .filter(|_| compared == Compared::Starts)
+                .for_each(|transition| transition.2.truncate(1));
             let heard: Vec<_> =
                 reports.iter().filter(|one| is_site || one.source == source).copied().collect();
             assert_eq!(found, reference(&heard), "{query}, seed {seed}, source {source}");
-            firings += found.iter().filter(|turn| turn.1).count();
+            firings += found.iter().filter(|transition| transition.1).count();
         }
     }
     assert!(firings >= 10, "{query} fired {firings} times");
@@ -120,35 +127,35 @@ fn intervals(reports: &[Report], field: fn(&Report) -> Option<u64>) -> Vec<[u64;
     starts.map(|(at, run)| [run[0].time, runs.get(at + 1).map_or(u64::MAX, |next| next[0].time)]).collect()
 }
 
-fn spells(spells: impl Iterator<Item = [u64; 2]>) -> Vec<Turn> {
+fn spells(spells: impl Iterator<Item = [u64; 2]>) -> Vec<Transition> {
     spells
         .flat_map(|[from, to]| [(from, true, vec![]), (to, false, vec![])])
-        .filter(|turn| turn.0 < END)
+        .filter(|transition| transition.0 < END)
         .collect()
 }
 
 /// Asks each second, before its report and after, whether something holds of the reports so far.
-fn edges(reports: &[Report], holds: impl Fn(&[Report], u64, bool) -> bool) -> Vec<Turn> {
-    let mut turns: Vec<Turn> = Vec::new();
+fn edges(reports: &[Report], holds: impl Fn(&[Report], u64, bool) -> bool) -> Vec<Transition> {
+    let mut transitions: Vec<Transition> = Vec::new();
     for (now, is_after) in (0..END).flat_map(|now| [(now, false), (now, true)]) {
         let heard = reports.partition_point(|one| one.time < now + u64::from(is_after));
         let holds = holds(&reports[..heard], now, is_after);
-        if holds != turns.last().is_some_and(|turn| turn.1) {
-            turns.push((now, holds, vec![]));
+        if holds != transitions.last().is_some_and(|transition| transition.1) {
+            transitions.push((now, holds, vec![]));
         }
     }
-    turns
+    transitions
 }
 
 #[test]
 fn states_that_hold() {
     for (query, hold) in [("a > 4 for 6 s", 6), ("a > 4; on=change", 0)] {
-        agree(query, Compared::Turns, |reports| {
+        agree(query, Compared::Transitions, |reports| {
             let held = intervals(reports, |one| one.a).into_iter().map(|[from, to]| [from + hold, to]);
             spells(held.filter(|[from, to]| from <= to))
         });
     }
-    agree("(a > 4) while (b > 4)", Compared::Turns, |reports| {
+    agree("(a > 4) while (b > 4)", Compared::Transitions, |reports| {
         edges(reports, |heard, _, _| {
             high(heard.iter().rev().find_map(|one| one.a)) && high(heard.iter().rev().find_map(|one| one.b))
         })
@@ -157,7 +164,7 @@ fn states_that_hold() {
 
 #[test]
 fn silence() {
-    agree("silent(a) for 7 s", Compared::Turns, |reports| {
+    agree("silent(a) for 7 s", Compared::Transitions, |reports| {
         let times = reports.iter().filter(|one| one.a.is_some()).map(|one| one.time);
         let times: Vec<_> = times.chain([u64::MAX]).collect();
         spells(times.windows(2).map(|pair| [pair[0] + 7, pair[1]]).filter(|[from, to]| from < to))
@@ -168,17 +175,17 @@ fn silence() {
 fn sequences() {
     for consume in ["recent", "oldest"] {
         let query = format!("(a > 4) then (b > 4) within 12 s; consume={consume}");
-        agree(&query, Compared::TurnsAndEvents, |reports| {
-            let (mut turns, mut firsts, mut lapses) = (Vec::new(), Vec::<u64>::new(), None);
+        agree(&query, Compared::TransitionsAndEvents, |reports| {
+            let (mut transitions, mut firsts, mut lapses) = (Vec::new(), Vec::<u64>::new(), None);
             for &Report { time, a, b, .. } in reports {
                 let cleared = lapses.take_if(|lapses| *lapses < time || low(a) || low(b));
-                turns.extend(cleared.map(|lapses: u64| (lapses.min(time), false, vec![])));
+                transitions.extend(cleared.map(|lapses: u64| (lapses.min(time), false, vec![])));
                 firsts.retain(|first| time - first <= 12);
                 let chosen = if consume == "recent" { firsts.last() } else { firsts.first() };
                 if let (Some(&first), true) = (chosen, high(b)) {
                     firsts.retain(|other| *other > first);
-                    turns.extend(lapses.map(|_| (time, false, vec![])));
-                    turns.push((time, true, vec![first, time]));
+                    transitions.extend(lapses.map(|_| (time, false, vec![])));
+                    transitions.push((time, true, vec![first, time]));
                     lapses = Some(time + 12);
                 } else if lapses.is_some() {
                     lapses = Some(time + 12);
@@ -186,16 +193,16 @@ fn sequences() {
                     firsts.push(time);
                 }
             }
-            turns.extend(lapses.map(|lapses| (lapses, false, vec![])));
-            turns
+            transitions.extend(lapses.map(|lapses| (lapses, false, vec![])));
+            transitions
         });
     }
 }
 
 #[test]
 fn absence() {
-    agree("(a > 4) then not (b > 4) within 5 s", Compared::TurnsAndEvents, |reports| {
-        let (mut turns, mut free_from) = (Vec::new(), 0);
+    agree("(a > 4) then not (b > 4) within 5 s", Compared::TransitionsAndEvents, |reports| {
+        let (mut transitions, mut free_from) = (Vec::new(), 0);
         for first in reports.iter().filter(|one| high(one.a) && !high(one.b)) {
             let due = first.time + 5;
             if first.time < free_from
@@ -204,11 +211,11 @@ fn absence() {
                 continue;
             }
             let end = reports.iter().find(|one| one.time > due && (high(one.b) || low(one.a)));
-            turns.push((due, true, vec![first.time]));
-            turns.extend(end.map(|end| (end.time, false, vec![])));
+            transitions.push((due, true, vec![first.time]));
+            transitions.extend(end.map(|end| (end.time, false, vec![])));
             free_from = end.map_or(u64::MAX, |end| end.time);
         }
-        turns
+        transitions
     });
 }
 
@@ -223,7 +230,7 @@ fn aggregates() {
         ("count(a > 4)", ">= 2", |all| all.iter().filter(|&&one| one > 4).count() >= 2),
     ];
     for (function, comparison, holds) in cases {
-        for (by, compared) in [("*", Compared::SiteTurns), ("source", Compared::Turns)] {
+        for (by, compared) in [("*", Compared::SiteTransitions), ("source", Compared::Transitions)] {
             agree(&format!("{function} by {by} over 9 s {comparison}"), compared, |reports| {
                 edges(reports, |heard, now, _| {
                     holds(
@@ -236,7 +243,7 @@ fn aggregates() {
                 })
             });
         }
-        agree(&format!("{function} {comparison}"), Compared::SiteTurns, |reports| {
+        agree(&format!("{function} {comparison}"), Compared::SiteTransitions, |reports| {
             // A value still counts at the very moment at which it is 6 s old.
             let of = |heard: &[Report], now: u64, age: u64| {
                 let latest = |source| heard.iter().rfind(|one| one.source == source && one.a.is_some());
@@ -248,16 +255,18 @@ fn aggregates() {
                         .collect::<Vec<_>>(),
                 )
             };
-            let mut turns: Vec<Turn> = Vec::new();
+            let mut transitions: Vec<Transition> = Vec::new();
             for (now, age) in (0..END).flat_map(|now| [(now, 6), (now, 5)]) {
                 let holds = of(&reports[..reports.partition_point(|one| one.time <= now)], now, age);
-                turns.extend((holds != turns.last().is_some_and(|turn| turn.1)).then_some((
-                    now,
-                    holds,
-                    vec![],
-                )));
+                transitions.extend(
+                    (holds != transitions.last().is_some_and(|transition| transition.1)).then_some((
+                        now,
+                        holds,
+                        vec![],
+                    )),
+                );
             }
-            turns
+            transitions
         });
     }
 }
@@ -279,7 +288,7 @@ fn allens_relations() {
         let within = if is_before { "within 9 s" } else { "" };
         for query in [format!("{x} {name} {y} {within}"), format!("{y} {inverse} {x} {within}")] {
             agree(&query, Compared::Starts, |reports| {
-                let (mut xs, mut turns) = (intervals(reports, |one| one.a), Vec::new());
+                let (mut xs, mut transitions) = (intervals(reports, |one| one.a), Vec::new());
                 xs.retain(|x| x[1] < END);
                 for y in intervals(reports, |one| one.b) {
                     let mut related: Vec<_> = xs.iter().copied().filter(|&x| holds(x, y)).collect();
@@ -288,9 +297,9 @@ fn allens_relations() {
                         related.drain(..related.len().saturating_sub(1));
                         xs.retain(|x| related.iter().all(|used| x > used));
                     }
-                    turns.extend(related.iter().map(|x| (x[1].max(y[0]), true, vec![x[0].min(y[0])])));
+                    transitions.extend(related.iter().map(|x| (x[1].max(y[0]), true, vec![x[0].min(y[0])])));
                 }
-                turns
+                transitions
             });
         }
     }

@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::Value;
-use tildemq_plugin::{Engine, Message, QueryId};
+use tildemq_plugin::{Engine, Message, QueryId, SituationState};
 
 use crate::rig::{arrival, engine, json};
 
@@ -61,9 +61,8 @@ impl<'a> Run<'a> {
     }
 
     fn restore(&mut self) -> bool {
-        self.engine.advance(Duration::from_secs_f64(self.now + self.steady));
         let rows: Vec<_> = self.rows.iter().map(|(key, row)| (key.as_str(), row.as_slice())).collect();
-        self.engine.restore(self.id, &rows)
+        self.engine.restore_state(self.id, &rows, Duration::from_secs_f64(self.now + self.steady)).is_ok()
     }
 
     fn go(&mut self, now: f64, message: &str) {
@@ -102,7 +101,7 @@ impl<'a> Run<'a> {
             "?" => *self = Run::new(self.config, rest),
             "wall" => self.wall = rest.parse().unwrap(),
             "late" => count(self.engine.late_messages())?,
-            "overflows" => count(self.engine.take_overflows().len() as u64)?,
+            "overflows" => count(self.engine.take_overflowed().len() as u64)?,
             "reload" => {
                 let earlier = std::mem::replace(&mut self.engine, engine_with(self.config));
                 self.engine.inherit(earlier);
@@ -173,10 +172,11 @@ fn one_who_joins_is_told_only_what_is_active_after_the_retained_messages() {
         [("x", r#"{"a":1}"#), ("y", r#"{"a":1}"#), ("x", r#"{"a":0}"#), ("secret/z", r#"{"a":1}"#)];
     let messages =
         retained.map(|(topic, payload)| Message::new(topic, payload.as_bytes(), arrival()).with_retain(true));
-    run.engine.catch_up(run.id, messages);
+    let active = run.engine.backfill(run.id, messages);
+    let told: Vec<_> = active.iter().map(|one| (one.delivery.situation_state(), &*one.topic)).collect();
+    assert_eq!(told, [(Some(SituationState::Fired), "y")]);
     run.go(1.0, r#"y {"a":1}"#);
-    let told: Vec<_> = run.delivered.iter().map(|one| format!("{} {}", one["state"], one["topic"])).collect();
-    assert_eq!(told, [r#""fired" "y""#]);
+    assert!(run.delivered.is_empty());
 }
 
 /// Rows as version 1 saved them, 4 s after `x` and `y` first reported. Never write them anew.
@@ -202,10 +202,11 @@ fn saved_rows_keep_restoring() {
 }
 
 fn go_on(run: &mut Run<'_>) -> String {
-    let mut turns = Vec::new();
+    let mut transitions = Vec::new();
     for (time, message) in [(5, r#"x {"a":1}"#), (9, ""), (11, ""), (12, r#"x {"a":0,"b":1}"#), (13, "")] {
         run.go(time.into(), message);
-        turns.extend(run.delivered.drain(..).map(|one| format!("{time} {} {}", one["state"], one["topic"])));
+        transitions
+            .extend(run.delivered.drain(..).map(|one| format!("{time} {} {}", one["state"], one["topic"])));
     }
-    turns.join(", ").replace('"', "")
+    transitions.join(", ").replace('"', "")
 }

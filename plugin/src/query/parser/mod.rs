@@ -116,7 +116,7 @@ impl Parser<'_> {
             return match self.peek().kind {
                 Kind::Sign(')') => Ok(inner).inspect(|_| self.at += 1),
                 Kind::End | Kind::Sign(';' | '@') => {
-                    Err(QueryError::new(column, "this bracket is never closed").mend("add `)`"))
+                    Err(QueryError::new(column, "this bracket is never closed").suggest("add `)`"))
                 }
                 _ => Err(self.stray()),
             };
@@ -140,8 +140,8 @@ impl Parser<'_> {
             || !is_quoted
                 && matches!(amount(&text), Some(Amount::Number { unit, .. }) if unit.is_empty() || unit.len() > 1 && self.units.parse(unit).is_some())
         {
-            let mend = "a predicate starts with a field's name, as in `temperature~ > 26.5`; quote a name that is a number";
-            return Err(QueryError::new(columns[0], format!("`{text}` is not a term")).mend(mend));
+            let suggestion = "a predicate starts with a field's name, as in `temperature~ > 26.5`; quote a name that is a number";
+            return Err(QueryError::new(columns[0], format!("`{text}` is not a term")).suggest(suggestion));
         }
         let term = Some(Text { text, approximate: self.eat_sign('~') });
         if self.eat_word("as") {
@@ -183,8 +183,8 @@ impl Parser<'_> {
         let error =
             QueryError::new(found.column, format!("expected {expected}, but found {}", found.shown()));
         Err(match found.kind {
-            Kind::Word(_) => error.mend("that word is reserved, so put the text in quotes"),
-            Kind::Sign('~') => error.mend("`~` goes after what it makes approximate"),
+            Kind::Word(_) => error.suggest("that word is reserved, so put the text in quotes"),
+            Kind::Sign('~') => error.suggest("`~` goes after what it makes approximate"),
             _ => error,
         })
     }
@@ -213,7 +213,7 @@ impl Parser<'_> {
                 }
             }
             _ => {
-                let mend = if value.is_quoted {
+                let suggestion = if value.is_quoted {
                     "leave out the quotes, or compare text with `=`"
                 } else {
                     "text is compared with `=` or `!=`"
@@ -222,7 +222,7 @@ impl Parser<'_> {
                     column,
                     format!("`{}` needs a number, but `{}` is text", operator.symbol(), value.text),
                 )
-                .mend(mend)
+                .suggest(suggestion)
             }
         };
         match spelt().filter(|_| !value.is_quoted) {
@@ -238,11 +238,11 @@ impl Parser<'_> {
         let error = QueryError::new(column, format!("`{text}` is not a known unit"));
         let first_word = text.split(' ').next().filter(|first| self.units.parse(first).is_some());
         Err(match (self.units.nearest(text), first_word) {
-            (Some(near), _) => error.mend(format!("did you mean `{}`?", near.replace('/', " per "))),
+            (Some(near), _) => error.suggest(format!("did you mean `{}`?", near.replace('/', " per "))),
             (None, Some(first)) => {
-                error.mend(format!("if a new predicate starts after `{first}`, put `,` before it"))
+                error.suggest(format!("if a new predicate starts after `{first}`, put `,` before it"))
             }
-            (None, None) => error.mend("use one such as `°C`, `%`, `kW` or `m per s`, or none"),
+            (None, None) => error.suggest("use one such as `°C`, `%`, `kW` or `m per s`, or none"),
         })
     }
 
@@ -266,13 +266,13 @@ impl Parser<'_> {
             self.at += 1;
         }
         if !tags.is_empty() && !matches!(self.peek().kind, Kind::End | Kind::Sign(';')) {
-            let mend =
+            let suggestion =
                 "tags come after all predicates, and one of several words is quoted: `@\"office equipment\"`";
             return Err(QueryError::new(
                 self.peek().column,
                 format!("found {} after a tag", self.peek().shown()),
             )
-            .mend(mend));
+            .suggest(suggestion));
         }
         tags.sort();
         tags.dedup();
@@ -301,7 +301,7 @@ impl Parser<'_> {
                     self.peek().column,
                     format!("found {} after an option", self.peek().shown()),
                 );
-                return Err(error.mend("options come last, each after a `;`"));
+                return Err(error.suggest("options come last, each after a `;`"));
             }
         }
         Ok(options)
@@ -318,17 +318,17 @@ impl Parser<'_> {
         let error = QueryError::new(token.column, format!("did not expect {} here", token.shown()));
         match &token.kind {
             Kind::Word(word) if is_one_of(word, &RESERVED) => {
-                error.mend("a query has one situation, outside any brackets; put a name or a value with this word in quotes")
+                error.suggest("a query has one situation, outside any brackets; put a name or a value with this word in quotes")
             }
             Kind::Word(word) if word.eq_ignore_ascii_case("as") => error
-                .mend("a compared value is delivered in the unit that it is compared in: `power~ > 1 kW`"),
+                .suggest("a compared value is delivered in the unit that it is compared in: `power~ > 1 kW`"),
             Kind::Sign('(') => error
-                .mend("a function starts the query, and two conditions each have brackets; put a name with a bracket in quotes"),
-            Kind::Sign(')') => error.mend("it closes no bracket"),
-            Kind::Sign('~') => error.mend("one `~` goes after a term or a value"),
-            Kind::Operator(_) => error.mend("each comparison is a predicate of its own: `a > 1, a < 5`"),
+                .suggest("a function starts the query, and two conditions each have brackets; put a name with a bracket in quotes"),
+            Kind::Sign(')') => error.suggest("it closes no bracket"),
+            Kind::Sign('~') => error.suggest("one `~` goes after a term or a value"),
+            Kind::Operator(_) => error.suggest("each comparison is a predicate of its own: `a > 1, a < 5`"),
             _ => error
-                .mend("join predicates with `,`, `and` or `or`, and put `~` after the last word of a term"),
+                .suggest("join predicates with `,`, `and` or `or`, and put `~` after the last word of a term"),
         }
     }
 }

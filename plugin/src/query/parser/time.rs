@@ -28,7 +28,7 @@ impl Parser<'_> {
         let end = self.peek().column;
         let needs = |time: Option<(Micros, usize)>, clause: &str| {
             time.map(|(time, _)| time).ok_or_else(|| {
-                QueryError::new(end, "a time is missing").mend(format!("add `{clause} 5 min`"))
+                QueryError::new(end, "a time is missing").suggest(format!("add `{clause} 5 min`"))
             })
         };
         let form = match (function, joint) {
@@ -56,7 +56,7 @@ impl Parser<'_> {
         ] {
             if let Some((_, column)) = left {
                 return Err(QueryError::new(column, format!("`{word}` has no meaning here"))
-                    .mend(format!("it goes {place}")));
+                    .suggest(format!("it goes {place}")));
             }
         }
         let by_default = if matches!(form, Form::Aggregate(_)) { Grouping::Site } else { Grouping::Source };
@@ -80,11 +80,11 @@ impl Parser<'_> {
         {
             let error =
                 QueryError::new(column, "`trust=` and `consume=` are about a situation, and this is none");
-            return Err(error.mend("leave them out, or add `for 10 min` or `; on=change`"));
+            return Err(error.suggest("leave them out, or add `for 10 min` or `; on=change`"));
         }
         let Some(situation) = situation else { return Ok(None) };
         let is_bare = situation.form == Form::State && situation.hold == 0 && !options.on_change;
-        let (option, cause, mend) = match () {
+        let (option, cause, suggestion) = match () {
             _ if is_bare => (
                 "",
                 "`by` groups a situation, and this is none",
@@ -101,7 +101,8 @@ impl Parser<'_> {
             _ if options.top.is_some() => ("top", "`top=` is about one message", "leave it out"),
             _ => return Ok(Some(situation)),
         };
-        Err(QueryError::new(self.column_of(&[option]).unwrap_or(self.situation_column), cause).mend(mend))
+        Err(QueryError::new(self.column_of(&[option]).unwrap_or(self.situation_column), cause)
+            .suggest(suggestion))
     }
 
     /// A word before a bracket. `Some(None)` is `silent`.
@@ -116,8 +117,8 @@ impl Parser<'_> {
             "silent" => None,
             word => {
                 let known = FUNCTIONS.iter().find(|(name, _)| *name == word).ok_or_else(|| {
-                    let mend = "there are `sum`, `avg`, `min`, `max`, `count` and `silent`; put a name with a bracket in quotes";
-                    QueryError::new(self.tokens[1].column, format!("there is no function `{word}`")).mend(mend)
+                    let suggestion = "there are `sum`, `avg`, `min`, `max`, `count` and `silent`; put a name with a bracket in quotes";
+                    QueryError::new(self.tokens[1].column, format!("there is no function `{word}`")).suggest(suggestion)
                 })?;
                 Some(known.1)
             }
@@ -178,7 +179,7 @@ impl Parser<'_> {
 
     fn duration(&mut self, word: &str) -> Parsed<Micros> {
         let quote = |error: QueryError| {
-            error.mend(format!("if `{word}` is part of a name or a value, put that in quotes"))
+            error.suggest(format!("if `{word}` is part of a name or a value, put that in quotes"))
         };
         let phrase = self.phrase(&format!("a time after `{word}`")).map_err(quote)?;
         duration(&phrase.text).map_err(|expected| {
@@ -216,17 +217,17 @@ impl Parser<'_> {
     fn aggregate(&mut self, function: Function, clauses: &mut Clauses) -> Parsed<Aggregate> {
         let missing = || {
             QueryError::new(self.peek().column, "an aggregate needs a comparison")
-                .mend("add one such as `> 8 kW`")
+                .suggest("add one such as `> 8 kW`")
         };
         let (operator, mut threshold, unit) = clauses.comparison.take().ok_or_else(missing)?;
         let first = &mut self.predicates[0];
         match (unit, &first.unit) {
             _ if function != Function::Count && first.term.is_none() => {
                 return Err(QueryError::new(self.tokens[2].column, "`*` has no one value")
-                    .mend("name a term, such as `power~`"));
+                    .suggest("name a term, such as `power~`"));
             }
             (Some((_, column)), _) if function == Function::Count => {
-                return Err(QueryError::new(column, "a count has no unit").mend("leave it out"));
+                return Err(QueryError::new(column, "a count has no unit").suggest("leave it out"));
             }
             (Some((unit, column)), Some((own, _))) => {
                 let misfit =
@@ -235,8 +236,11 @@ impl Parser<'_> {
                     unit.convert(crate::number::Number::Float(threshold), own).ok_or_else(misfit)?.as_f64();
             }
             (Some((unit, column)), None) if first.comparison.is_some() => {
-                let mend = format!("give the value in the brackets a unit too, such as `{}`", unit.symbol);
-                return Err(QueryError::new(column, "only one of the two numbers has a unit").mend(mend));
+                let suggestion =
+                    format!("give the value in the brackets a unit too, such as `{}`", unit.symbol);
+                return Err(
+                    QueryError::new(column, "only one of the two numbers has a unit").suggest(suggestion)
+                );
             }
             (unit @ Some(_), None) => first.unit = unit,
             (None, _) => {}

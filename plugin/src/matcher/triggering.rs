@@ -1,11 +1,10 @@
-//! Finds the queries that a message satisfies, without meeting the others.
+//! Finds the queries that a message satisfies, without evaluating the others.
 //!
-//! A query sleeps until a predicate that it needs comes true. If it keeps being woken in vain, it takes to watching
-//! one that failed instead, each time with twice the patience. So it is woken about as seldom as its rarest
-//! predicate holds, whichever that is.
+//! A query watches a predicate that it needs, and is evaluated only when that holds. After 4, 8, 16 and so on false
+//! wake-ups it switches to a predicate that failed, so it ends up watching its rarest one.
 
 use super::comparison::Bound;
-use super::index::{Gate, Ladder, Slots};
+use super::index::{Bucket, Slots, Trigger};
 use super::{Candidate, Evaluation, QueryId, QueryKey, SharedTerm};
 use crate::cache::Cache;
 use crate::decode::Content;
@@ -13,21 +12,21 @@ use crate::number::Number;
 use crate::query::Condition;
 use crate::resolve::Value;
 
-/// Up to this many gates are quicker to try than to look up.
+/// Up to this many triggers are quicker to try than to look up.
 const FEW: usize = 3;
-const FIRST_PATIENCE: u32 = 4;
+const MIN_FALSE_WAKEUPS: u32 = 4;
 const MAX_REMEMBERED_TEXT_BYTES: usize = 256;
 
 /// A set of a query's predicates, by position.
 pub type Positions = u32;
 
-/// For values that no threshold sorts, such as texts: the gates of a ladder that each one opens, and the ladder's version.
-pub type Openings = Cache<Occasion, (Slots, u64)>;
+/// For values that no threshold sorts, such as texts: the triggers of a bucket that each one satisfies, and the bucket's version.
+pub type TriggerCache = Cache<TriggerCacheKey, (Slots, u64)>;
 
-/// All that decides which of a ladder's gates a value opens.
+/// All that decides which of a bucket's triggers a value satisfies.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Occasion {
-    ladder: u64,
+pub struct TriggerCacheKey {
+    bucket: u64,
     /// The id of the message's model, and the reading's node. Both are 0 for a value of the site.
     model: u64,
     node: u32,
@@ -46,112 +45,112 @@ enum Recurring {
     Context(u64),
 }
 
-/// What a message has led to.
+/// The result of matching one message.
 #[derive(Default)]
 pub struct Woken {
     pub matched: Vec<QueryId>,
     /// Queries that should watch these predicates from now on.
-    pub(super) restless: Vec<(QueryKey, Positions)>,
+    pub(super) rewatch: Vec<(QueryKey, Positions)>,
 }
 
 impl<'a> Evaluation<'a> {
     pub fn wake_all(&self, woken: &mut Woken) {
-        self.for_open_gates(false, &mut |gate| self.wake(gate, woken));
+        self.for_satisfied_triggers(false, &mut |trigger| self.wake(trigger, woken));
     }
 
-    /// Visits the watched gates that the message opens, of situations or of other queries. One may come up twice.
-    pub(super) fn for_open_gates(&self, of_situations: bool, visit: &mut dyn FnMut(&Gate)) {
-        let mut visit_if_open = |gate: &Gate| {
-            if self.outcome(gate.predicate).is_some_and(|(truth, _)| truth == gate.truth) {
-                visit(gate);
+    /// Visits the watched triggers that the message satisfies, of situations or of other queries. One may come up twice.
+    pub(super) fn for_satisfied_triggers(&self, of_situations: bool, visit: &mut dyn FnMut(&Trigger)) {
+        let mut visit_if_satisfied = |trigger: &Trigger| {
+            if self.outcome(trigger.predicate).is_some_and(|(truth, _)| truth == trigger.truth) {
+                visit(trigger);
             }
         };
         for (key, binding) in self.plan.bindings() {
             let Some(term) = self.matcher.terms.get(*key) else { continue };
-            for ladder in term.index(of_situations).ladders.iter().filter(|ladder| ladder.watchers > 0) {
+            for bucket in term.index(of_situations).buckets.iter().filter(|bucket| bucket.watchers > 0) {
                 for candidate in binding.best_named(self.message.shape) {
-                    self.climb(term, ladder, candidate, &mut visit_if_open);
+                    self.search_bucket(term, bucket, candidate, &mut visit_if_satisfied);
                 }
             }
         }
     }
 
-    /// Visits the watched gates of a ladder that one value could open.
-    fn climb(
+    /// Visits the watched triggers of a bucket that one value could satisfy.
+    fn search_bucket(
         &self,
         term: &SharedTerm,
-        ladder: &Ladder,
+        bucket: &Bucket,
         candidate: Candidate<'a>,
-        visit: &mut impl FnMut(&Gate),
+        visit: &mut impl FnMut(&Trigger),
     ) {
         let (Candidate { reading, score, .. }, value) = (candidate, self.value(candidate));
         // The site's values have other spellings too.
         let is_sorted =
-            ladder.has_thresholds() && matches!(value, Value::Number(_)) && reading.context.is_none();
+            bucket.has_thresholds() && matches!(value, Value::Number(_)) && reading.context.is_none();
         let positions = match value {
             Value::Suspect(_) | Value::Null => return,
             Value::Number(number) if is_sorted => {
-                let converted = reading.convert(number, ladder.unit.as_ref());
-                converted.map_or(0..0, |number| ladder.reached_by(number.as_f64()))
+                let converted = reading.convert(number, bucket.unit.as_ref());
+                converted.map_or(0..0, |number| bucket.reached_by(number.as_f64()))
             }
-            _ => 0..ladder.gates.len(),
+            _ => 0..bucket.triggers.len(),
         };
         let is_worth_caching = !is_sorted && positions.len() > FEW;
         match is_worth_caching.then(|| recurring(value, self.bound(&term.term, candidate))).flatten() {
             Some(value) => {
-                let occasion = Occasion {
-                    ladder: ladder.id,
+                let key = TriggerCacheKey {
+                    bucket: bucket.id,
                     model: if reading.context.is_none() { self.message.shape.model.id } else { 0 },
                     node: reading.node as u32,
-                    themes: if ladder.is_themed { self.target.themes.id } else { 0 },
+                    themes: if bucket.is_themed { self.target.themes.id } else { 0 },
                     name_score: score.to_bits(),
                     value,
                 };
-                self.look_up(occasion, ladder, candidate, visit);
+                self.look_up(key, bucket, candidate, visit);
             }
-            None => ladder.watched(positions).for_each(visit),
+            None => bucket.watched(positions).for_each(visit),
         }
     }
 
     fn look_up(
         &self,
-        occasion: Occasion,
-        ladder: &Ladder,
+        key: TriggerCacheKey,
+        bucket: &Bucket,
         candidate: Candidate<'a>,
-        visit: &mut impl FnMut(&Gate),
+        visit: &mut impl FnMut(&Trigger),
     ) {
-        let mut openings = self.matcher.openings.borrow_mut();
-        let known = openings.get(&occasion);
-        if let Some((open, _)) = known.filter(|(_, version)| *version == ladder.version) {
-            return ladder.watched_among(open).for_each(visit);
+        let mut trigger_cache = self.matcher.trigger_cache.borrow_mut();
+        let known = trigger_cache.get(&key);
+        if let Some((satisfied, _)) = known.filter(|(_, version)| *version == bucket.version) {
+            return bucket.watched_among(satisfied).for_each(visit);
         }
-        let opens = |gate: &&Gate| match known {
-            Some((open, version)) if gate.added <= *version => open.contains(gate.slot),
+        let is_satisfied = |trigger: &&Trigger| match known {
+            Some((satisfied, version)) if trigger.added <= *version => satisfied.contains(trigger.slot),
             _ => {
-                let (_, outcome) = self.judge(&self.matcher.predicates[gate.predicate], candidate);
-                outcome.is_some_and(|(truth, _)| truth == gate.truth)
+                let (_, outcome) = self.judge(&self.matcher.predicates[trigger.predicate], candidate);
+                outcome.is_some_and(|(truth, _)| truth == trigger.truth)
             }
         };
-        let open = Slots::new(ladder.gates.iter().filter(opens).map(|gate| gate.slot));
-        ladder.watched_among(&open).for_each(visit);
-        let bytes = open.heap_bytes();
-        openings.insert(occasion, (open, ladder.version), bytes);
+        let satisfied = Slots::new(bucket.triggers.iter().filter(is_satisfied).map(|trigger| trigger.slot));
+        bucket.watched_among(&satisfied).for_each(visit);
+        let bytes = satisfied.heap_bytes();
+        trigger_cache.insert(key, (satisfied, bucket.version), bytes);
     }
 
-    fn wake(&self, gate: &Gate, woken: &mut Woken) {
-        for &key in &gate.watchers {
+    fn wake(&self, trigger: &Trigger, woken: &mut Woken) {
+        for &key in &trigger.watchers {
             let standing = &self.matcher.queries[key];
-            if standing.round.replace(self.matcher.round) == self.matcher.round {
+            if standing.message_number.replace(self.matcher.message_number) == self.matcher.message_number {
                 continue;
             } else if self.score(standing).is_some() {
                 woken.matched.push(QueryId(key));
                 continue;
             }
-            let in_vain = standing.woken_in_vain.get().wrapping_add(1);
-            standing.woken_in_vain.set(in_vain);
-            if in_vain >= FIRST_PATIENCE && in_vain.is_power_of_two() {
+            let false_wakeups = standing.false_wakeups.get().wrapping_add(1);
+            standing.false_wakeups.set(false_wakeups);
+            if false_wakeups >= MIN_FALSE_WAKEUPS && false_wakeups.is_power_of_two() {
                 let fails = |part: &Condition, truth| self.is(truth, part, standing).is_none();
-                woken.restless.push((key, wakers(&standing.condition, true, &fails)));
+                woken.rewatch.push((key, wakers(&standing.condition, true, &fails)));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What a name says besides its quantity, and how well a reading's nuance answers a term's.
+//! What a name says besides its quantity, and how well a reading's qualifiers match a term's.
 
 use tildemq_relatedness::words::is_number;
 
@@ -11,8 +11,8 @@ const UNASKED_WORDS: f32 = 0.95;
 const MISSING_WORD: f32 = 0.3;
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub struct Nuance {
-    qualifiers: Vec<Stated>,
+pub struct Qualifiers {
+    stated: Vec<Stated>,
     /// The name's remaining words and numbers.
     pub others: Vec<String>,
 }
@@ -24,16 +24,16 @@ struct Stated {
     in_topic: bool,
 }
 
-impl Nuance {
+impl Qualifiers {
     pub fn new(
         words: &[Word],
         used: &[usize],
         above: &[Segment<'_>],
         quantity: &Quantity,
         lexicon: &Lexicon,
-    ) -> Nuance {
+    ) -> Qualifiers {
         let grammar = &lexicon.grammar;
-        let own = qualifiers(words, quantity, lexicon, |position, qualifier| {
+        let own = find_qualifiers(words, quantity, lexicon, |position, qualifier| {
             !used.contains(&position) || grammar.qualifiers.group(qualifier).counts_in_name
         });
         let mut stated: Vec<Stated> =
@@ -44,7 +44,7 @@ impl Nuance {
                     && (!segment.in_topic || grammar.qualifiers.group(qualifier).in_topics)
                     && stated.iter().all(|nearer| nearer.qualifier.group != qualifier.group)
             };
-            let found = qualifiers(&segment.words, quantity, lexicon, counts);
+            let found = find_qualifiers(&segment.words, quantity, lexicon, counts);
             stated.extend(
                 found.into_iter().map(|(_, qualifier)| Stated { qualifier, in_topic: segment.in_topic }),
             );
@@ -61,8 +61,8 @@ impl Nuance {
         let phase = |word: &str| {
             ["a", "b", "c"].iter().position(|letter| *letter == word).filter(|_| quantity.phased)
         };
-        Nuance {
-            qualifiers: stated,
+        Qualifiers {
+            stated,
             others: others
                 .map(|word| phase(word).map_or(word.into(), |index| (index + 1).to_string()))
                 .collect(),
@@ -70,29 +70,33 @@ impl Nuance {
     }
 
     pub fn add(&mut self, word: &str, lexicon: &Lexicon) {
-        self.qualifiers.extend(
+        self.stated.extend(
             lexicon.qualifiers_of(word).iter().map(|&qualifier| Stated { qualifier, in_topic: false }),
         );
     }
 
     fn has(&self, qualifier: Qualifier) -> bool {
-        self.qualifiers.iter().any(|stated| stated.qualifier == qualifier)
+        self.stated.iter().any(|stated| stated.qualifier == qualifier)
     }
 
-    /// How well `reading` answers this term's nuance. `mentions` scores a word against the reading's path and topic.
-    pub fn score(&self, reading: &Nuance, lexicon: &Lexicon, mut mentions: impl FnMut(&str) -> f32) -> f32 {
+    /// How well `reading` answers this term's qualifiers. `mentions` scores a word against the reading's path and topic.
+    pub fn score(
+        &self,
+        reading: &Qualifiers,
+        lexicon: &Lexicon,
+        mut mentions: impl FnMut(&str) -> f32,
+    ) -> f32 {
         let definitions = &lexicon.grammar.qualifiers;
         let mut score = 1.0;
-        for &Stated { qualifier, .. } in self.qualifiers.iter().filter(|asked| !reading.has(asked.qualifier))
-        {
+        for &Stated { qualifier, .. } in self.stated.iter().filter(|asked| !reading.has(asked.qualifier)) {
             let says_otherwise =
-                reading.qualifiers.iter().any(|stated| stated.qualifier.group == qualifier.group);
+                reading.stated.iter().any(|stated| stated.qualifier.group == qualifier.group);
             score *= if says_otherwise { 0.0 } else { definitions.get(qualifier).unstated };
         }
         // Places and unknown words cost once between them, so that `boiler_temp` ties with `kitchen_temp`.
         let mut specific =
             if reading.others.iter().any(|word| !self.others.contains(word)) { UNASKED_WORDS } else { 1.0 };
-        for stated in reading.qualifiers.iter().filter(|stated| !self.has(stated.qualifier)) {
+        for stated in reading.stated.iter().filter(|stated| !self.has(stated.qualifier)) {
             let unasked = definitions.get(stated.qualifier).unasked;
             if stated.in_topic && unasked > 0.0 {
                 continue;
@@ -115,7 +119,7 @@ impl Nuance {
 }
 
 /// The qualifiers among `words`, with their positions.
-fn qualifiers(
+fn find_qualifiers(
     words: &[Word],
     quantity: &Quantity,
     lexicon: &Lexicon,

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::engine::{Engine, Event};
-use crate::matcher::{self, Prospect, QueryId};
+use crate::matcher::{self, NearMatch, QueryId};
 use crate::query::QueryError;
 use crate::render::{Score, shown};
 use crate::resolve;
@@ -56,7 +56,7 @@ impl Event<'_> {
     #[doc(hidden)]
     pub fn leads(&self, trial: &Trial, mut each: impl FnMut(Lead, Value, Option<&str>)) {
         let message = self.resolved();
-        let show = |Prospect { term, reading, unit, score, is_by_value, bar }: Prospect<'_>| {
+        let show = |NearMatch { term, reading, unit, score, is_by_value, exclusion }: NearMatch<'_>| {
             let unit =
                 unit.filter(|unit| reading.sent_in().is_some_and(|own| own.dimension == unit.dimension));
             let value = shown(reading, message, unit);
@@ -72,7 +72,7 @@ impl Event<'_> {
                 unit: reading.sent_in().map(|unit| unit.symbol.clone()),
                 value: is_by_value.then(|| value.as_str().map_or_else(|| value.to_string(), String::from)),
                 thousandths: (Score(score).rounded() * 1000.0).round() as u16,
-                left_out: bar,
+                left_out: exclusion,
             };
             each(lead, value, unit.or(reading.delivered_in()).map(|unit| unit.symbol.as_str()));
         };

@@ -11,7 +11,7 @@ use crate::render::shown;
 use crate::resolve::{self, Shape, UnitFrom, Why};
 use crate::site::Enrichment;
 
-/// Equal for messages that were read by the very same shape, also by twins.
+/// Equal for messages that were read by the very same shape, in an engine or in its snapshots.
 pub struct Mark(Weak<Shape>);
 
 impl PartialEq for Mark {
@@ -127,7 +127,7 @@ impl Event<'_> {
     /// The names and values of all that the site says of the sender.
     #[doc(hidden)]
     pub fn context(&self) -> Vec<(String, String)> {
-        let all = self.with_target(|target| target.enricher.whole(&Enrichment::default(), target));
+        let all = self.with_target(|target| target.enricher.full_context(&Enrichment::default(), target));
         let facts =
             all.iter().filter_map(|value| value.reading.context.as_ref()).map(|context| &context.fact);
         facts.map(|fact| (fact.name.text.to_string(), fact.value.to_string())).collect()

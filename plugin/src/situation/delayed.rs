@@ -1,4 +1,4 @@
-//! The messages that wait to be put in order and would change a saved situation. They are saved with it, since their
+//! The messages that are delayed for reordering and would change a saved situation. They are saved with it, since their
 //! publishers have been acknowledged and a leak sensor may not report again.
 
 use std::sync::Arc;
@@ -7,10 +7,10 @@ use super::record::Record;
 use crate::query::Micros;
 
 /// All are written again for each new one.
-const MOST: usize = 64;
+const LIMIT: usize = 64;
 
 #[derive(Default)]
-pub struct Unheard {
+pub struct Delayed {
     /// Each with the time at which it is due.
     records: Vec<(Micros, Arc<Record>)>,
     has_grown: bool,
@@ -18,14 +18,14 @@ pub struct Unheard {
     pub is_saved: bool,
 }
 
-impl Unheard {
+impl Delayed {
     pub fn has(&self, source: &str, now: Micros) -> bool {
         self.records.iter().any(|(due, record)| *due > now && *record.source == *source)
     }
 
     pub fn add(&mut self, due: Micros, record: Arc<Record>, now: Micros) {
         self.records.retain(|(due, _)| *due > now);
-        if self.records.len() < MOST {
+        if self.records.len() < LIMIT {
             self.records.insert(self.records.partition_point(|(other, _)| *other <= due), (due, record));
             self.has_grown = true;
         }

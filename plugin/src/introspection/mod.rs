@@ -2,6 +2,7 @@
 #![allow(missing_docs, reason = "it is hidden from the docs")]
 
 mod fields;
+mod renamed;
 mod trial;
 
 pub use fields::{Doubt, Field, Mark};
@@ -32,23 +33,23 @@ impl Engine {
     /// Changes whenever a message might be read differently.
     #[doc(hidden)]
     pub fn revision(&self) -> u64 {
-        self.discovery.lessons() + self.resolver.generation + self.amendments
+        self.discovery.revision() + self.resolver.generation + self.overrides_revision
     }
 
-    /// Takes what an engine needs to read messages as this one does now, and leaves the slow part to the closure. The two
-    /// share the shapes that are known.
+    /// Returns a closure that builds an engine which reads messages as this one does now. The call is quick, and the
+    /// closure can run on another thread. Both engines share the cached shapes.
     #[doc(hidden)]
-    pub fn twin(&self) -> impl FnOnce() -> Engine + Send + use<> {
+    pub fn snapshot(&self) -> impl FnOnce() -> Engine + Send + use<> {
         let (lexicon, zone, settings, table) =
             (self.lexicon.clone(), self.zone.clone(), self.settings.clone(), self.table.clone());
         let (decoder, discovery, resolver) =
             (self.decoder.clone(), self.discovery.clone(), self.resolver.clone());
         let site = self.matcher.enricher.site.clone();
         move || {
-            let mut twin =
+            let mut snapshot =
                 Engine { decoder, discovery, resolver, ..Engine::with(lexicon, zone, &settings, table) };
-            twin.matcher.set_site(site);
-            twin
+            snapshot.matcher.set_site(site);
+            snapshot
         }
     }
 
@@ -69,14 +70,17 @@ impl Engine {
         self.lexicon.quantities.iter().map(choice).collect()
     }
 
-    /// Take the occurrences before.
+    /// Lists at most `limit` groups.
     #[doc(hidden)]
-    pub fn active(&mut self, query: QueryId, most: usize) -> Active {
-        self.situations.repeat_active(query);
-        let pending = &mut self.situations.ledger.pending;
-        let count = pending.len();
-        pending.sort_by_key(|one| std::cmp::Reverse(one.time));
-        pending.truncate(most);
-        Active { count, latest: self.take_occurrences() }
+    pub fn active(&mut self, query: QueryId, limit: usize) -> Active {
+        let mut count = 0;
+        let latest = self.occurrences_of(|engine| {
+            engine.situations.repeat_active(query);
+            let pending = &mut engine.situations.shared.pending;
+            count = pending.len();
+            pending.sort_by_key(|one| std::cmp::Reverse(one.time));
+            pending.truncate(limit);
+        });
+        Active { count, latest }
     }
 }
