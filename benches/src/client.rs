@@ -1,6 +1,5 @@
 //! A blocking MQTT 3.1.1 client that does only what it is told, so that it can stall, and hides no loss by retrying.
 
-use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
@@ -9,40 +8,86 @@ use bytes::BytesMut;
 use rumqttc::{
     Connect, ConnectReturnCode, Packet, PubAck, Publish, QoS, Subscribe, SubscribeReasonCode, Unsubscribe,
 };
+use tildemq_firmware_sim::Publication;
+
+use crate::transport::{Endpoint, Stream};
 
 const LARGEST_PACKET: usize = 1 << 24;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// How many messages at QoS 1 are sent ahead of their acknowledgements.
 const WINDOW: usize = 50;
 
+/// The error for a CONNACK or SUBACK that says no.
+#[derive(Debug)]
+pub struct Refused(String);
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{} was refused", self.0)
+    }
+}
+
+impl std::error::Error for Refused {}
+
+/// A message of the simulator's.
+pub fn as_publish(sent: &Publication, qos: QoS) -> Publish {
+    Publish { retain: sent.retain, ..Publish::new(&sent.topic, qos, sent.payload.clone()) }
+}
+
 /// One connection.
 pub struct Client {
-    socket: TcpStream,
+    stream: Stream,
     unread: BytesMut,
+    unsent: BytesMut,
 }
 
 impl Client {
     /// Connects with a clean session, or a persistent one.
-    pub fn connect(port: u16, id: &str, is_persistent: bool) -> anyhow::Result<Client> {
-        let socket = TcpStream::connect(("127.0.0.1", port))?;
-        socket.set_nodelay(true).and(socket.set_read_timeout(Some(PATIENCE)))?;
-        let mut client = Client { socket, unread: BytesMut::new() };
-        client.write(&Packet::Connect(Connect {
-            clean_session: !is_persistent,
-            keep_alive: 3600,
-            ..Connect::new(id)
-        }))?;
-        ensure!(
-            matches!(client.read()?, Packet::ConnAck(answer) if answer.code == ConnectReturnCode::Success)
-        );
+    pub fn connect(to: impl Into<Endpoint>, id: &str, is_persistent: bool) -> anyhow::Result<Client> {
+        let request = Connect { clean_session: !is_persistent, keep_alive: 3600, ..Connect::new(id) };
+        Client::connect_with(to, request, TIMEOUT)
+    }
+
+    /// Sends this CONNECT. No read or write waits longer than `timeout`.
+    pub fn connect_with(
+        to: impl Into<Endpoint>,
+        request: Connect,
+        timeout: Duration,
+    ) -> anyhow::Result<Client> {
+        let stream = Stream::open(to.into(), timeout)?;
+        let mut client = Client { stream, unread: BytesMut::new(), unsent: BytesMut::new() };
+        client.write(&Packet::Connect(request))?;
+        let Packet::ConnAck(answer) = client.read()? else { bail!("expected a CONNACK") };
+        ensure!(answer.code == ConnectReturnCode::Success, Refused(format!("CONNECT ({:?})", answer.code)));
         Ok(client)
+    }
+
+    /// For sending what is no whole packet.
+    pub fn socket(&self) -> &TcpStream {
+        self.stream.socket()
     }
 
     /// Sends one packet.
     pub fn write(&mut self, packet: &Packet) -> anyhow::Result<()> {
+        self.queue(packet)?;
+        self.flush()
+    }
+
+    /// Holds a packet back until the next write, or until a read has to wait.
+    pub fn queue(&mut self, packet: &Packet) -> anyhow::Result<()> {
+        // The encoder assumes an empty buffer.
         let mut bytes = BytesMut::new();
         packet.write(&mut bytes, LARGEST_PACKET)?;
-        Ok(self.socket.write_all(&bytes)?)
+        self.unsent.unsplit(bytes);
+        Ok(())
+    }
+
+    /// Sends what is queued, in one write.
+    pub fn flush(&mut self) -> anyhow::Result<()> {
+        if self.unsent.is_empty() {
+            return Ok(());
+        }
+        self.stream.send(&std::mem::take(&mut self.unsent))
     }
 
     /// Waits for one packet.
@@ -52,12 +97,16 @@ impl Client {
                 Err(rumqttc::mqttbytes::Error::InsufficientBytes(_)) => {}
                 packet => return Ok(packet?),
             }
-            let mut buffer = [0; 16 << 10];
-            match self.socket.read(&mut buffer)? {
-                0 => bail!("the broker has closed the connection"),
-                count => self.unread.extend_from_slice(&buffer[..count]),
-            }
+            self.flush()?;
+            self.stream.receive(&mut self.unread)?;
         }
+    }
+
+    /// Waits for the answer, which shows that the broker has read all that was sent before.
+    pub fn ping(&mut self) -> anyhow::Result<()> {
+        self.write(&Packet::PingReq)?;
+        while self.read()? != Packet::PingResp {}
+        Ok(())
     }
 
     /// Waits for the grant, and passes over messages that come first.
@@ -65,7 +114,7 @@ impl Client {
         self.write(&Packet::Subscribe(Subscribe { pkid: 1, ..Subscribe::new(filter, qos) }))?;
         loop {
             if let Packet::SubAck(answer) = self.read()? {
-                ensure!(answer.return_codes == [SubscribeReasonCode::Success(qos)], "{filter} was refused");
+                ensure!(answer.return_codes == [SubscribeReasonCode::Success(qos)], Refused(filter.into()));
                 return Ok(());
             }
         }
@@ -103,18 +152,47 @@ impl Client {
                 acknowledged(position);
             }
         }
-        // The answer shows that the broker has dealt with all that was sent before.
-        self.write(&Packet::PingReq)?;
-        while self.read()? != Packet::PingResp {}
+        self.ping()
+    }
+
+    /// Publishes one message, and waits for its PUBACK if it has QoS 1.
+    pub fn publish(&mut self, message: Publish) -> anyhow::Result<()> {
+        let open = self.send_burst([message])?;
+        self.await_acknowledgements(open)
+    }
+
+    /// Sends the messages in one write, and returns how many acknowledgements are due.
+    pub fn send_burst(&mut self, messages: impl IntoIterator<Item = Publish>) -> anyhow::Result<u16> {
+        let mut open = 0;
+        for mut message in messages {
+            if message.qos != QoS::AtMostOnce {
+                open += 1;
+                message.pkid = open;
+            }
+            self.queue(&Packet::Publish(message))?;
+        }
+        self.flush()?;
+        Ok(open)
+    }
+
+    /// Reads the PUBACKs of a burst.
+    pub fn await_acknowledgements(&mut self, count: u16) -> anyhow::Result<()> {
+        for id in 1..=count {
+            ensure!(self.read()? == Packet::PubAck(PubAck::new(id)), "an acknowledgement is out of order");
+        }
         Ok(())
     }
 
-    /// Waits for a message, shows it to `take`, and only then acknowledges it.
+    /// Waits for a message, shows it to `take`, and only then acknowledges it. Messages that arrived together are
+    /// acknowledged together.
     pub fn receive<T>(&mut self, take: impl FnOnce(&Publish) -> T) -> anyhow::Result<T> {
         let Packet::Publish(message) = self.read()? else { bail!("expected a message") };
         let taken = take(&message);
         if message.qos != QoS::AtMostOnce {
-            self.write(&Packet::PubAck(PubAck::new(message.pkid)))?;
+            self.queue(&Packet::PubAck(PubAck::new(message.pkid)))?;
+        }
+        if self.unread.is_empty() {
+            self.flush()?;
         }
         Ok(taken)
     }

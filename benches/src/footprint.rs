@@ -3,16 +3,19 @@
 use std::time::{Duration, Instant};
 
 use crate::bars::Bars;
-use crate::client::Client;
+use crate::client::{Client, as_publish};
 use crate::gateway::{self, Gateway};
-use crate::median::median;
+use crate::median::{median, rounds};
 use crate::queries;
-use rumqttc::{Publish, QoS};
+use crate::readers::Readers;
+use rumqttc::QoS;
 use tildemq_firmware_sim::Building;
 
 const QUERIES_A_CLIENT: usize = 10;
 const STARTS: usize = 9;
 const MINUTES: u64 = 5;
+/// Time for an allocator to return what it has freed.
+const REST: Duration = Duration::from_secs(3);
 
 pub fn run() -> anyhow::Result<()> {
     let (mut bars, folder) = (Bars::default(), tempfile::tempdir()?);
@@ -22,7 +25,7 @@ pub fn run() -> anyhow::Result<()> {
     bars.at_most("seconds from the start to a CONNACK", median(starts), 0.5);
     let gateway = Gateway::start(folder.path(), "")?;
     Client::connect(gateway.port, "first", false)?;
-    std::thread::sleep(Duration::from_secs(3));
+    std::thread::sleep(REST);
     let idle = gateway.process.megabytes("VmHWM")?;
     bars.at_most("MB idle", idle, 20.0);
 
@@ -30,7 +33,28 @@ pub fn run() -> anyhow::Result<()> {
     bars.at_most("MB with 1,000 devices and 1,000 queries", small, 64.0);
     println!("  MB with ten times that: {large:.2}");
     bars.at_most("times as much above idle", (large - idle) / (small - idle), 10.0);
+    private_memory(&mut bars)?;
     bars.finish()
+}
+
+/// Only the figure that does not depend on the page cache.
+pub fn run_private() -> anyhow::Result<()> {
+    let mut bars = Bars::default();
+    private_memory(&mut bars)?;
+    bars.finish()
+}
+
+fn private_memory(bars: &mut Bars) -> anyhow::Result<()> {
+    let once = |_| {
+        let folder = tempfile::tempdir()?;
+        let gateway = Gateway::start(folder.path(), "")?;
+        let _devices = connect_and_report(&gateway, 900)?;
+        std::thread::sleep(REST);
+        gateway.process.megabytes("RssAnon")
+    };
+    let sizes = (0..rounds(3)).map(once).collect::<Result<Vec<_>, _>>()?;
+    bars.at_most("MB of private memory with 900 devices", median(sizes), 16.0);
+    Ok(())
 }
 
 /// Seconds until a gateway with a new data folder has accepted a client.
@@ -42,17 +66,17 @@ fn time_start() -> anyhow::Result<f64> {
     Ok(start.elapsed().as_secs_f64())
 }
 
-/// Each device has a connection of its own, and reports for a few simulated minutes.
+/// With this many devices, and as many queries.
 fn peak_megabytes(count: usize) -> anyhow::Result<f64> {
-    rlimit::increase_nofile_limit(2 * count as u64)?;
     let folder = tempfile::tempdir()?;
     let gateway = Gateway::start(folder.path(), "limits.connections = 20_000")?;
-    for (number, own) in queries::many(count).chunks(QUERIES_A_CLIENT).enumerate() {
-        let mut client = Client::connect(gateway.port, &format!("reader {number}"), false)?;
-        own.iter().try_for_each(|query| client.subscribe(&format!("$match/{query}/#"), QoS::AtMostOnce))?;
-        let reader = std::thread::Builder::new().stack_size(128 << 10);
-        reader.spawn(move || while client.read().is_ok() {})?;
-    }
+    Readers::start(gateway.port, &queries::many(count), QUERIES_A_CLIENT)?;
+    let _devices = connect_and_report(&gateway, count)?;
+    gateway.process.megabytes("VmHWM")
+}
+
+/// Each device has a connection of its own, and reports for a few simulated minutes.
+fn connect_and_report(gateway: &Gateway, count: usize) -> anyhow::Result<Vec<Client>> {
     let connect = |number| Client::connect(gateway.port, &format!("device {number}"), false);
     let mut devices = (0..count).map(connect).collect::<Result<Vec<_>, _>>()?;
     let mut end = None;
@@ -60,9 +84,7 @@ fn peak_megabytes(count: usize) -> anyhow::Result<f64> {
         if sent.time > *end.get_or_insert(sent.time + Duration::from_secs(60 * MINUTES)) {
             break;
         }
-        let message =
-            Publish { retain: sent.retain, ..Publish::new(sent.topic, QoS::AtMostOnce, sent.payload) };
-        devices[sent.device].publish_all([message].into_iter(), drop)?;
+        devices[sent.device].publish_all([as_publish(&sent, QoS::AtMostOnce)].into_iter(), drop)?;
     }
-    gateway.process.megabytes("VmHWM")
+    Ok(devices)
 }

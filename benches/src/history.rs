@@ -9,7 +9,7 @@ use rumqttc::{Publish, QoS};
 use tildemq_firmware_sim::{Building, DEFAULT_DEVICES};
 
 use crate::bars::Bars;
-use crate::brokers::{self, Load, Traffic};
+use crate::brokers::{self, Load, Pace, Traffic};
 use crate::client::Client;
 use crate::gateway::{self, Gateway};
 use crate::median::Comparison;
@@ -23,7 +23,7 @@ const SEALING: Duration = Duration::from_secs(7);
 
 pub fn run() -> anyhow::Result<()> {
     let mut bars = Bars::default();
-    let load = Load { qos: QoS::AtMostOnce, rate: None, count: 100_000 };
+    let load = Load { qos: QoS::AtMostOnce, pace: Pace::Bursts, count: 100_000 };
     for (name, traffic) in [("plain", Traffic::plain(load)), ("100 queries", Traffic::by_queries(load)?)] {
         let cpu = |config| {
             let start =

@@ -1,10 +1,18 @@
 //! Every timed verdict is a median, so that neither one lucky run nor one disturbed run decides it.
 
+use std::num::NonZeroUsize;
+
 /// The middle value, or the mean of the two in the middle.
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}
+
+/// How many runs to take the median of: `usual`, unless `ROUNDS` asks for a quicker or a steadier figure.
+pub fn rounds(usual: usize) -> usize {
+    let asked = std::env::var("ROUNDS").ok().and_then(|count| count.parse::<NonZeroUsize>().ok());
+    asked.map_or(usual, NonZeroUsize::get)
 }
 
 /// The medians of some pairs of runs.

@@ -1,8 +1,12 @@
 //! A child process, and what Linux says that it costs.
 
 use std::process::Child;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::time::ClockId;
+use nix::unistd::Pid;
 
 /// Dropping it sends SIGKILL.
 pub struct Process(pub Child);
@@ -15,18 +19,41 @@ impl Drop for Process {
 }
 
 impl Process {
-    /// The resident memory in millions of bytes: `VmRSS` now, or `VmHWM` at its peak.
+    /// The resident memory in millions of bytes: `VmRSS` now, `RssAnon` its private part, or `VmHWM` at its peak.
     pub fn megabytes(&self, which: &str) -> anyhow::Result<f64> {
         megabytes(self.0.id(), which)
     }
 
-    /// The time that its threads have run, in the kernel too.
+    /// The time that its threads have run, in the kernel too. Threads that have ended count.
     pub fn cpu_seconds(&self) -> anyhow::Result<f64> {
-        let mut nanoseconds = 0;
-        for thread in std::fs::read_dir(format!("/proc/{}/task", self.0.id()))? {
-            nanoseconds += number_after(&std::fs::read_to_string(thread?.path().join("schedstat"))?, "")?;
+        Ok(Duration::from(ClockId::pid_cpu_clock_id(self.id())?.now()?).as_secs_f64())
+    }
+
+    /// The same, once it is idle, so that work which it has put off counts too.
+    pub fn cpu_seconds_when_idle(&self) -> anyhow::Result<f64> {
+        let mut used = self.cpu_seconds()?;
+        for _ in 0..6_000 {
+            std::thread::sleep(Duration::from_millis(20));
+            let before = std::mem::replace(&mut used, self.cpu_seconds()?);
+            if used - before < 0.001 {
+                return Ok(used);
+            }
         }
-        Ok(nanoseconds as f64 / 1e9)
+        bail!("the process is still busy after two minutes")
+    }
+
+    /// The bytes that it has caused to be written to a disk.
+    pub fn written_bytes(&self) -> anyhow::Result<u64> {
+        number_after(&std::fs::read_to_string(format!("/proc/{}/io", self.id()))?, "write_bytes:")
+    }
+
+    /// Sends SIGHUP.
+    pub fn hang_up(&self) -> anyhow::Result<()> {
+        Ok(kill(self.id(), Signal::SIGHUP)?)
+    }
+
+    fn id(&self) -> Pid {
+        Pid::from_raw(self.0.id().cast_signed())
     }
 }
 

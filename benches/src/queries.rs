@@ -68,3 +68,11 @@ pub fn matches(engine: &mut Engine, ids: &[QueryId], events: &[Publication]) -> 
     };
     events.iter().map(of_event).collect()
 }
+
+/// A different word of letters for each number.
+pub fn word(number: usize) -> String {
+    format!("q{number}")
+        .bytes()
+        .map(|byte| char::from(if byte == b'q' { byte } else { byte - b'0' + b'a' }))
+        .collect()
+}

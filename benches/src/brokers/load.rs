@@ -1,29 +1,39 @@
 //! One publisher of the simulator's traffic, and subscribers who each know what they are owed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::client::Client;
+use crate::client::{Client, as_publish};
 use crate::median::median;
 use crate::process::Process;
 use crate::queries;
-use anyhow::anyhow;
-use rumqttc::{Publish, QoS};
+use anyhow::{Context, anyhow, ensure};
+use rumqttc::QoS;
 use tildemq_firmware_sim::{Building, DEFAULT_DEVICES, Publication};
 
 /// Messages before the measured ones: announcements, and each device's first reports.
 const WARM_UP: usize = 2_000;
-/// The most deliveries that a saturating publisher runs ahead by, so that no broker has to drop any.
-const AHEAD: usize = 2_000;
-const PATIENCE: Duration = Duration::from_secs(30);
+const BURST: usize = 100;
+/// The least time between two single messages, in which a broker goes back to sleep.
+const GAP: Duration = Duration::from_micros(500);
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Either way, the publisher waits for every delivery and acknowledgement before it writes again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// A hundred messages in each write.
+    Bursts,
+    /// One at a time.
+    Single,
+}
 
 #[derive(Clone, Copy)]
 pub struct Load {
     pub qos: QoS,
-    /// Messages a second, or as many as the broker takes.
-    pub rate: Option<u32>,
+    pub pace: Pace,
     pub count: usize,
 }
 
@@ -100,7 +110,8 @@ impl Traffic {
                 readers.push(scope.spawn(move || {
                     let mut delays = Vec::with_capacity(own.len());
                     for index in own {
-                        let delay = client.receive(|_| sent[index].wait().elapsed())?;
+                        let delay = client.receive(|_| sent[index].get().map(Instant::elapsed))?;
+                        let delay = delay.context("a message came that was not owed")?;
                         delays.extend((index >= WARM_UP).then_some(delay.as_secs_f64() * 1e6));
                         delivered.fetch_add(1, Ordering::Relaxed);
                     }
@@ -109,29 +120,29 @@ impl Traffic {
                 }));
             }
             let (mut publisher, mut owed) = (Client::connect(port, "publisher", false)?, 0);
-            let mut publish = |first: usize, count: usize, rate: Option<u32>| {
-                let start = Instant::now();
-                let messages = (first..first + count).map(|index| {
-                    match rate {
-                        Some(rate) => {
-                            let due = Duration::from_secs((index - first) as u64) / rate;
-                            std::thread::sleep(due.saturating_sub(start.elapsed()));
-                        }
-                        None => wait_for(&delivered, usize::saturating_sub(owed, AHEAD)),
+            let mut publish = |range: Range<usize>, pace| {
+                let (size, gap) = if pace == Pace::Bursts { (BURST, Duration::ZERO) } else { (1, GAP) };
+                for first in range.clone().step_by(size) {
+                    let burst = first..range.end.min(first + size);
+                    let messages: Vec<_> = self.messages[burst.clone()]
+                        .iter()
+                        .map(|sent| as_publish(sent, self.load.qos))
+                        .collect();
+                    let start = Instant::now();
+                    for index in burst {
+                        owed += self.owed[index].len();
+                        sent[index].get_or_init(|| start);
                     }
-                    let Publication { topic, payload, retain, .. } = &self.messages[index];
-                    let message =
-                        Publish { retain: *retain, ..Publish::new(topic, self.load.qos, payload.clone()) };
-                    owed += self.owed[index].len();
-                    sent[index].get_or_init(Instant::now);
-                    message
-                });
-                publisher.publish_all(messages, drop)?;
-                wait_for(&delivered, owed);
-                broker.cpu_seconds()
+                    let open = publisher.send_burst(messages)?;
+                    std::thread::sleep(gap.saturating_sub(start.elapsed()));
+                    publisher.await_acknowledgements(open)?;
+                    wait_for(&delivered, owed)?;
+                }
+                publisher.ping()?;
+                broker.cpu_seconds_when_idle()
             };
-            let (before, after) =
-                (publish(0, WARM_UP, None)?, publish(WARM_UP, self.load.count, self.load.rate)?);
+            let before = publish(0..WARM_UP, Pace::Bursts)?;
+            let after = publish(WARM_UP..self.messages.len(), self.load.pace)?;
             let mut delays = Vec::new();
             for reader in readers {
                 delays.extend(reader.join().map_err(|_| anyhow!("a subscriber failed"))??.0);
@@ -141,10 +152,11 @@ impl Traffic {
     }
 }
 
-/// If it gives up, a subscriber reports what it misses.
-fn wait_for(delivered: &AtomicUsize, count: usize) {
+fn wait_for(delivered: &AtomicUsize, count: usize) -> anyhow::Result<()> {
     let start = Instant::now();
-    while delivered.load(Ordering::Relaxed) < count && start.elapsed() < PATIENCE {
+    while delivered.load(Ordering::Relaxed) < count {
+        ensure!(start.elapsed() < TIMEOUT, "a delivery is missing");
         std::thread::sleep(Duration::from_micros(200));
     }
+    Ok(())
 }

@@ -6,15 +6,15 @@ use std::path::Path;
 
 use crate::bars::Bars;
 use crate::gateway::Gateway;
+use crate::median::{median, rounds};
 use crate::peers;
 use crate::process::Process;
 use anyhow::{anyhow, bail, ensure};
 use rumqttc::QoS;
 
-pub use load::{Cost, Load, Traffic};
+pub use load::{Cost, Load, Pace, Traffic};
 
 const ROUNDS: usize = 5;
-const PACE: u32 = 2_000;
 
 #[derive(Clone, Copy, Debug)]
 enum Broker {
@@ -27,21 +27,21 @@ pub fn run(words: &[&str]) -> anyhow::Result<()> {
     let (mut bars, mut has_run) = (Bars::default(), false);
     for is_plain in [true, false] {
         for qos in [QoS::AtMostOnce, QoS::AtLeastOnce] {
-            for (rate, speed, count) in [(None, "saturated", 60_000), (Some(PACE), "paced", 5_000)] {
+            for (pace, speed, count) in [(Pace::Bursts, "bursts", 30_000), (Pace::Single, "single", 3_000)] {
                 let name = format!("{} qos{} {speed}", if is_plain { "plain" } else { "queries" }, qos as u8);
                 if words.iter().all(|word| name.contains(word)) {
                     println!("{name}");
-                    compare(is_plain, Load { qos, rate, count }, &mut bars)?;
+                    compare(&name, is_plain, Load { qos, pace, count }, &mut bars)?;
                     has_run = true;
                 }
             }
         }
     }
-    ensure!(has_run, "no load has those words, which are: plain, queries, qos0, qos1, saturated, paced");
+    ensure!(has_run, "no load has those words, which are: plain, queries, qos0, qos1, bursts, single");
     bars.finish()
 }
 
-fn compare(is_plain: bool, load: Load, bars: &mut Bars) -> anyhow::Result<()> {
+fn compare(name: &str, is_plain: bool, load: Load, bars: &mut Bars) -> anyhow::Result<()> {
     let entrants = if is_plain {
         [Broker::Tildemq, Broker::Mosquitto, Broker::Rumqttd]
             .map(|broker| (broker, Traffic::plain(load)))
@@ -52,23 +52,28 @@ fn compare(is_plain: bool, load: Load, bars: &mut Bars) -> anyhow::Result<()> {
         vec![(Broker::Tildemq, queries), (Broker::Mosquitto, filters)]
     };
     let mut costs = vec![Vec::new(); entrants.len()];
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds(ROUNDS) {
         for ((broker, traffic), costs) in entrants.iter().zip(&mut costs) {
             costs.push(measure(|folder| start(*broker, folder), traffic)?);
         }
     }
-    let medians: Vec<Cost> = costs.iter().map(|costs| Cost::median(costs)).collect();
-    for ((broker, _), Cost { cpu, p99 }) in entrants.iter().zip(&medians) {
-        let latency = load.rate.map(|_| format!(", p99 {p99:.0} µs")).unwrap_or_default();
+    for ((broker, _), costs) in entrants.iter().zip(&costs) {
+        let Cost { cpu, p99 } = Cost::median(costs);
+        let latency = if load.pace == Pace::Single { format!(", p99 {p99:.0} µs") } else { String::new() };
         println!("  {broker:?}: {cpu:.1} µs of CPU a message{latency}");
     }
-    bars.at_most(
-        "CPU, times Mosquitto's",
-        medians[0].cpu / medians[1].cpu,
-        if is_plain { 1.0 } else { 1.25 },
-    );
-    if load.rate.is_some() {
-        bars.at_most("p99, times Mosquitto's", medians[0].p99 / medians[1].p99, 2.0);
+    let ratio = |of: fn(&Cost) -> f64| {
+        median(costs[0].iter().zip(&costs[1]).map(|(gateway, mosquitto)| of(gateway) / of(mosquitto)))
+    };
+    let (cpu_bar, p99_bar) = match (is_plain, load.pace) {
+        (true, Pace::Bursts) => (0.25, None),
+        (true, Pace::Single) => (1.0, Some(1.25)),
+        (false, Pace::Bursts) => (0.4, None),
+        (false, Pace::Single) => (1.25, Some(2.0)),
+    };
+    bars.at_most(&format!("{name}: CPU, times Mosquitto's"), ratio(|cost| cost.cpu), cpu_bar);
+    if let Some(bar) = p99_bar {
+        bars.at_most(&format!("{name}: p99, times Mosquitto's"), ratio(|cost| cost.p99), bar);
     }
     Ok(())
 }

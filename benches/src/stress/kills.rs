@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::client::Client;
 use crate::gateway::Gateway;
+use crate::transport::{Endpoint, Transport};
 use anyhow::ensure;
 use rumqttc::{Publish, QoS};
 
@@ -16,23 +17,25 @@ const TOPICS_EACH: usize = 25;
 /// More than one publisher sends between two kills.
 const NUMBERS_EACH: usize = 1_000_000;
 
-pub fn run() -> anyhow::Result<()> {
+pub fn run(transport: Transport) -> anyhow::Result<()> {
     let (folder, mut random) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
-    let start = || Gateway::start(folder.path(), "");
-    Client::connect(start()?.port, "reader", true)?.subscribe("load/#", QoS::AtLeastOnce)?;
+    let start = || Gateway::over(transport, folder.path(), "");
+    Client::connect(start()?.endpoint(), "reader", true)?.subscribe("load/#", QoS::AtLeastOnce)?;
     let (mut acknowledged, mut received, mut stale) = (Vec::new(), HashSet::new(), 0);
     for round in 0..KILLS {
         let gateway = start()?;
-        stale += count_stale(gateway.port, &acknowledged)?;
-        let (port, life) = (gateway.port, Duration::from_micros(random.u64(5_000..300_000)));
+        stale += count_stale(gateway.endpoint(), &acknowledged)?;
+        let (endpoint, life) = (gateway.endpoint(), Duration::from_micros(random.u64(5_000..300_000)));
         std::thread::scope(|scope| {
             let load = |publisher| {
-                scope.spawn(move || publish(port, publisher, (round * PUBLISHERS + publisher) * NUMBERS_EACH))
+                scope.spawn(move || {
+                    publish(endpoint, publisher, (round * PUBLISHERS + publisher) * NUMBERS_EACH)
+                })
             };
             let publishers: Vec<_> = (0..PUBLISHERS).map(load).collect();
             // In every third round the subscriber is away, and its queue grows.
             if round % 3 > 0 {
-                scope.spawn(|| read(port, &mut received).is_ok());
+                scope.spawn(|| read(endpoint, &mut received).is_ok());
             }
             std::thread::sleep(life);
             drop(gateway);
@@ -40,10 +43,10 @@ pub fn run() -> anyhow::Result<()> {
         });
     }
     let gateway = start()?;
-    stale += count_stale(gateway.port, &acknowledged)?;
-    Client::connect(gateway.port, "last", false)?
+    stale += count_stale(gateway.endpoint(), &acknowledged)?;
+    Client::connect(gateway.endpoint(), "last", false)?
         .publish_all([Publish::new("load/end", QoS::AtLeastOnce, "end")].into_iter(), drop)?;
-    read(gateway.port, &mut received)?;
+    read(gateway.endpoint(), &mut received)?;
     let lost = acknowledged.iter().filter(|number| !received.contains(number)).count();
     println!(
         "  {KILLS} kills, {} messages acknowledged: {lost} lost, {stale} retained values stale",
@@ -58,13 +61,13 @@ fn topic(number: usize) -> String {
 }
 
 /// Publishes retained numbers until the gateway dies, and returns those that were acknowledged.
-fn publish(port: u16, publisher: usize, first: usize) -> Vec<usize> {
+fn publish(endpoint: Endpoint, publisher: usize, first: usize) -> Vec<usize> {
     let message = |number| Publish {
         retain: true,
         ..Publish::new(topic(number), QoS::AtLeastOnce, number.to_string())
     };
     let mut acknowledged = Vec::new();
-    let _ = Client::connect(port, &format!("writer {publisher}"), false).and_then(|mut client| {
+    let _ = Client::connect(endpoint, &format!("writer {publisher}"), false).and_then(|mut client| {
         client.publish_all((first..first + NUMBERS_EACH).map(message), |position| {
             acknowledged.push(first + position)
         })
@@ -73,8 +76,8 @@ fn publish(port: u16, publisher: usize, first: usize) -> Vec<usize> {
 }
 
 /// Reads until a message is no number.
-fn read(port: u16, received: &mut HashSet<usize>) -> anyhow::Result<()> {
-    let mut client = Client::connect(port, "reader", true)?;
+fn read(endpoint: Endpoint, received: &mut HashSet<usize>) -> anyhow::Result<()> {
+    let mut client = Client::connect(endpoint, "reader", true)?;
     while client.receive(|message| number(&message.payload).map(|number| received.insert(number)))?.is_some()
     {
     }
@@ -82,10 +85,10 @@ fn read(port: u16, received: &mut HashSet<usize>) -> anyhow::Result<()> {
 }
 
 /// How many topics retain something older than their last acknowledged number, or nothing.
-fn count_stale(port: u16, acknowledged: &[usize]) -> anyhow::Result<usize> {
+fn count_stale(endpoint: Endpoint, acknowledged: &[usize]) -> anyhow::Result<usize> {
     let mut latest: std::collections::HashMap<_, _> =
         acknowledged.iter().map(|&number| (topic(number), number)).collect();
-    let mut client = Client::connect(port, "checker", false)?;
+    let mut client = Client::connect(endpoint, "checker", false)?;
     client.subscribe("load/#", QoS::AtMostOnce)?;
     // An explanation comes after the retained messages.
     client.write(&rumqttc::Packet::Subscribe(rumqttc::Subscribe {

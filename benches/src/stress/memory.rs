@@ -2,6 +2,8 @@
 
 use crate::client::Client;
 use crate::gateway::Gateway;
+use crate::queries::word;
+use crate::transport::Transport;
 use anyhow::{anyhow, ensure};
 use rumqttc::{Publish, QoS};
 
@@ -16,12 +18,12 @@ const QUERIES: usize = 100_000;
 /// How much the second half of the churn may add to the memory of the first.
 const LEVEL: f64 = 1.05;
 
-pub fn stalled_subscriber() -> anyhow::Result<()> {
+pub fn stalled_subscriber(transport: Transport) -> anyhow::Result<()> {
     for (qos, is_persistent) in [(QoS::AtMostOnce, false), (QoS::AtLeastOnce, true)] {
         let folder = tempfile::tempdir()?;
-        let (gateway, count) = (Gateway::start(folder.path(), "")?, STALLED_BYTES / MESSAGE_BYTES);
-        let mut stalled = Client::connect(gateway.port, "stalled", is_persistent)?;
-        let mut healthy = Client::connect(gateway.port, "healthy", false)?;
+        let (gateway, count) = (Gateway::over(transport, folder.path(), "")?, STALLED_BYTES / MESSAGE_BYTES);
+        let mut stalled = Client::connect(gateway.endpoint(), "stalled", is_persistent)?;
+        let mut healthy = Client::connect(gateway.endpoint(), "healthy", false)?;
         stalled.subscribe("flood", qos).and(healthy.subscribe("flood", QoS::AtMostOnce))?;
         let reader = std::thread::spawn(move || {
             (0..count)
@@ -32,10 +34,9 @@ pub fn stalled_subscriber() -> anyhow::Result<()> {
         });
         let messages =
             (0..count).map(|number| Publish::new("flood", qos, format!("{number:MESSAGE_BYTES$}")));
-        Client::connect(gateway.port, "flood", false)?.publish_all(messages, drop)?;
+        Client::connect(gateway.endpoint(), "flood", false)?.publish_all(messages, drop)?;
         let received = reader.join().map_err(|_| anyhow!("the reader failed"))?;
-        let (peak, dropped) =
-            (gateway.process.megabytes("VmHWM")?, gateway.metric(r#"dropped_total{reason="backlog_full"}"#)?);
+        let (peak, dropped) = (gateway.process.megabytes("VmHWM")?, gateway.dropped("backlog_full")?);
         println!(
             "  {qos:?}: peak {peak:.1} MB, {dropped} dropped for the stalled one; another got {received} of {count} in order"
         );
@@ -44,10 +45,10 @@ pub fn stalled_subscriber() -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn churn() -> anyhow::Result<()> {
+pub fn churn(transport: Transport) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
-    let gateway = Gateway::start(folder.path(), "")?;
-    let mut client = Client::connect(gateway.port, "churn", false)?;
+    let gateway = Gateway::over(transport, folder.path(), "")?;
+    let mut client = Client::connect(gateway.endpoint(), "churn", false)?;
     client.subscribe("$match/temperature~ > 500 °C or room~ = kitchen~", QoS::AtMostOnce)?;
     let mut sizes = Vec::new();
     for step in 0..STEPS {
@@ -75,12 +76,4 @@ pub fn churn() -> anyhow::Result<()> {
     println!("  MB after each tenth of {TOPICS} topics and keys, and {QUERIES} queries: {sizes:.1?}");
     ensure!(gateway.metric("queries")? == 1 && sizes[STEPS - 1] <= LEVEL * sizes[STEPS / 2 - 1]);
     Ok(())
-}
-
-/// A different word of letters for each number.
-fn word(number: usize) -> String {
-    format!("q{number}")
-        .bytes()
-        .map(|byte| char::from(if byte == b'q' { byte } else { byte - b'0' + b'a' }))
-        .collect()
 }
