@@ -264,7 +264,7 @@ impl Run {
         }
         assert_eq!(told, due);
 
-        let (mut calls, deadline) = (Vec::new(), Instant::now() + PATIENCE);
+        let (mut calls, deadline) = (Vec::new(), Instant::now() + TIMEOUT);
         while self.gateway.metric("rules_waiting_calls") > 0 {
             assert!(Instant::now() < deadline, "the webhook has had only {calls:?}");
             calls.extend(self.receiver.try_next().map(|call| call.answer("200 OK")));

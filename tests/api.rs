@@ -198,8 +198,8 @@ async fn a_live_query_delivers_in_order_and_is_freed_with_its_reader() {
         .iter()
         .for_each(|(topic, payload)| web.change(&format!("POST /api/ingest/{topic}"), payload));
     assert_eq!(plain.by_ref().take(2).map(|one| one["topic"].clone()).collect::<Value>(), json!(["a", "b"]));
-    let turns = situation.by_ref().take(3).map(|one| json!([one["topic"], one["state"]]));
-    assert_eq!(turns.collect::<Value>(), json!([["old", "fired"], ["a", "fired"], ["old", "cleared"]]));
+    let transitions = situation.by_ref().take(3).map(|one| json!([one["topic"], one["state"]]));
+    assert_eq!(transitions.collect::<Value>(), json!([["old", "fired"], ["a", "fired"], ["old", "cleared"]]));
     drop((plain, situation));
     gateway.measures("queries", |count| count == 0).await;
 
@@ -238,10 +238,10 @@ async fn health_has_clients_their_queries_drops_and_a_bridges_backlog() {
     client.publish("lab/probe", HOT).await;
     assert!(client.is_refused("$match/a >").await);
     let health = web.get("health");
-    let figures =
+    let metrics =
         ["bridges/up/spool/messages", "bridges/up/connected", "refused/subscriptions", "messages/delivered"]
             .map(|name| &health["figures"][name]);
-    assert_eq!(json!(figures), json!([1, 0, 1, 1]));
+    assert_eq!(json!(metrics), json!([1, 0, 1, 1]));
     assert!(health["free_bytes"].as_u64() > Some(0) && health["limits"]["storage/bytes"] == 512 << 20);
     assert_eq!(json!(each(&web.get("clients")["clients"], "filters")), json!([[hot("#")], []]));
     assert_eq!(each(&web.get("clients?search=IDLE")["clients"], "id"), ["an idle one"]);

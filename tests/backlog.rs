@@ -39,7 +39,7 @@ async fn bursts_do_not_outrun_a_subscriber_that_reads() {
     }
     let mut packet = BytesMut::new();
     Packet::Publish(Publish::new("a", QoS::AtMostOnce, "1", None)).write(&mut packet, None).unwrap();
-    // Stopped, the gateway finds all the bursts waiting together.
+    // While the gateway is paused the bursts pile up, so that it reads them all at once.
     gateway.signal("STOP");
     for publisher in &mut publishers {
         publisher.write_bytes(&packet.repeat(100)).await;

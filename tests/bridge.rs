@@ -72,7 +72,7 @@ async fn the_spool_outlasts_a_restart_whatever_the_qos_and_drains_in_order_unpro
         }
         let mut gateway = site.start();
         assert_eq!(gateway.metric(SPOOLED), 900);
-        link.mend();
+        link.restore();
         assert_eq!(distinct(&mut far, 900).await, numbers);
         gateway.measures(SPOOLED, |count| count == 0).await;
         far.has_nothing().await;
@@ -85,7 +85,7 @@ async fn a_link_that_silently_swallows_traffic_loses_nothing() {
         let upstream = Gateway::start();
         let (mut far, link) =
             (upstream.subscriber(V3, "far", "#").await, Proxy::to(upstream.port).await.unwrap());
-        link.mend();
+        link.restore();
         let mut gateway = Gateway::with_config(&bridge(link.port, protocol, "out = ['a']"));
         let mut device = gateway.client(V3, "d").await;
         device.publish("a", "before").await;
@@ -93,7 +93,7 @@ async fn a_link_that_silently_swallows_traffic_loses_nothing() {
         link.swallow();
         device.send_all(["1", "2", "3"].map(|text| Outgoing::new("a", text))).await;
         gateway.measures(r#"bridge_connected{bridge="up"}"#, |connected| connected == 0).await;
-        link.mend();
+        link.restore();
         assert_eq!(distinct(&mut far, 4).await, ["before", "1", "2", "3"]);
     }))
     .await;
@@ -239,7 +239,7 @@ async fn a_spool_that_has_filled_the_quota_drains_and_one_with_a_limit_drops() {
     assert!(!device.send_all(messages()).await);
     let spooled = gateway.metric(SPOOLED) as usize;
     assert!(spooled > 40, "{spooled}");
-    link.mend();
+    link.restore();
     for name in &names[..spooled] {
         assert_eq!(far.next().await.topic, *name);
     }

@@ -18,9 +18,9 @@ async fn spooled(port: u16, protocol: &str, messages: Vec<Outgoing>) -> (Site, G
     let mut gateway = site.start();
     gateway.metric(SPOOLED);
     assert!(gateway.client(V5, "d").await.send_all(messages).await);
-    // Starts the pauses between attempts again from the shortest.
+    // Resets the reconnection delay to its shortest.
     gateway.reload();
-    link.mend();
+    link.restore();
     (site, gateway, link)
 }
 

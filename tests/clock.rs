@@ -96,7 +96,7 @@ impl Folder {
     /// What a start leaves of it.
     async fn kept(self) -> Vec<&'static str> {
         let mut far = self.upstream.subscriber(V3, "far", "lab/#").await;
-        self.link.mend();
+        self.link.restore();
         let mut gateway = self.site.start();
         let mut back = gateway.login(Folder::login()).await;
         gateway.measures(r#"bridge_spool_messages{bridge="up"}"#, |count| count == 0).await;

@@ -83,13 +83,13 @@ async fn sockets_that_never_log_in_are_closed_and_quiet_clients_are_not() {
     let mut gateway = Gateway::with_config("");
     let mut quiet = Stepper::connect(gateway.port, Login::new(V5, "quiet")).await;
     let mut silent = TcpStream::connect(("127.0.0.1", gateway.port)).await.unwrap();
-    tokio::time::timeout(PATIENCE, silent.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
+    tokio::time::timeout(TIMEOUT, silent.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
     quiet.subscribe("a").await;
     assert_eq!(gateway.metric(r#"refused_total{kind="connections"}"#), 1);
 }
 
 #[tokio::test]
-async fn metrics_and_sys_have_the_same_figures() {
+async fn metrics_and_sys_have_the_same_counters() {
     let mut gateway =
         Gateway::with_config("bridge = [{ name = 'up', address = 'mqtt://127.0.0.1:0', out = ['a'] }]");
     let page = gateway.get("/metrics", "");

@@ -78,7 +78,7 @@ async fn documents_are_fetched_once_each_and_no_message_waits_for_them() {
 
     let start = Instant::now();
     let delivery = loop {
-        assert!(start.elapsed() < PATIENCE);
+        assert!(start.elapsed() < TIMEOUT);
         tokio::time::sleep(Duration::from_millis(100)).await;
         publisher.publish("a", server.message("/site/probe")).await;
         if let Some(delivery) = floors.received().await.pop() {

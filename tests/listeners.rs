@@ -3,9 +3,12 @@
 use bytes::BytesMut;
 use futures_util::{SinkExt, StreamExt};
 use rumqttc::{Connect, ConnectReturnCode, Packet, Publish, Subscribe};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{Bytes, Message};
 
 use crate::rig::Version::{V3, V5};
@@ -54,25 +57,10 @@ async fn a_client_certificate_is_needed_and_names_the_user() {
     }
 }
 
-#[cfg(target_os = "linux")]
-#[tokio::test]
-async fn the_listener_behind_tls_lets_in_nobody_who_goes_round() {
-    let (site, authority) = (Site::new(TLS), Authority::new());
-    authority.issue_to(&site, "server");
-    let mut gateway = site.start();
-    let http: u16 = gateway.logged("http://").rsplit(':').next().unwrap().parse().unwrap();
-    let files = std::fs::read_dir(format!("/proc/{}/fd", gateway.pid())).unwrap();
-    let own: Vec<_> = files.filter_map(|file| std::fs::read_link(file.ok()?.path()).ok()).collect();
-    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
-    let rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
-    let listening = rows.filter(|row| row[3] == "0A" && own.contains(&format!("socket:[{}]", row[9]).into()));
-    let mut ports = listening.map(|row| u16::from_str_radix(&row[1][9..], 16).unwrap());
-    let inner = ports.find(|port| ![gateway.port, http].contains(port)).unwrap();
-    assert!(Client::try_connect(inner, Login::new(V3, "c")).await.is_none());
-    assert!(is_let_in(&gateway, authority.client(None)).await);
+struct Browser {
+    socket: WebSocketStream<TcpStream>,
+    unread: BytesMut,
 }
-
-struct Browser(WebSocketStream<TcpStream>);
 
 impl Browser {
     async fn open(port: u16, origin: &str) -> Browser {
@@ -80,7 +68,9 @@ impl Browser {
         request.headers_mut().insert("origin", origin.parse().unwrap());
         request.headers_mut().insert("sec-websocket-protocol", "mqttv3.1, mqtt".parse().unwrap());
         let socket = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
-        Browser(tokio_tungstenite::client_async(request, socket).await.unwrap().0)
+        socket.set_nodelay(true).unwrap();
+        let (socket, _) = tokio_tungstenite::client_async(request, socket).await.unwrap();
+        Browser { socket, unread: BytesMut::new() }
     }
 
     /// Sends a packet in two messages with a ping between them, and returns the answer.
@@ -90,13 +80,21 @@ impl Browser {
         for message in
             [Message::binary(bytes.split_to(3)), Message::Ping(Bytes::new()), Message::binary(bytes)]
         {
-            self.0.send(message).await.unwrap();
+            self.socket.send(message).await.unwrap();
         }
+        self.read().await
+    }
+
+    /// Packets need not be aligned with messages, by [MQTT-6.0.0-2].
+    async fn read(&mut self) -> Packet {
         loop {
-            if let Message::Binary(bytes) =
-                tokio::time::timeout(PATIENCE, self.0.next()).await.unwrap().unwrap().unwrap()
-            {
-                return Packet::read(&mut bytes.into(), 1 << 20).unwrap();
+            match Packet::read(&mut self.unread, 1 << 20) {
+                Err(rumqttc::Error::InsufficientBytes(_)) => {}
+                packet => return packet.unwrap(),
+            }
+            let message = tokio::time::timeout(TIMEOUT, self.socket.next()).await.unwrap().unwrap().unwrap();
+            if let Message::Binary(bytes) = message {
+                self.unread.extend(bytes);
             }
         }
     }
@@ -119,6 +117,52 @@ async fn a_websocket_carries_queries() {
     assert!(matches!(browser.ask(Packet::Subscribe(subscribe)).await, Packet::SubAck(_)));
     let answer = browser.ask(Packet::Publish(Publish::new("probe", rumqttc::QoS::AtMostOnce, HOT))).await;
     assert!(matches!(answer, Packet::Publish(message) if message.topic == hot("probe")));
+}
+
+/// WebSocket messages of two masked frames each.
+fn frames(bytes: &[u8], frame_length: usize) -> Vec<u8> {
+    let mut stream = Vec::new();
+    for message in bytes.chunks(2 * frame_length) {
+        let (first, last) = message.split_at(frame_length.min(message.len()));
+        for (part, kind, is_final) in [(first, Data::Binary, false), (last, Data::Continue, true)] {
+            let mut frame = Frame::message(part.to_vec(), OpCode::Data(kind), is_final);
+            frame.header_mut().mask = Some([1, 2, 3, 4]);
+            frame.format(&mut stream).unwrap();
+        }
+    }
+    stream
+}
+
+#[tokio::test]
+async fn a_websockets_packets_may_be_split_across_frames_and_its_frames_across_reads() {
+    let site = Site::new(&format!("[[listener]]\naddress = '127.0.0.1:0'\n{WEBSOCKET}"));
+    let mut gateway = site.start();
+    let websocket_port = gateway.next_port();
+    let mut bystander = gateway.client(V5, "bystander").await;
+    // A frame's length takes one, three and nine bytes.
+    for (payload_length, frame_length, write_length) in [(20, 5, 1), (1000, 200, 7), (200_000, 70_000, 9001)]
+    {
+        let payload: Vec<_> = (0..payload_length).map(|index: usize| index as u8).collect();
+        let mut packets = BytesMut::new();
+        for packet in [
+            Packet::Connect(Connect { keep_alive: 0, ..Connect::new("page") }),
+            Packet::Subscribe(Subscribe { pkid: 1, ..Subscribe::new("a", rumqttc::QoS::AtMostOnce) }),
+            Packet::Publish(Publish::new("a", rumqttc::QoS::AtMostOnce, payload.clone())),
+        ] {
+            packet.write(&mut packets, 1 << 20).unwrap();
+        }
+        let mut browser = Browser::open(websocket_port, "http://localhost").await;
+        for piece in frames(&packets, frame_length).chunks(write_length) {
+            browser.socket.get_mut().write_all(piece).await.unwrap();
+            // During another client's round trip, the gateway reads this piece by itself.
+            bystander.unsubscribe("nothing").await;
+        }
+        assert!(
+            matches!(browser.read().await, Packet::ConnAck(answer) if answer.code == ConnectReturnCode::Success)
+        );
+        assert!(matches!(browser.read().await, Packet::SubAck(_)));
+        assert!(matches!(browser.read().await, Packet::Publish(message) if message.payload == payload));
+    }
 }
 
 #[tokio::test]

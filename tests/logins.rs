@@ -16,7 +16,7 @@ fn user(version: Version, name: &str) -> Login {
 }
 
 async fn answer(gateway: &Gateway, login: Login) -> ConnectReturnCode {
-    match Stepper::knock(gateway.port, login).await.read().await {
+    match Stepper::send_connect(gateway.port, login).await.read().await {
         Some(Packet::ConnAck(answer)) => answer.code,
         other => panic!("expected a CONNACK, got {other:?}"),
     }
@@ -66,7 +66,9 @@ async fn a_flood_of_bad_logins_stalls_neither_clients_nor_other_logins() {
     bob.subscribe("a").await;
     let mut flood = Vec::new();
     for guess in 0..300 {
-        flood.push(Stepper::knock(gateway.port, Login::new(V5, "x").user("ann", &guess.to_string())).await);
+        flood.push(
+            Stepper::send_connect(gateway.port, Login::new(V5, "x").user("ann", &guess.to_string())).await,
+        );
     }
     gateway.login(user(V5, "cat")).await.publish("a", "x").await;
     assert_eq!(bob.texts().await, ["x"]);

@@ -1,6 +1,8 @@
 //! Ordinary MQTT, as clients of any other broker expect it.
 
-use rumqttc::v5::mqttbytes::v5::{Filter, Packet, Publish, Subscribe, SubscribeReasonCode};
+use rumqttc::v5::mqttbytes::v5::{
+    DisconnectReasonCode, Filter, Packet, Publish, Subscribe, SubscribeReasonCode,
+};
 
 use crate::rig::Version::{V3, V5};
 use crate::rig::*;
@@ -58,6 +60,18 @@ async fn a_leading_wildcard_leaves_out_dollar_topics() {
 }
 
 #[tokio::test]
+async fn filters_that_other_brokers_reserve_are_ordinary() {
+    for version in VERSIONS {
+        let gateway = Gateway::start();
+        for topic in ["$limit/1/a", "$exclusive/a"] {
+            let mut client = gateway.subscriber(version, topic, topic).await;
+            client.publish(topic, "x").await;
+            assert_eq!(client.topics().await, [topic]);
+        }
+    }
+}
+
+#[tokio::test]
 async fn an_undecodable_payload_arrives_untouched_and_is_counted_and_logged_once() {
     let gateway = Gateway::start();
     let rubbish = b"\xff\xfe\x00{\"temp";
@@ -109,7 +123,7 @@ async fn publishing_on_a_wildcard_closes_the_connection_and_reaches_nobody() {
     let mut subscriber = gateway.subscriber(V3, "s", "#").await;
     let mut publisher = Stepper::connect(gateway.port, Login::new(V5, "p")).await;
     publisher.write(Packet::Publish(Publish::new("a/+", QoS::AtMostOnce, "x", None))).await;
-    assert_eq!(publisher.read().await, None);
+    assert_eq!(publisher.disconnected().await, DisconnectReasonCode::TopicNameInvalid);
     subscriber.has_nothing().await;
 }
 
@@ -118,9 +132,9 @@ async fn a_packet_over_the_limit_closes_the_connection_and_the_log_says_why() {
     let mut gateway = Gateway::with_config("limits.packet_bytes = 1000");
     let mut publisher = Stepper::connect(gateway.port, Login::new(V5, "camera")).await;
     publisher.write(Packet::Publish(Publish::new("a", QoS::AtMostOnce, vec![0; 2000], None))).await;
-    assert_eq!(publisher.read().await, None);
+    assert_eq!(publisher.disconnected().await, DisconnectReasonCode::PacketTooLarge);
     let line = gateway.logged("camera");
-    assert!(line.contains("1000"), "{line}");
+    assert!(line.contains("limits.packet_bytes"), "{line}");
 }
 
 #[tokio::test]
@@ -156,5 +170,5 @@ async fn what_is_not_mqtt_is_logged_once() {
         browser.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
         assert_eq!(browser.read(&mut [0]).await.unwrap_or(0), 0);
     }
-    assert_eq!(gateway.stop().await.matches("connection failed").count(), 1);
+    assert_eq!(gateway.stop().await.matches("connection refused").count(), 1);
 }

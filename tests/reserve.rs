@@ -108,7 +108,7 @@ async fn an_alarm_is_stored_behind_a_full_spool() {
     let database = Connection::open(site.path("data/tildemq.db")).unwrap();
     assert_eq!(database.query_row(states, [], |row| row.get(0)), Ok(1));
     drop(database);
-    link.mend();
+    link.restore();
     let _gateway = site.start();
     for _ in 0..spooled {
         assert_eq!(far.next().await.topic, "up");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rumqttc::v5::mqttbytes::v5::{Filter, RetainForwardRule};
+use rumqttc::v5::mqttbytes::v5::{Filter, Packet, RetainForwardRule, Subscribe};
 
 use crate::rig::Version::{V3, V5};
 use crate::rig::*;
@@ -111,7 +111,6 @@ async fn a_replay_is_never_cut_short() {
     }
 }
 
-/// rmqtt's own default is five minutes, which it would tell an MQTT 5 subscriber.
 #[tokio::test]
 async fn a_message_has_no_expiry_unless_it_is_given_one() {
     let gateway = Gateway::start();
@@ -157,4 +156,75 @@ async fn the_configured_expiry_is_for_messages_without_their_own() {
     gateway.client(V5, "p").await.send_all(messages.map(Outgoing::retained)).await;
     tokio::time::sleep(Duration::from_millis(1100)).await;
     assert_eq!(gateway.subscriber(V3, "s", "#").await.topics().await, ["own"]);
+}
+
+/// So many that going through them takes a while.
+async fn retain_hot(gateway: &Gateway, count: usize) -> Client {
+    let mut publisher = gateway.client(V5, "p").await;
+    assert!(
+        publisher
+            .send_all((0..count).map(|number| Outgoing::new(&format!("z/{number}"), HOT).retained()))
+            .await
+    );
+    publisher
+}
+
+#[tokio::test]
+async fn a_value_that_comes_during_a_replay_follows_the_retained_one_also_after_a_restart() {
+    let site = Site::new("");
+    let mut gateway = site.start();
+    let mut publisher = retain_hot(&gateway, 1000).await;
+    let mut away = Stepper::connect(gateway.port, Login::persistent(V5, "s")).await;
+    let filter = Filter::new("$match/temperature~ > 26 °C; format=raw/z/#", QoS::AtLeastOnce);
+    away.write(Packet::Subscribe(Subscribe { pkid: 1, ..Subscribe::new(filter, None) })).await;
+    while gateway.metric("queries") == 0 {}
+    publisher.retain("z/999", r#"{"temp": 99}"#).await;
+    gateway.stop().await;
+
+    let gateway = site.start();
+    let received = gateway.login(Login::persistent(V5, "s")).await.received().await;
+    let last = received.iter().rfind(|one| one.topic.ends_with("z/999")).unwrap();
+    assert_eq!(last.text(), r#"{"temp": 99}"#);
+}
+
+#[tokio::test]
+async fn a_replay_that_waits_through_a_restart_crowds_out_no_live_message() {
+    let site = Site::new("limits.backlog_bytes = 50_000");
+    let gateway = site.start();
+    retain_hot(&gateway, 300).await;
+    Stepper::connect(gateway.port, Login::persistent(V5, "s")).await.subscribe("z/#").await;
+    gateway.stop().await;
+
+    let gateway = site.start();
+    gateway.client(V5, "p").await.publish("z/live", "x").await;
+    let topics = gateway.login(Login::persistent(V5, "s")).await.topics().await;
+    assert_eq!((topics.len(), topics[300].as_str()), (301, "z/live"));
+}
+
+#[tokio::test]
+async fn a_query_whose_retained_matches_find_no_room_is_refused_and_gets_none() {
+    let gateway =
+        Gateway::with_config("limits = { total_backlog_bytes = 200_000, retained_bytes = 100_000 }");
+    let mut publisher = retain_hot(&gateway, 180).await;
+    let mut stalled = Stepper::connect(gateway.port, Login::new(V5, "stalled")).await;
+    stalled.subscribe(&hot("z/#")).await;
+    let mut second = gateway.client(V5, "second").await;
+    assert!(second.is_refused(&hot("z/#")).await);
+    publisher.publish("z/live", HOT).await;
+    second.has_nothing().await;
+    second.subscribe(&hot("z/1")).await;
+    assert_eq!(second.topics().await, [hot("z/1")]);
+}
+
+#[tokio::test]
+async fn a_persistent_sessions_situation_starts_from_the_retained_messages_after_a_restart() {
+    let (site, filter) = (Site::new(""), "$match/sum(power~) > 1000 W/#");
+    let gateway = site.start();
+    gateway.client(V5, "p").await.retain("a", r#"{"power_w": 600}"#).await;
+    gateway.login(Login::persistent(V5, "s")).await.subscribe(filter).await;
+    gateway.stop().await;
+
+    let gateway = site.start();
+    gateway.client(V5, "p").await.retain("b", r#"{"power_w": 600}"#).await;
+    assert_eq!(gateway.login(Login::persistent(V5, "s")).await.only().await.json()["state"], "fired");
 }

@@ -308,7 +308,7 @@ async fn an_aggregates_latest_values_are_saved_without_a_firing() {
         let journal = String::from_utf8_lossy(&journal).into_owned();
         journal.split("situations").skip(1).any(|row| row.split("history").next().unwrap().contains("5.25"))
     };
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !is_saved() {
         assert!(Instant::now() < deadline);
         tokio::time::sleep(Duration::from_millis(100)).await;

@@ -117,10 +117,10 @@ async fn no_message_is_lost_while_a_subscriber_resets_and_takes_itself_over() {
 #[tokio::test]
 async fn a_connection_that_breaks_before_its_connack_leaves_no_session() {
     let gateway = Gateway::start();
-    // Stopped, the gateway finds each CONNECT and its reset waiting together.
+    // While the gateway is paused, each CONNECT is followed by its reset before either is read.
     gateway.signal("STOP");
     for number in 0..20 {
-        Stepper::knock(gateway.port, Login::new(V5, &number.to_string())).await.reset();
+        Stepper::send_connect(gateway.port, Login::new(V5, &number.to_string())).await.reset();
     }
     gateway.signal("CONT");
     gateway.counts("sessions", 1).await;
@@ -131,7 +131,7 @@ async fn a_crowd_of_clients_can_connect_at_once() {
     let gateway = Gateway::start();
     let mut crowd = Vec::new();
     for number in 0..100 {
-        crowd.push(Stepper::knock(gateway.port, Login::new(V5, &number.to_string())).await);
+        crowd.push(Stepper::send_connect(gateway.port, Login::new(V5, &number.to_string())).await);
     }
     for client in &mut crowd {
         assert!(matches!(client.read().await, Some(Packet::ConnAck(_))));
@@ -157,7 +157,7 @@ async fn a_qos_2_message_that_its_publisher_repeats_after_reconnecting_is_delive
 }
 
 #[tokio::test]
-async fn the_gateway_hangs_up_on_a_client_that_has_said_goodbye() {
+async fn the_gateway_hangs_up_on_a_client_that_has_sent_disconnect() {
     const DISCONNECT: [u8; 2] = [0xe0, 0];
     let gateway = Gateway::start();
     let mut client = Stepper::connect(gateway.port, Login::new(V5, "c")).await;

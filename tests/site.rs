@@ -20,7 +20,7 @@ async fn a_query_matches_on_a_floor_that_no_device_sends() {
     let gateway = site(CONFIG).start();
     let mut subscriber = gateway.subscriber(V5, "s", "$match/temperature~ > 26 °C, floor = 2/#").await;
     let mut publisher = gateway.client(V3, "p").await;
-    for topic in ["lab/probe", "hall/meter", "stranger"] {
+    for topic in ["lab/probe", "hall/meter", "unlisted"] {
         publisher.publish(topic, HOT).await;
     }
     let delivery = subscriber.only().await.json();
@@ -100,13 +100,13 @@ async fn an_explanation_shows_context_only_for_topics_that_the_client_may_read()
 }
 
 #[test]
-fn the_command_lists_strangers_and_the_silent() {
+fn the_command_lists_unknown_and_silent_devices() {
     let capture =
-        ["lab/probe", "stranger"].map(|topic| json!({"topic": topic, "payload": HOT}).to_string()).join("\n");
+        ["lab/probe", "unlisted"].map(|topic| json!({"topic": topic, "payload": HOT}).to_string()).join("\n");
     let capture = capture + "\n" + &json!({"topic": "x", "client_id": "esp-7", "payload": "1"}).to_string();
     let site = site("");
     let summary = site.run(&["site", "--json", "--site", "assets.csv", "-"], &capture).objects().remove(0);
-    assert_eq!((&summary["devices"], &summary["heard_with_no_entity"]), (&json!(3), &json!(["stranger"])));
+    assert_eq!((&summary["devices"], &summary["heard_with_no_entity"]), (&json!(3), &json!(["unlisted"])));
     assert_eq!(summary["never_heard"], json!([{"name": "spare", "file": "assets.csv"}]));
     let table = site.run(&["site", "--site", "assets.csv", "-"], &capture).output;
     assert!(

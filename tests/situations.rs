@@ -85,8 +85,8 @@ async fn a_reload_that_takes_a_topic_away_clears_its_situation_and_leaves_the_ot
     site.configure(&access("'hall/#', 'vault/#'"));
     gateway.reload();
     let told: Vec<_> = client.received().await.iter().map(Received::json).collect();
-    let turns: Vec<_> = told.iter().map(|one| [&one["state"], &one["source"]]).collect();
-    assert_eq!(turns, [["cleared", "lab/probe"], ["fired", "vault/probe"]]);
+    let transitions: Vec<_> = told.iter().map(|one| [&one["state"], &one["source"]]).collect();
+    assert_eq!(transitions, [["cleared", "lab/probe"], ["fired", "vault/probe"]]);
     assert!(told[0]["reason"] == "rule" && told[0].get("values").is_none(), "{}", told[0]);
     assert_eq!(stream.map(|one| one["state"].clone()).collect::<Vec<_>>(), ["cleared"]);
     client.publish("hall/probe", COOL).await;

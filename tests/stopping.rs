@@ -1,6 +1,6 @@
 //! SIGTERM and SIGINT.
 
-use rumqttc::v5::mqttbytes::v5::{Packet, PubAck};
+use rumqttc::v5::mqttbytes::v5::{DisconnectReasonCode, Packet, PubAck};
 
 use crate::rig::Version::{V3, V5};
 use crate::rig::*;
@@ -20,7 +20,7 @@ async fn a_stopping_gateway_first_delivers_what_it_has_acknowledged() {
         assert_eq!(message.payload, number);
         subscriber.write(Packet::PubAck(PubAck::new(message.pkid, None))).await;
     }
-    assert_eq!(subscriber.read().await, None);
+    assert_eq!(subscriber.disconnected().await, DisconnectReasonCode::ServerShuttingDown);
     gateway.stopped().await;
 }
 

@@ -1,5 +1,7 @@
 //! Wills: when they go out, and that they are messages like any other.
 
+use rumqttc::v5::mqttbytes::v5::{Disconnect, DisconnectReasonCode, Packet};
+
 use crate::rig::Version::{V3, V5};
 use crate::rig::*;
 
@@ -20,7 +22,7 @@ async fn a_will_passes_through_queries_and_is_retained() {
 }
 
 #[tokio::test]
-async fn a_goodbye_cancels_the_will() {
+async fn a_disconnect_cancels_the_will() {
     for version in VERSIONS {
         let gateway = Gateway::start();
         let mut device = gateway.login(Login::new(version, "d").will(will("d"))).await;
@@ -33,7 +35,7 @@ async fn a_goodbye_cancels_the_will() {
 }
 
 #[tokio::test]
-async fn a_goodbye_may_ask_for_the_will() {
+async fn a_disconnect_may_ask_for_the_will() {
     const DISCONNECT_WITH_WILL: [u8; 4] = [0xe0, 2, 0x04, 0];
     let gateway = Gateway::start();
     let mut subscriber = gateway.subscriber(V3, "s", "#").await;
@@ -78,4 +80,25 @@ async fn a_delayed_will_goes_out_when_the_delay_or_the_session_ends_unless_the_c
     subscriber.has_nothing().await;
     gateway.client(V5, "starts clean").await;
     assert_eq!(subscriber.topics().await, ["starts clean"]);
+}
+
+#[tokio::test]
+async fn after_a_kill_only_a_client_that_was_connected_and_does_not_return_has_its_will_published() {
+    // After a restart a client has 1.5 times its keep-alive to return, so all these wills would be due together.
+    let login = |id| Login { keep_alive: 10, ..Login::new(V5, id).will(will(id)) };
+    let site = Site::new("");
+    let gateway = site.start();
+    let mut left = Stepper::connect(gateway.port, login("left")).await;
+    left.write(Packet::Disconnect(Disconnect::new(DisconnectReasonCode::NormalDisconnection))).await;
+    assert_eq!(left.read().await, None);
+    let _returns = Stepper::connect(gateway.port, login("returns")).await;
+    let _gone = Stepper::connect(gateway.port, login("gone")).await;
+    drop(gateway);
+
+    let gateway = site.start();
+    let _back = gateway.login(login("returns")).await;
+    let mut subscriber = gateway.subscriber(V3, "s", "#").await;
+    let message = subscriber.next().await;
+    assert_eq!((message.topic.as_str(), message.text()), ("gone", "offline".into()));
+    subscriber.has_nothing().await;
 }

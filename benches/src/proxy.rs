@@ -37,7 +37,7 @@ impl Proxy {
     }
 
     /// New connections work. One that has lost bytes stays dead, and silent.
-    pub fn mend(&self) {
+    pub fn restore(&self) {
         self.state.send_replace(State::Up);
     }
 

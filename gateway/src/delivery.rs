@@ -1,4 +1,4 @@
-//! Deliveries as rules, the commands and the API take them.
+//! Deliveries, in the form that rules, the commands and the API use.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tildemq_plugin::{Delivery, Occurrence};
+use tildemq_plugin::{Delivery, Occurrence, SituationState};
 
 /// The smallest step of time. Advancing by it fires the timers that wait for simultaneous messages.
 pub const INSTANT: Duration = Duration::from_micros(1);
@@ -41,7 +41,7 @@ struct StoredTrigger {
 impl From<Trigger> for StoredTrigger {
     fn from(Trigger { topic, group, delivery }: Trigger) -> StoredTrigger {
         let [content_type, state] =
-            [delivery.content_type, delivery.state].map(|text| text.map(String::from));
+            [delivery.content_type, state_name(&delivery)].map(|text| text.map(String::from));
         StoredTrigger {
             topic,
             group,
@@ -62,7 +62,7 @@ impl From<StoredTrigger> for Trigger {
 
 impl Trigger {
     pub fn is_clearing(&self) -> bool {
-        self.delivery.state == Some("cleared")
+        self.delivery.situation_state() == Some(SituationState::Cleared)
     }
 
     /// What templates can name.
@@ -73,13 +73,13 @@ impl Trigger {
             .filter(|_| delivery.content_type == Some("application/json"));
         whole.unwrap_or_else(|| {
             let payload = String::from_utf8_lossy(&delivery.payload);
-            json!({"topic": topic, "score": delivery.score, "state": delivery.state, "payload": payload})
+            json!({"topic": topic, "score": delivery.score, "state": state_name(delivery), "payload": payload})
         })
     }
 
     pub fn facts_for(&self, rule: &str) -> Value {
         let mut facts = self.facts();
-        (facts["rule"], facts["state"]) = (rule.into(), self.delivery.state.unwrap_or("fired").into());
+        (facts["rule"], facts["state"]) = (rule.into(), state_name(&self.delivery).unwrap_or("fired").into());
         facts
     }
 
@@ -88,18 +88,23 @@ impl Trigger {
     }
 }
 
+fn state_name(delivery: &Delivery) -> Option<&'static str> {
+    delivery.situation_state().map(SituationState::as_str)
+}
+
 /// A delivery in another format than JSON is wrapped as a capture's line is.
 pub fn as_object(delivery: Delivery, topic: &str) -> Vec<u8> {
     if delivery.content_type == Some("application/json") {
         return delivery.payload;
     }
+    let state = state_name(&delivery);
     let mut object = match String::from_utf8(delivery.payload) {
         Ok(text) => json!({"topic": topic, "score": delivery.score, "payload": text}),
         Err(binary) => {
             json!({"topic": topic, "score": delivery.score, "payload_hex": hex::encode(binary.as_bytes())})
         }
     };
-    if let Some(state) = delivery.state {
+    if let Some(state) = state {
         object["state"] = state.into();
     }
     object.to_string().into()

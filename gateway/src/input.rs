@@ -1,5 +1,5 @@
-//! The one way from a message into an engine. `clippy.toml` forbids the others, where it is easy to leave out the retain
-//! flag, or the steady time, whose absence stops every timer.
+//! The only place where messages are passed to an engine. `clippy.toml` forbids direct calls, which can easily omit
+//! the retain flag or the steady time, without which no timer runs.
 #![allow(clippy::disallowed_methods, reason = "this is where they are allowed")]
 
 use std::time::{Duration, SystemTime};

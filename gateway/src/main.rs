@@ -1,27 +1,38 @@
 //! The `tildemq` binary.
 
 mod access;
+mod announcements;
 mod api;
 mod bridge;
+mod bridge_queues;
 mod bridge_settings;
 mod broker;
 mod cli;
+mod clock;
 mod config;
 mod delivery;
 mod devices;
 mod diagnostics;
+mod event_streams;
 mod history;
 mod home_assistant;
 mod http;
 mod input;
 mod limits;
 mod listener;
+mod memory;
 mod metrics;
+mod mqtt;
+mod net;
 mod overrides;
+mod pipeline;
+mod report;
+mod router;
 mod rules;
 mod site;
 mod site_updater;
 mod store;
+mod threads;
 mod time_parsing;
 mod tls;
 mod topic;
@@ -29,7 +40,7 @@ mod web;
 
 use std::process::ExitCode;
 
-/// A message takes dozens of small allocations on its way through rmqtt.
+/// Understanding a message takes many small allocations, and its parts are freed on other threads.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

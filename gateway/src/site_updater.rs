@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tildemq_plugin::{Engine, Site};
 use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::broker::Broker;
@@ -35,7 +36,7 @@ impl SiteUpdater {
         let work = move || {
             let mut sources = sources.lock();
             if change(&mut sources, &broker) {
-                broker.set_site(sources.site());
+                set_site(&broker, sources.site());
             }
         };
         let _ = spawn_blocking(work).await;
@@ -70,7 +71,7 @@ impl SiteUpdater {
                 let (now, mut has_changed) = (Instant::now(), false);
                 let outcomes = sources.files.refresh();
                 if outcomes.iter().any(Result::is_ok) {
-                    broker.set_site(sources.site());
+                    set_site(broker, sources.site());
                 }
                 for outcome in outcomes {
                     outcome.map_or_else(
@@ -80,11 +81,15 @@ impl SiteUpdater {
                 }
                 for (url, body) in fetched {
                     has_changed |= sources.documents.arrive(&url, body, now).unwrap_or_else(|error| {
-                        broker.warn("cannot fetch Linked Data", &url, format_args!("{error:#} ({url:?})"));
+                        broker.report().warn(
+                            "cannot fetch Linked Data",
+                            &url,
+                            format_args!("{error:#} ({url:?})"),
+                        );
                         false
                     });
                 }
-                for url in broker.site_requests() {
+                for url in broker.with_engine(Engine::take_requests) {
                     has_changed |= sources.documents.request(url, now);
                 }
                 let _ = sender.send((sources.documents.take_due(free_slots, now), sources.bases.clone()));
@@ -97,6 +102,11 @@ impl SiteUpdater {
             }
         }
     }
+}
+
+fn set_site(broker: &Broker, site: Site) {
+    // Freeing a large one takes a while, so the engine is let go first.
+    drop(broker.with_engine(|engine| engine.set_site(site)));
 }
 
 fn log_reread_failure(fault: &str) {

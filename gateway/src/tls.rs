@@ -119,7 +119,7 @@ fn system_roots() -> anyhow::Result<Arc<RootCertStore>> {
     Ok(loaded.insert(roots.into()).clone())
 }
 
-/// One at least.
+/// Fails if the file has none.
 fn read<T: PemObject>(path: &Path, kind: &str) -> anyhow::Result<Vec<T>> {
     let found: Result<Vec<T>, _> = T::pem_slice_iter(text::read(path)?.as_bytes()).collect();
     found

@@ -47,9 +47,9 @@ mod topic;
 
 #[doc(hidden)]
 pub use discovery::is_in_reach;
-pub use engine::{DecodeError, DiscoveryUpdate, Engine, Event, RestoreError};
 #[doc(hidden)]
-pub use introspection as survey;
+pub use engine::may_update_discovery;
+pub use engine::{DecodeError, DiscoveryUpdate, Engine, Event, RestoreError};
 pub use limits::MemoryLimits;
 pub use matcher::QueryId;
 pub use message::Message;

@@ -2,6 +2,7 @@
 
 mod acl;
 mod announcements;
+mod bridge;
 mod matching;
 mod reloading;
 mod sessions;

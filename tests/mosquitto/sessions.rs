@@ -15,8 +15,8 @@ async fn a_replay_does_not_go_to_another_user_who_takes_the_id_at_that_moment() 
         site.write("acl", ACL);
         let mosquitto = Mosquitto::start(&site, &config).await;
         mosquitto.publisher().await.retain("lab/a", HOT).await;
-        for (is_clean, is_in_one_turn) in [(true, false), (true, true), (false, false), (false, true)] {
-            let heard = take_over_a_new_subscriber(&mosquitto, is_clean, is_in_one_turn).await;
+        for (is_clean, is_in_one_iteration) in [(true, false), (true, true), (false, false), (false, true)] {
+            let heard = take_over_a_new_subscriber(&mosquitto, is_clean, is_in_one_iteration).await;
             assert_eq!(heard.len(), 4, "more than a CONNACK: {}", String::from_utf8_lossy(&heard));
         }
     }
@@ -26,7 +26,7 @@ async fn a_replay_does_not_go_to_another_user_who_takes_the_id_at_that_moment() 
 async fn take_over_a_new_subscriber(
     mosquitto: &Mosquitto<'_>,
     is_clean: bool,
-    is_in_one_turn: bool,
+    is_in_one_iteration: bool,
 ) -> Vec<u8> {
     let text = |text: &str| [&[0, text.len() as u8], text.as_bytes()].concat();
     let packet = |kind: u8, body: &[&[u8]]| [vec![kind, body.concat().len() as u8], body.concat()].concat();
@@ -38,12 +38,12 @@ async fn take_over_a_new_subscriber(
     ann.write_all(&connect("ann")).unwrap();
     ann.read_exact(&mut [0; 4]).unwrap();
     let mut suback = [0; 5];
-    if is_in_one_turn {
+    if is_in_one_iteration {
         let both = || {
             ann.write_all(&subscribe).unwrap();
             bob.write_all(&connect("bob")).unwrap();
         };
-        mosquitto.in_one_turn(both).await;
+        mosquitto.in_one_iteration(both).await;
         ann.read_exact(&mut suback).unwrap();
     } else {
         ann.write_all(&subscribe).unwrap();

@@ -24,6 +24,8 @@ pub struct Login {
     pub id: String,
     pub clean: bool,
     pub session_expiry: u32,
+    /// Only a `Stepper` sends it.
+    pub keep_alive: u16,
     pub largest_packet: u32,
     pub will: Option<Outgoing>,
     pub will_delay: Option<u32>,
@@ -39,6 +41,7 @@ impl Login {
             id,
             clean: true,
             session_expiry: 0,
+            keep_alive: 0,
             largest_packet: 1 << 24,
             will: None,
             will_delay: None,

@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use super::{Client, Login, PATIENCE, Version, Web};
+use super::{Client, Login, TIMEOUT, Version, Web};
 
 /// Dropping it kills the process, with SIGKILL.
 pub struct Gateway {
@@ -67,7 +67,7 @@ impl Gateway {
     /// Waits until `$SYS/tildemq/<name>` has this value. The watcher counts as a client.
     pub async fn counts(&self, name: &str, value: usize) {
         let mut watcher = self.subscriber(Version::V5, "watcher", &format!("$SYS/tildemq/{name}")).await;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let seen = watcher.next().await.text();
             if seen == value.to_string() {
@@ -81,7 +81,7 @@ impl Gateway {
     /// Waits for the next line of the log that holds `text`.
     pub fn logged(&mut self, text: &str) -> String {
         loop {
-            let Ok(line) = self.process.log.recv_timeout(PATIENCE) else {
+            let Ok(line) = self.process.log.recv_timeout(TIMEOUT) else {
                 panic!("no {text:?} in the log: {:#?}", self.process.read);
             };
             self.process.read.push(line.clone());
@@ -119,7 +119,7 @@ impl Gateway {
 
     /// Waits until a series has a value that `is_wanted`.
     pub async fn measures(&mut self, series: &str, is_wanted: impl Fn(u64) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !is_wanted(self.metric(series)) {
             assert!(Instant::now() < deadline, "{series} is still {}", self.metric(series));
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -137,7 +137,7 @@ impl Gateway {
 
     /// The next line of standard output.
     pub fn printed(&self) -> String {
-        self.process.output.recv_timeout(PATIENCE).unwrap()
+        self.process.output.recv_timeout(TIMEOUT).unwrap()
     }
 
     pub fn signal(&self, name: &str) {
@@ -189,7 +189,7 @@ impl Process {
     }
 
     fn end(&mut self) -> (ExitStatus, String) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             if let Some(status) = self.child.try_wait().unwrap() {
                 self.read.extend(self.log.iter());

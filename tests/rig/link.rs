@@ -1,4 +1,4 @@
-//! `rumqttc`'s two clients behind one face. MQTT 5's types serve for both.
+//! `rumqttc`'s two clients behind one interface. MQTT 5's types serve for both.
 
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{
@@ -8,7 +8,7 @@ use rumqttc::{NetworkOptions, TlsConfiguration, Transport, v5};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 
-use super::{Login, Outgoing, PATIENCE, Received, Version};
+use super::{Login, Outgoing, Received, TIMEOUT, Version};
 
 const REQUESTS: usize = 100;
 
@@ -45,7 +45,7 @@ impl Link {
         let (sender, events) = unbounded_channel();
         let mut network = NetworkOptions::new();
         network.set_tcp_nodelay(true);
-        network.set_connection_timeout(PATIENCE.as_secs());
+        network.set_connection_timeout(TIMEOUT.as_secs());
         let (handle, task) = match login.version {
             Version::V3 => open_v3(port, login, network, sender),
             Version::V5 => open_v5(port, login, network, sender),
@@ -54,7 +54,7 @@ impl Link {
     }
 
     pub async fn event(&mut self) -> Event {
-        let event = tokio::time::timeout(PATIENCE, self.events.recv()).await;
+        let event = tokio::time::timeout(TIMEOUT, self.events.recv()).await;
         event.expect("the gateway sent nothing").unwrap_or(Event::Closed)
     }
 
@@ -163,7 +163,7 @@ fn open_v5(
     options.set_max_packet_size(Some(login.largest_packet));
     login.credentials.map(|(user, password)| options.set_credentials(user, password));
     login.tls.map(|tls| options.set_transport(Transport::Tls(TlsConfiguration::Rustls(tls))));
-    options.set_network_options(network).set_connection_timeout(PATIENCE.as_secs());
+    options.set_network_options(network).set_connection_timeout(TIMEOUT.as_secs());
     if let Some(will) = login.will {
         let properties = LastWillProperties {
             delay_interval: login.will_delay,

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rumqttc::v5::mqttbytes::v5;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Answer {
@@ -121,7 +121,7 @@ impl MockBroker {
     }
 
     pub async fn sees(&self, is_done: impl Fn(&Seen) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !self.seen(&is_done) {
             assert!(Instant::now() < deadline, "{}", self.seen(|seen| format!("{:?}", seen.texts())));
             tokio::time::sleep(Duration::from_millis(10)).await;

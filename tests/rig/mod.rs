@@ -39,7 +39,7 @@ pub const HOT: &str = r#"{"temp_f": 86}"#;
 pub const COOL: &str = r#"{"temp_f": 68}"#;
 
 /// How long to wait for what should come at once. Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// [`HOT_QUERY`] with a topic or a filter after it.
 pub fn hot(topic: &str) -> String {

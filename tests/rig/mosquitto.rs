@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Client, Login, PATIENCE, Site, Version};
+use super::{Client, Login, Site, TIMEOUT, Version};
 
 pub struct Mosquitto<'a> {
     site: &'a Site,
@@ -74,7 +74,7 @@ impl Mosquitto<'_> {
     async fn wait_until(&self, is_done: impl Fn() -> bool) {
         let start = Instant::now();
         while !is_done() {
-            assert!(start.elapsed() < PATIENCE, "{}", self.log());
+            assert!(start.elapsed() < TIMEOUT, "{}", self.log());
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
@@ -90,8 +90,8 @@ impl Mosquitto<'_> {
             .await;
     }
 
-    /// Stops the process meanwhile, so that it hears all that `send` sends in one turn of its loop.
-    pub async fn in_one_turn(&self, send: impl FnOnce()) {
+    /// Pauses the process during `send`, so that it reads all that was sent in one iteration of its loop.
+    pub async fn in_one_iteration(&self, send: impl FnOnce()) {
         let status = format!("/proc/{}/status", self.process.id());
         kill_process(Pid::from_child(&self.process), Signal::STOP).unwrap();
         self.wait_until(|| fs::read_to_string(&status).unwrap().contains("(stopped)")).await;

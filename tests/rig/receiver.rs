@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 trait Transport: Read + Write + Send {}
 impl<T: Read + Write + Send> Transport for T {}
@@ -45,7 +45,7 @@ impl Receiver {
     }
 
     pub fn next(&self) -> Call {
-        self.calls.recv_timeout(PATIENCE).expect("no call came")
+        self.calls.recv_timeout(TIMEOUT).expect("no call came")
     }
 
     /// Answers the next call with 200, and returns its body.

@@ -2,13 +2,13 @@
 
 use bytes::BytesMut;
 use rumqttc::v5::mqttbytes::v5::{
-    self, Connect, ConnectProperties, Filter, LastWill, Packet, Publish, Subscribe,
+    self, Connect, ConnectProperties, DisconnectReasonCode, Filter, LastWill, Packet, Publish, Subscribe,
 };
 use rumqttc::v5::mqttbytes::{Error, QoS};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{Login, PATIENCE};
+use super::{Login, TIMEOUT};
 
 pub struct Stepper {
     socket: TcpStream,
@@ -17,14 +17,14 @@ pub struct Stepper {
 
 impl Stepper {
     /// Sends the CONNECT and no more.
-    pub async fn knock(port: u16, login: Login) -> Stepper {
+    pub async fn send_connect(port: u16, login: Login) -> Stepper {
         let socket = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
         socket.set_nodelay(true).unwrap();
         let mut stepper = Stepper { socket, unread: BytesMut::new() };
         let properties =
             ConnectProperties { session_expiry_interval: Some(login.session_expiry), ..Default::default() };
         let connect = Connect {
-            keep_alive: 0,
+            keep_alive: login.keep_alive,
             client_id: login.id,
             clean_start: login.clean,
             properties: Some(properties),
@@ -37,7 +37,7 @@ impl Stepper {
     }
 
     pub async fn connect(port: u16, login: Login) -> Stepper {
-        let mut stepper = Stepper::knock(port, login).await;
+        let mut stepper = Stepper::send_connect(port, login).await;
         assert!(matches!(stepper.read().await, Some(Packet::ConnAck(_))));
         stepper
     }
@@ -66,7 +66,7 @@ impl Stepper {
                 Err(Error::InsufficientBytes(_)) => {}
                 packet => return Some(packet.unwrap()),
             }
-            let read = tokio::time::timeout(PATIENCE, self.socket.read_buf(&mut self.unread)).await;
+            let read = tokio::time::timeout(TIMEOUT, self.socket.read_buf(&mut self.unread)).await;
             read.expect("the gateway sent nothing").ok().filter(|&count| count > 0)?;
         }
     }
@@ -76,6 +76,18 @@ impl Stepper {
             Some(Packet::Publish(message)) => message,
             other => panic!("expected a message, got {other:?}"),
         }
+    }
+
+    /// Waits for a DISCONNECT with a reason string, and then for the connection to end.
+    pub async fn disconnected(mut self) -> DisconnectReasonCode {
+        let packet = match self.read().await {
+            Some(Packet::Disconnect(packet)) => packet,
+            other => panic!("expected a DISCONNECT, got {other:?}"),
+        };
+        let reason = packet.properties.and_then(|properties| properties.reason_string);
+        assert!(reason.is_some_and(|reason| !reason.is_empty()), "{:?}", packet.reason_code);
+        assert_eq!(self.read().await, None);
+        packet.reason_code
     }
 
     /// Ends the connection with a TCP reset, as a device that loses power and returns does.

@@ -9,7 +9,7 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use serde_json::Value;
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 #[derive(Clone)]
 pub struct Web {
@@ -40,7 +40,7 @@ impl Web {
         Web { headers: format!("{}{header}\r\n", self.headers), ..self.clone() }
     }
 
-    /// Whose password is that name too.
+    /// Logs in as a user whose password is the same as its name.
     pub fn user(&self, name: &str) -> Web {
         self.with(&format!("Authorization: Basic {}", BASE64_STANDARD.encode(format!("{name}:{name}"))))
     }
@@ -52,7 +52,7 @@ impl Web {
     /// `request` is a method and a target, in which spaces and signs need no escape.
     fn open(&self, request: &str, body: &str) -> BufReader<Box<dyn Transport>> {
         let socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         let mut stream: Box<dyn Transport> = match self.tls.clone() {
             Some(tls) => Box::new(StreamOwned::new(
                 ClientConnection::new(tls, "127.0.0.1".try_into().unwrap()).unwrap(),

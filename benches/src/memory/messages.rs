@@ -49,6 +49,8 @@ pub fn history(filling: &mut Filling) -> anyhow::Result<String> {
     let make =
         |number| message(format!("history/{}", number % 10), json!({"temp": 20, "trace": noise(4_000)}));
     filling.publisher.publish((0..HISTORY_MESSAGES).map(make))?;
+    // The metric is renewed once a second.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
     Ok(format!("{} MB kept", filling.gateway.metric("history_bytes")? / 1_000_000))
 }
 

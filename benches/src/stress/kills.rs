@@ -16,10 +16,12 @@ const PUBLISHERS: usize = 4;
 const TOPICS_EACH: usize = 25;
 /// More than one publisher sends between two kills.
 const NUMBERS_EACH: usize = 1_000_000;
+/// The publishers outrun a subscriber that is away for a third of the time, and what a full backlog drops is not promised.
+const CONFIG: &str = "limits = { backlog_bytes = 500_000_000, total_backlog_bytes = 500_000_000 }";
 
 pub fn run(transport: Transport) -> anyhow::Result<()> {
     let (folder, mut random) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
-    let start = || Gateway::over(transport, folder.path(), "");
+    let start = || Gateway::over(transport, folder.path(), CONFIG);
     Client::connect(start()?.endpoint(), "reader", true)?.subscribe("load/#", QoS::AtLeastOnce)?;
     let (mut acknowledged, mut received, mut stale) = (Vec::new(), HashSet::new(), 0);
     for round in 0..KILLS {

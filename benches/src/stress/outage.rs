@@ -13,7 +13,7 @@ use rumqttc::{Publish, QoS};
 use super::number;
 
 const MESSAGES: usize = 50_000;
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 pub fn to_rumqttd() -> anyhow::Result<()> {
     run(peers::rumqttd()?, "3.1.1")
@@ -51,7 +51,7 @@ fn run(upstream: u16, protocol: &str) -> anyhow::Result<()> {
     let notices =
         |gateway: &Gateway| wait_until(|| Ok(gateway.metric(r#"bridge_connected{bridge="up"}"#)? == 0));
 
-    link.mend();
+    link.restore();
     let gateway = Gateway::start(folder.path(), &config)?;
     publish(&gateway, 0)?;
     arrives(2_000)?;
@@ -64,15 +64,15 @@ fn run(upstream: u16, protocol: &str) -> anyhow::Result<()> {
 
     let gateway = Gateway::start(folder.path(), &config)?;
     publish(&gateway, 3)?;
-    link.mend();
+    link.restore();
     arrives(25_000)?;
     link.cut();
     notices(&gateway)?;
-    link.mend();
+    link.restore();
     arrives(30_000)?;
     link.swallow();
     publish(&gateway, 4)?;
-    link.mend();
+    link.restore();
     arrives(MESSAGES)?;
     let repeats = reader.join().map_err(|_| anyhow!("the reader failed"))??;
     println!("  MQTT {protocol}: all {MESSAGES} arrived, in order; {repeats} came twice");
@@ -91,7 +91,7 @@ fn publish(gateway: &Gateway, fifth: usize) -> anyhow::Result<()> {
 fn wait_until(is_done: impl Fn() -> anyhow::Result<bool>) -> anyhow::Result<()> {
     let start = Instant::now();
     while !is_done()? {
-        ensure!(start.elapsed() < PATIENCE, "the bridge is stuck");
+        ensure!(start.elapsed() < TIMEOUT, "the bridge is stuck");
         std::thread::sleep(Duration::from_millis(2));
     }
     Ok(())

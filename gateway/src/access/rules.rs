@@ -1,4 +1,4 @@
-//! Access rules, and the topics that they come to for one client.
+//! Access rules, and the rights that they give one client.
 
 use serde::Deserialize;
 use tildemq_plugin::{is_reserved, topic_matches};
@@ -63,7 +63,7 @@ impl TryFrom<String> for Topics {
 }
 
 impl Topics {
-    /// `None` where a name is missing, or in a grant would reach beyond its own level.
+    /// Substitutes `%u` and `%c`. `None` if a name is missing, or would widen a grant, as a wildcard does.
     fn filled(&self, client: &str, user: Option<&str>, is_grant: bool) -> Option<Box<str>> {
         if !self.is_pattern {
             return Some(self.filter.as_str().into());
@@ -132,7 +132,7 @@ impl Rights {
         }
     }
 
-    /// Whether every topic under a filter may be read, as far as that is plain.
+    /// Whether every topic under a filter may be read. In doubt, false.
     pub fn may_read_all(&self, filter: &str) -> bool {
         match self {
             Rights::All => true,

@@ -78,7 +78,7 @@ pub async fn change(
             .try_for_each(|path| overrides::write(path, &changed.text))
             .map_err(|error| ApiError::new(StatusCode::INSUFFICIENT_STORAGE, error))?;
         Handle::current().block_on(broker.prepare_for(&changed.rules));
-        broker.set_overrides(changed, rename);
+        broker.pipeline().set_overrides(changed, rename);
         *fault = None;
         call::done()
     };

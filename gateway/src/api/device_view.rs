@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
-use tildemq_plugin::survey::{Doubt, Field, Mark};
+use tildemq_plugin::introspection::{Doubt, Field, Mark};
 use tildemq_plugin::{Engine, Event, QueryId};
 use tokio::runtime::Handle;
 
 use super::call::{ApiError, ApiResult, Call};
-use crate::broker::{Broker, Revision};
+use crate::broker::Broker;
 use crate::devices::LastMessage;
 use crate::diagnostics::text;
 use crate::history::{Entry, number_at};
 use crate::input::Input;
+use crate::router::Revision;
 
 /// How many fields, and short texts from the site and the message, a summary keeps.
 const MAX_SUMMARY_FIELDS: usize = 200;
@@ -130,7 +131,7 @@ impl DeviceViewCache {
     fn refresh(&mut self) -> Result<&mut DeviceView, ApiError> {
         self.used = Instant::now();
         let mut view = match self.view.take() {
-            Some(view) if view.revision == self.broker.revision() => view,
+            Some(view) if view.revision == self.broker.pipeline().router().revision() => view,
             outdated => {
                 let summaries = outdated.map(|view| view.summaries).unwrap_or_default();
                 let (revision, snapshot) = EngineSnapshot::of(&self.broker)?;
@@ -146,7 +147,7 @@ impl DeviceViewCache {
         if !std::mem::replace(&mut self.has_restored, true) {
             self.recall(&mut view.snapshot);
         }
-        view.messages = self.broker.heard();
+        view.messages = self.broker.pipeline().last_messages().all();
         if view.summaries.len() > view.messages.len() + view.messages.len() / 4 {
             let kinds: HashSet<u64> =
                 view.messages.iter().filter_map(|last| Some(last.entry()?.kind)).collect();
@@ -159,13 +160,15 @@ impl DeviceViewCache {
     /// Adds the devices whose last message came before the gateway started, so that a dead sensor is listed too.
     fn recall(&self, snapshot: &mut EngineSnapshot) {
         Handle::current().block_on(self.broker.recall_devices());
-        for kept in self.broker.earlier_retained() {
+        let retained = self.broker.pipeline().router().retained("#");
+        for kept in retained.iter().filter(|kept| kept.received.is_none()) {
             let input @ Input { topic, payload, client, original_topic, has_source_apart, .. } = kept.input();
             let (event, arrival) =
                 (snapshot.engine.replay(snapshot.any, &input.message()), number_at(kept.arrived));
-            let (fault, kind, themes) = (event.undecodable(), event.kind(), &kept.themes.join(","));
+            let (fault, kind, themes) =
+                (event.decode_error().map(|error| error.to_string()), event.kind(), &kept.themes.join(","));
             if event.has_readings() || fault.is_some() {
-                self.broker.recall(
+                self.broker.pipeline().last_messages().recall(
                     &Entry {
                         kind,
                         arrival,
@@ -187,7 +190,10 @@ impl DeviceViewCache {
 
 impl EngineSnapshot {
     pub fn of(broker: &Broker) -> Result<(Revision, EngineSnapshot), ApiError> {
-        let (revision, build) = broker.twin();
+        let (revision, build) = {
+            let mut pipeline = broker.pipeline();
+            (pipeline.router().revision(), pipeline.router().engine().snapshot())
+        };
         let mut engine = build();
         Ok((revision, EngineSnapshot { any: engine.subscribe("*")?, engine }))
     }

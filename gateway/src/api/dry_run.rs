@@ -1,4 +1,4 @@
-//! `/api/trial`: what a query makes of each device's last messages.
+//! `/api/trial`: runs a query over each device's last messages.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tildemq_plugin::QueryId;
-use tildemq_plugin::survey::{Lead, Trial};
+use tildemq_plugin::introspection::{Lead, Trial};
 
 use super::call::{self, ApiError, ApiResult, Call};
 use super::device_view::{Device, EngineSnapshot, with_device_view};
@@ -17,7 +17,7 @@ use crate::rules::every_topic;
 
 /// For each term, this many fields that some `min` would admit, and as many that none would.
 const LEADS_PER_TERM: usize = 40;
-/// Devices with a new key in each message could make any number.
+/// Bounds the memory for devices that send a new key in each message.
 const MAX_LEADS: usize = 5_000;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const EXAMPLES: usize = 20;

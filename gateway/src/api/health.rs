@@ -19,12 +19,13 @@ pub async fn get(Call { api, identity, .. }: Call) -> ApiResult {
             "this needs an admin, or a user who may read $SYS/tildemq/#",
         ));
     }
-    let (mut health, metrics, folder) =
-        (api.broker.vitals(), api.broker.figures(), api.settings().data_folder.clone());
+    let mut health = api.broker.pipeline().status();
+    let metrics = api.broker.pipeline().metrics();
+    let folder = api.settings().data_folder.clone();
     let readable =
         metrics.iter().filter(|metric| identity.is_admin || identity.rights.may_read(&metric.topic()));
     health["figures"] = readable.map(|metric| (metric.path(), metric.value())).collect();
-    health["storage_fault"] = json!(api.broker.storage_fault());
+    health["storage_fault"] = json!(api.broker.store().fault());
     health["overrides_fault"] = json!(api.editing.lock().await.as_ref().filter(|_| identity.is_admin));
     // A failing disk can take long to answer.
     health["free_bytes"] = json!(tokio::task::spawn_blocking(|| free_bytes(&folder?)).await.ok());

@@ -5,7 +5,8 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use super::call::{self, ApiError, ApiResult, Call};
-use crate::broker::{Posted, Unaccepted};
+use crate::broker::{IngestError, Posted};
+use crate::mqtt::TopicRefusal;
 
 /// Small, since every HTTP connection may hold a body of this size.
 const MAX_BYTES: usize = 256 << 10;
@@ -51,9 +52,11 @@ pub async fn post(mut call: Call, topic: &str) -> ApiResult {
         .await
     {
         Ok(()) => call::done(),
-        Err(Unaccepted::BadTopic(cause)) => Err(ApiError::bad(cause)),
-        Err(Unaccepted::Forbidden(cause)) => Err(ApiError::new(StatusCode::FORBIDDEN, cause)),
-        Err(Unaccepted::NotStored) => Err(ApiError::new(
+        Err(IngestError::Topic(TopicRefusal::Malformed(cause))) => Err(ApiError::bad(cause)),
+        Err(IngestError::Topic(TopicRefusal::Forbidden(cause))) => {
+            Err(ApiError::new(StatusCode::FORBIDDEN, cause))
+        }
+        Err(IngestError::NotStored) => Err(ApiError::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "the message could not be stored; send it again later",
         )),

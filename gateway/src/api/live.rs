@@ -11,7 +11,8 @@ use hyper::{StatusCode, header};
 
 use super::call::{ApiError, ApiResult, Call};
 use super::dry_run::QueryParameters;
-use crate::broker::{Stream, Untapped};
+use crate::broker::EventStream;
+use crate::event_streams::StreamRefusal;
 use crate::http::reply::{self, Response};
 
 /// Deliveries are batched, which also bounds how many are rendered for one reader in a second.
@@ -22,12 +23,18 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 pub fn get(call: &Call) -> ApiResult {
     let QueryParameters { query, topics } = call.parameters()?;
     call.visibility(&topics).map(drop)?;
-    let opened =
-        call.api.broker.tap(&query, &topics, call.identity.login.clone(), call.identity.rights.clone());
+    let opened = call.api.broker.event_stream(
+        &query,
+        &topics,
+        call.identity.login.clone(),
+        call.identity.rights.clone(),
+    );
     let events = opened.map_err(|error| match error {
-        Untapped::Query(error) => error.into(),
-        Untapped::HasSince => ApiError::bad("this gives live matches only; /api/history gives the past"),
-        Untapped::TooMany => ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many live queries are open"),
+        StreamRefusal::Query(error) => error.into(),
+        StreamRefusal::HasSince => ApiError::bad("this gives live matches only; /api/history gives the past"),
+        StreamRefusal::TooMany => {
+            ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many live queries are open")
+        }
     })?;
     let token_watch = call.identity.token_watch.clone();
     let logged_out = async move {
@@ -40,11 +47,11 @@ pub fn get(call: &Call) -> ApiResult {
     Ok(reply::with(Response::new(body.boxed_unsync()), header::CONTENT_TYPE, "text/event-stream"))
 }
 
-async fn next_chunk(events: Option<Stream>) -> Option<(Bytes, Option<Stream>)> {
+async fn next_chunk(events: Option<EventStream>) -> Option<(Bytes, Option<EventStream>)> {
     let events = events?;
     tokio::time::sleep(BATCH_INTERVAL).await;
-    let _ = tokio::time::timeout(HEARTBEAT, events.news()).await;
-    let (waiting, mut chunk) = (events.take(), Vec::new());
+    let _ = tokio::time::timeout(HEARTBEAT, events.queue.changed()).await;
+    let (waiting, mut chunk) = (events.queue.take(), Vec::new());
     for object in &waiting.deliveries {
         chunk.extend([b"data: ", &object[..], b"\n\n"].into_iter().flatten());
     }

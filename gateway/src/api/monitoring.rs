@@ -14,7 +14,7 @@ fn refuse_method(request: &Request) -> Option<Response> {
 }
 
 pub fn health(broker: &Broker, request: &Request) -> Response {
-    refuse_method(request).unwrap_or_else(|| match broker.storage_fault() {
+    refuse_method(request).unwrap_or_else(|| match broker.store().fault() {
         None => text(StatusCode::OK, "ok\n"),
         Some(_) => text(StatusCode::SERVICE_UNAVAILABLE, "routing, but cannot store\n"),
     })
@@ -25,7 +25,7 @@ pub async fn metrics(broker: &Broker, request: &Request, connection: ConnectionI
     if let Some(error) = refuse_method(request) {
         return error;
     }
-    let mut metrics = broker.figures();
+    let mut metrics = broker.pipeline().metrics();
     if !guard::is_local(request, connection) {
         let (user, password) = credentials(request).unzip();
         let peer = Peer { address: connection.address, is_local: false, certified: None };

@@ -7,15 +7,16 @@ use hyper::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tildemq_plugin::Delivery;
+use tildemq_plugin::SituationState;
 
 use super::call::{self, ApiError, ApiResult, Call};
 use super::changes::change;
 use super::search::{Range, search};
 use crate::access::Rights;
-use crate::broker::Standing;
 use crate::delivery::Trigger;
 use crate::diagnostics::Faults;
 use crate::history::{number_at, time_at};
+use crate::pipeline::StandingQuery;
 use crate::rules::{Cooldowns, Post, Rename, RenderedAction, Rule};
 use crate::store::Order;
 
@@ -35,17 +36,19 @@ fn may_see(rights: &Rights, topics: &str, delivery: &Value) -> bool {
 }
 
 pub fn situations(Call { api, identity, .. }: &Call) -> ApiResult {
-    let listed = api.broker.standing(identity.is_admin).into_iter().filter_map(|standing| {
-        let Standing { rule, client, query, topics, active } = standing;
-        let (count, latest) = active.map(|active| (active.count, active.latest))?;
-        let shown = latest.into_iter().map(Trigger::from);
-        let shown = shown.filter(|one| identity.is_admin || may_see(&identity.rights, &topics, &one.facts()));
-        let shown: Vec<_> = shown.map(Trigger::into_object).collect();
-        let count =
-            if identity.is_admin || identity.rights.may_read_all(&topics) { count } else { shown.len() };
-        let whole = json!({"rule": rule, "client": client, "query": query, "count": count});
-        (count > 0).then(|| call::with_deliveries(&whole, "active", &shown))
-    });
+    let listed =
+        api.broker.pipeline().standing_queries(identity.is_admin).into_iter().filter_map(|standing| {
+            let StandingQuery { rule, client, query, topics, active } = standing;
+            let (count, latest) = active.map(|active| (active.count, active.latest))?;
+            let shown = latest.into_iter().map(Trigger::from);
+            let shown =
+                shown.filter(|one| identity.is_admin || may_see(&identity.rights, &topics, &one.facts()));
+            let shown: Vec<_> = shown.map(Trigger::into_object).collect();
+            let count =
+                if identity.is_admin || identity.rights.may_read_all(&topics) { count } else { shown.len() };
+            let whole = json!({"rule": rule, "client": client, "query": query, "count": count});
+            (count > 0).then(|| call::with_deliveries(&whole, "active", &shown))
+        });
     call::json(&BTreeMap::from([("situations", listed.collect::<Result<Vec<_>, _>>()?)]))
 }
 
@@ -53,7 +56,7 @@ pub fn situations(Call { api, identity, .. }: &Call) -> ApiResult {
 pub fn list(call: &Call) -> ApiResult {
     call.require_admin()?;
     let overrides = call.api.broker.overrides();
-    let listed = call.api.broker.rules().into_iter().map(|(rule, record, is_in_config)| {
+    let listed = call.api.broker.pipeline().rules().into_iter().map(|(rule, record, is_in_config)| {
         let last = record
             .last
             .map(|(time, trigger)| json!({"time": call::time(time.time()), "delivery": trigger.facts()}));
@@ -86,6 +89,7 @@ pub async fn save(mut call: Call) -> ApiResult {
     let of_config: Vec<_> = call
         .api
         .broker
+        .pipeline()
         .rules()
         .into_iter()
         .filter(|(.., is_in_config)| *is_in_config)
@@ -176,7 +180,7 @@ impl DryRun<'_> {
             else {
                 continue;
             };
-            self.firings += u64::from(delivery.state != Some("cleared"));
+            self.firings += u64::from(delivery.situation_state() != Some(SituationState::Cleared));
             self.latest.push_back((time.as_micros() as i64, facts, delivery));
             self.latest.drain(..self.latest.len().saturating_sub(SHOWN_FIRINGS));
         }

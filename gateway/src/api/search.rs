@@ -131,7 +131,7 @@ pub async fn search(
         }
         let order = if engine.is_situation(query) { Order::OldestFirst } else { order };
         let batches = Batches::new(&broker, from, order, SEARCH_TIME);
-        let scan = Scan::new(from, Some(until)).ordered_after(broker.history_ordered_after());
+        let scan = Scan::new(from, Some(until)).ordered_after(broker.pipeline().history().ordered_after);
         work(Search {
             engine,
             query,

@@ -62,7 +62,9 @@ pub async fn suggestions(call: Call) -> ApiResult {
             count(&mut fields, names.chain(texts.iter().map(|(name, _)| *name)));
             count(&mut quantities, own().filter_map(|field| field.quantity.as_deref()));
             count(&mut tags, device.summaries().flat_map(|summary| &summary.tags).map(String::as_str));
-            texts.into_iter().for_each(|(name, text)| *fields.entry(name).or_default().values.entry(text).or_default() += 1);
+            for (name, text) in texts {
+                *fields.entry(name).or_default().values.entry(text).or_default() += 1;
+            }
         }
         call::json(&json!({"devices": devices.len(), "quantities": ranked(quantities), "fields": ranked(fields), "tags": ranked(tags)}))
     })
@@ -70,7 +72,9 @@ pub async fn suggestions(call: Call) -> ApiResult {
 }
 
 fn count<'a>(tallies: &mut BTreeMap<&'a str, Tally<'a>>, names: impl Iterator<Item = &'a str>) {
-    names.collect::<BTreeSet<_>>().into_iter().for_each(|name| tallies.entry(name).or_default().devices += 1);
+    for name in names.collect::<BTreeSet<_>>() {
+        tallies.entry(name).or_default().devices += 1;
+    }
 }
 
 fn ranked(tallies: BTreeMap<&str, Tally<'_>>) -> Vec<Value> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::broker::Port;
+use crate::broker::BridgeHandle;
 use crate::store::records::Message;
 
 /// A file of this size takes the place of the one before it.
@@ -15,8 +15,8 @@ const FILE_BYTES: u64 = 1 << 20;
 const LOGGED_BYTES: usize = 300;
 
 /// Keeps a message and logs it. If it cannot be kept the spool still goes on, as that may be what has filled the disk.
-pub async fn set_aside(port: &Port, folder: Option<&Path>, message: &Message, reason: &str) {
-    let outcome = match folder.map(|folder| folder.join(format!("rejected-{}.jsonl", port.name))) {
+pub async fn set_aside(handle: &BridgeHandle, folder: Option<&Path>, message: &Message, reason: &str) {
+    let outcome = match folder.map(|folder| folder.join(format!("rejected-{}.jsonl", handle.name))) {
         Some(path) => keep(path, line(message, reason)).await,
         None => Err("there is no data folder".into()),
     };
@@ -28,7 +28,7 @@ pub async fn set_aside(port: &Port, folder: Option<&Path>, message: &Message, re
             format!("it is not kept, as {cause}; its payload starts {start:?}")
         }
     };
-    port.warn_set_aside(&message.topic, format_args!("topic {topic:?}: {reason}; {place}"));
+    handle.warn_set_aside(&message.topic, format_args!("topic {topic:?}: {reason}; {place}"));
 }
 
 async fn keep(path: PathBuf, line: String) -> Result<PathBuf, String> {

@@ -15,11 +15,12 @@ use super::outbound::Outbound;
 use super::remote_limits::{RemoteLimits, SESSION_SECONDS};
 use super::subscriptions::Subscriptions;
 use crate::bridge_settings::{Protocol, Route};
-use crate::broker::{Loss, Port};
+use crate::broker::BridgeHandle;
+use crate::report::Loss;
 use crate::store::records::Message;
 
 pub struct Forwarder<'a> {
-    port: &'a Port,
+    handle: &'a BridgeHandle,
     remote: &'a Remote,
     /// With their filters as the other broker has them.
     inbound: Vec<Route>,
@@ -42,20 +43,20 @@ pub struct Disconnection {
 }
 
 impl<'a> Forwarder<'a> {
-    pub fn new(port: &'a Port, remote: &'a Remote) -> Forwarder<'a> {
+    pub fn new(handle: &'a BridgeHandle, remote: &'a Remote) -> Forwarder<'a> {
         let inbound = remote.settings.inbound().into_iter();
         let inbound: Vec<_> = inbound
             .map(|Route { filter, prefix }| Route { filter: format!("{prefix}{filter}"), prefix })
             .collect();
         // With a new client id at each start, the other broker would pile up abandoned sessions.
-        let has_stable_id = port.is_durable() || remote.settings.client_id.is_some();
+        let has_stable_id = handle.is_durable() || remote.settings.client_id.is_some();
         Forwarder {
-            port,
+            handle,
             remote,
             keeps_session: has_stable_id && !inbound.is_empty(),
-            subscriptions: Subscriptions::new(port, inbound.iter().map(|route| route.filter.clone())),
+            subscriptions: Subscriptions::new(handle, inbound.iter().map(|route| route.filter.clone())),
             inbound,
-            outbound: Outbound::new(port, remote),
+            outbound: Outbound::new(handle, remote),
             echoes: Echoes::default(),
             needs_ping_first: false,
             refuses_retained: false,
@@ -65,20 +66,20 @@ impl<'a> Forwarder<'a> {
 
     /// Connects, and returns why that ended.
     pub async fn run(&mut self) -> Disconnection {
-        let mut link = match Link::connect(self.remote, &self.port.client_id, self.keeps_session).await {
+        let mut link = match Link::connect(self.remote, &self.handle.client_id, self.keeps_session).await {
             Ok(link) => link,
             Err(failure) => return Disconnection { cause: failure.cause, may_be_refusal: false },
         };
         link.limits.supports_retain &= !self.refuses_retained;
         link.limits.supports_qos_1 &= !self.refuses_qos_1;
-        self.port.set_connected(true);
-        tracing::debug!("bridge {} connected", self.port.name);
+        self.handle.set_connected(true);
+        tracing::debug!("bridge {} connected", self.handle.name);
         self.warn_of_limits(&link.limits);
         self.subscriptions.connected(&link);
         self.outbound.connected().await;
 
         let Err(failure) = self.exchange(&mut link).await;
-        self.port.set_connected(false);
+        self.handle.set_connected(false);
         let was_overdue = self.outbound.deadline(&link).is_some_and(|deadline| deadline <= Instant::now());
         let by_filter = self.subscriptions.disconnected(&failure);
         let may_be_refusal = self.outbound.disconnected(&failure, was_overdue).await || by_filter;
@@ -89,23 +90,23 @@ impl<'a> Forwarder<'a> {
     fn warn_of_limits(&self, limits: &RemoteLimits) {
         if self.keeps_session {
             if let Some(seconds) = limits.session_seconds.filter(|seconds| *seconds < SESSION_SECONDS) {
-                self.port.warn(format_args!(
+                self.handle.warn(format_args!(
                     "the other broker grants a session expiry of {seconds} seconds, not 30 days; \
                      a longer outage loses inbound messages"
                 ));
             }
             if self.subscriptions.has_any_granted() && !limits.has_session {
-                self.port.warn(
+                self.handle.warn(
                     "the other broker has not kept the session, so inbound messages may have been lost",
                 );
             }
         }
         if !self.remote.settings.outbound().is_empty() {
             if !limits.supports_qos_1 {
-                self.port.warn("the other broker takes only QoS 0, so it cannot say if it drops a message");
+                self.handle.warn("the other broker takes only QoS 0, so it cannot say if it drops a message");
             }
             if !limits.supports_retain {
-                self.port
+                self.handle
                     .warn("the other broker retains nothing, so messages cross without their retain flag");
             }
         }
@@ -124,7 +125,7 @@ impl<'a> Forwarder<'a> {
             if reading.is_terminated()
                 && let Some(row) = self.outbound.wants_after()
             {
-                reading.set(self.port.spooled_after(row).fuse());
+                reading.set(self.handle.spooled_after(row).fuse());
             }
             let starts = [self.subscriptions.due(), self.outbound.held_until()].into_iter().flatten();
             let wake =
@@ -190,10 +191,10 @@ impl<'a> Forwarder<'a> {
             }
             // Unacknowledged, it would come again on each connection.
             Incoming::TooLarge(topic, packet_id) => {
-                self.port.warn(format_args!(
+                self.handle.warn(format_args!(
                     "a message on {topic:?} was over limits.packet_bytes, and was dropped"
                 ));
-                self.port.lost(Loss::TooLarge);
+                self.handle.lost(Loss::TooLarge);
                 link.acknowledge(packet_id)
             }
             Incoming::PubAck(packet_id, reason) => self.outbound.answered(packet_id, reason).await,
@@ -219,7 +220,7 @@ impl<'a> Forwarder<'a> {
             return true;
         }
         message.topic = message.topic.get(route.prefix.len()..).unwrap_or_default().into();
-        self.port.receive(message, self.remote.settings.protocol == Protocol::V5).await
+        self.handle.receive(message, self.remote.settings.protocol == Protocol::V5).await
     }
 }
 

@@ -14,7 +14,7 @@ use super::failure::Blame;
 use super::{MAX_BACKOFF, MIN_BACKOFF};
 use crate::store::records::Message;
 
-/// Two, so that in one of them the suspect is the first message of its connection.
+/// Two, so that the suspect is the first message of its connection in at least one failure.
 const FAILURES_PER_ROUND: u32 = 2;
 /// Two, or a broker that lets a message through now and then would seem to refuse the others.
 const PROBES: u32 = 2;
@@ -44,7 +44,7 @@ struct Suspect {
     topic: String,
     /// Since the last probe.
     failures: u32,
-    /// In a row.
+    /// Consecutive probes that got through.
     probes_passed: u32,
     failed_probes: HashSet<i64>,
     /// How long its last failure took.
@@ -83,7 +83,7 @@ impl Isolation {
         Some((suspect.row, &suspect.topic))
     }
 
-    /// How a later message would do as the probe: the least is the best. `None` if it has failed as one.
+    /// Ranks a later message as a probe, the lowest being the best. `None` if it has already failed as one.
     pub fn rank_probe(&self, row: i64, message: &Message) -> Option<ProbeRank> {
         let suspect = self.suspect.as_ref().filter(|suspect| !suspect.failed_probes.contains(&row))?;
         Some(if suspect.failed_probes.len() < PROBES_IN_ORDER {

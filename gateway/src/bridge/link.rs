@@ -34,7 +34,7 @@ pub struct Link {
 pub struct Receipt {
     /// There is none at QoS 0.
     pub packet_id: Option<u16>,
-    /// The number of the first ping behind it.
+    /// The number of the first ping that was sent after it.
     ping: u64,
 }
 

@@ -24,7 +24,7 @@ use rustls::ClientConfig;
 use tokio::task::JoinSet;
 
 use crate::bridge_settings::{self, Bridge};
-use crate::broker::{Broker, Port};
+use crate::broker::{BridgeHandle, Broker};
 use forwarder::{Disconnection, Forwarder};
 
 const MIN_BACKOFF: Duration = Duration::from_millis(500);
@@ -59,17 +59,17 @@ pub fn plan(
 pub fn start(remotes: Vec<Remote>, broker: &Broker) -> JoinSet<()> {
     remotes
         .into_iter()
-        .filter_map(|remote| Some(stay_connected(broker.port(&remote.settings.name)?, remote)))
+        .filter_map(|remote| Some(stay_connected(broker.bridge_handle(&remote.settings.name)?, remote)))
         .collect()
 }
 
-async fn stay_connected(port: Port, remote: Remote) {
-    let (mut forwarder, mut pause) = (Forwarder::new(&port, &remote), MIN_BACKOFF);
+async fn stay_connected(handle: BridgeHandle, remote: Remote) {
+    let (mut forwarder, mut pause) = (Forwarder::new(&handle, &remote), MIN_BACKOFF);
     loop {
         let start = Instant::now();
         let Disconnection { cause, may_be_refusal } = forwarder.run().await;
         let bridge_settings::Remote { host, port: number, .. } = &remote.settings.address;
-        port.warn(format_args!("no link to {host}:{number}: {cause}"));
+        handle.warn(format_args!("no link to {host}:{number}: {cause}"));
         if start.elapsed() > MAX_BACKOFF {
             pause = MIN_BACKOFF;
         }

@@ -10,11 +10,13 @@ use super::isolation::{Attempt, Isolation};
 use super::link::{Link, Receipt};
 use super::probe::ProbeSearch;
 use super::{Remote, dead_letters};
-use crate::broker::{Loss, Port, Slot, VIA};
+use crate::broker::{BridgeHandle, SpoolEntry};
+use crate::mqtt::VIA;
+use crate::report::Loss;
 use crate::store::records::Message;
 
 pub struct Outbound<'a> {
-    port: &'a Port,
+    handle: &'a BridgeHandle,
     remote: &'a Remote,
     isolation: Isolation,
     search: ProbeSearch,
@@ -25,7 +27,7 @@ pub struct Outbound<'a> {
 #[derive(Default)]
 struct InFlight {
     /// Read from the spool, and not yet sent.
-    queue: VecDeque<(Slot, Option<Message>)>,
+    queue: VecDeque<(SpoolEntry, Option<Message>)>,
     last_read: i64,
     /// The row of the message that goes first, out of turn. It stays in the spool.
     probe: Option<i64>,
@@ -37,7 +39,7 @@ struct InFlight {
 }
 
 struct Sent {
-    slot: Slot,
+    entry: SpoolEntry,
     message: Message,
     receipt: Receipt,
     time: Instant,
@@ -45,19 +47,19 @@ struct Sent {
 }
 
 impl<'a> Outbound<'a> {
-    pub fn new(port: &'a Port, remote: &'a Remote) -> Outbound<'a> {
+    pub fn new(handle: &'a BridgeHandle, remote: &'a Remote) -> Outbound<'a> {
         let (isolation, search, in_flight) = Default::default();
-        Outbound { port, remote, isolation, search, in_flight }
+        Outbound { handle, remote, isolation, search, in_flight }
     }
 
     pub async fn connected(&mut self) {
         let Some((suspect, _)) = self.isolation.needs_probe() else { return };
-        let Some((slot, message)) = self.search.find(self.port, &self.isolation, suspect).await else {
+        let Some((entry, message)) = self.search.find(self.handle, &self.isolation, suspect).await else {
             return self.probe_failed(None);
         };
         self.isolation.start_probe(Instant::now());
-        self.in_flight.probe = Some(slot.row);
-        self.in_flight.queue.push_back((slot, Some(message)));
+        self.in_flight.probe = Some(entry.row);
+        self.in_flight.queue.push_back((entry, Some(message)));
     }
 
     /// The row after which the spool is to be read, if more is needed.
@@ -66,8 +68,8 @@ impl<'a> Outbound<'a> {
             .then_some(self.in_flight.last_read)
     }
 
-    pub fn enqueue(&mut self, messages: Vec<(Slot, Option<Message>)>) {
-        self.in_flight.last_read = messages.last().map_or(self.in_flight.last_read, |(slot, _)| slot.row);
+    pub fn enqueue(&mut self, messages: Vec<(SpoolEntry, Option<Message>)>) {
+        self.in_flight.last_read = messages.last().map_or(self.in_flight.last_read, |(entry, _)| entry.row);
         self.in_flight.queue.extend(messages);
     }
 
@@ -95,21 +97,21 @@ impl<'a> Outbound<'a> {
     pub async fn send(&mut self, link: &mut Link, mut on_send: impl FnMut(&Message)) {
         let published = self.in_flight.published;
         while self.has_room(link)
-            && let Some((slot, message)) = self.in_flight.queue.pop_front()
+            && let Some((entry, message)) = self.in_flight.queue.pop_front()
         {
             let Some(message) = message else {
-                self.finish(slot, Some(Loss::Damaged));
+                self.finish(entry, Some(Loss::Damaged));
                 continue;
             };
-            if self.in_flight.probe.is_none() && self.isolation.has_arrived(slot.row) {
-                self.finish(slot, None);
+            if self.in_flight.probe.is_none() && self.isolation.has_arrived(entry.row) {
+                self.finish(entry, None);
             } else if message.time_left() == Some(Duration::ZERO) {
-                self.finish(slot, Some(Loss::Expired));
+                self.finish(entry, Some(Loss::Expired));
             } else if let Some(receipt) = link.publish(self.with_via_property(&message)) {
                 on_send(&message);
                 self.in_flight.published += 1;
                 self.in_flight.sent.push_back(Sent {
-                    slot,
+                    entry,
                     message,
                     receipt,
                     time: Instant::now(),
@@ -117,7 +119,7 @@ impl<'a> Outbound<'a> {
                 });
             } else {
                 let reason = "the packet or its topic is longer than the other broker takes";
-                self.set_aside(slot, &message, Loss::TooLarge, reason).await;
+                self.set_aside(entry, &message, Loss::TooLarge, reason).await;
             }
         }
         if !link.limits.supports_qos_1 && self.in_flight.published > published {
@@ -128,7 +130,8 @@ impl<'a> Outbound<'a> {
     fn has_room(&self, link: &Link) -> bool {
         match self.in_flight.sent.front() {
             Some(oldest) => {
-                !self.isolation.is_isolated(oldest.slot.row) && self.in_flight.sent.len() < link.limits.window
+                !self.isolation.is_isolated(oldest.entry.row)
+                    && self.in_flight.sent.len() < link.limits.window
             }
             None => self.held_until().is_none_or(|until| until <= Instant::now()),
         }
@@ -136,7 +139,7 @@ impl<'a> Outbound<'a> {
 
     fn with_via_property(&self, message: &Message) -> Message {
         let mut message = message.clone();
-        message.user_properties.push((VIA.into(), self.port.client_id.clone()));
+        message.user_properties.push((VIA.into(), self.handle.client_id.clone()));
         message
     }
 
@@ -150,9 +153,9 @@ impl<'a> Outbound<'a> {
         if reason.is_success() {
             self.accepted(index);
         } else if reason.blame() == Blame::Packet || reason.blame() == Blame::Unclear && has_precedent() {
-            let (slot, message) =
-                (self.in_flight.sent[index].slot, self.in_flight.sent[index].message.clone());
-            self.set_aside(slot, &message, Loss::Rejected, &reason.to_string()).await;
+            let (entry, message) =
+                (self.in_flight.sent[index].entry, self.in_flight.sent[index].message.clone());
+            self.set_aside(entry, &message, Loss::Rejected, &reason.to_string()).await;
             self.settle(index);
         } else {
             // A new connection starts again from this message, which keeps the order.
@@ -170,12 +173,12 @@ impl<'a> Outbound<'a> {
     }
 
     fn accepted(&mut self, index: usize) {
-        let Sent { slot, ref message, .. } = self.in_flight.sent[index];
+        let Sent { entry, ref message, .. } = self.in_flight.sent[index];
         if self.in_flight.probe.take().is_some() {
-            self.isolation.probe_passed(slot.row, &message.topic);
+            self.isolation.probe_passed(entry.row, &message.topic);
         } else {
             self.isolation.accepted(&message.topic);
-            self.finish(slot, None);
+            self.finish(entry, None);
         }
         self.settle(index);
     }
@@ -193,15 +196,15 @@ impl<'a> Outbound<'a> {
             self.probe_failed(probe);
         } else if let Some((oldest, newest)) = sent.front().zip(sent.back()) {
             let attempt = Attempt {
-                row: oldest.slot.row,
+                row: oldest.entry.row,
                 message: &oldest.message,
-                last_row: newest.slot.row,
+                last_row: newest.entry.row,
                 was_only: published == 1,
                 was_answered: has_failed_puback,
                 time_to_fail: if was_overdue { Duration::ZERO } else { oldest.time.elapsed() },
             };
             if self.isolation.failed(&attempt, failure.blame, Instant::now()) {
-                self.set_aside(oldest.slot, &oldest.message, Loss::Rejected, &failure.cause).await;
+                self.set_aside(oldest.entry, &oldest.message, Loss::Rejected, &failure.cause).await;
             }
         } else {
             self.isolation.interrupted();
@@ -211,23 +214,23 @@ impl<'a> Outbound<'a> {
 
     fn probe_failed(&mut self, row: Option<i64>) {
         if let Some((_, topic)) = self.isolation.needs_probe() {
-            self.port.warn(format_args!(
+            self.handle.warn(format_args!(
                 "the message on {topic:?} does not get across; it is kept until the other broker takes a later one"
             ));
         }
         self.isolation.probe_failed(row, Instant::now());
     }
 
-    async fn set_aside(&mut self, slot: Slot, message: &Message, loss: Loss, reason: &str) {
-        dead_letters::set_aside(self.port, self.remote.data_folder.as_deref(), message, reason).await;
-        self.finish(slot, Some(loss));
+    async fn set_aside(&mut self, entry: SpoolEntry, message: &Message, loss: Loss, reason: &str) {
+        dead_letters::set_aside(self.handle, self.remote.data_folder.as_deref(), message, reason).await;
+        self.finish(entry, Some(loss));
     }
 
-    fn finish(&mut self, slot: Slot, loss: Option<Loss>) {
+    fn finish(&mut self, entry: SpoolEntry, loss: Option<Loss>) {
         if let Some(probe) = self.in_flight.probe.take() {
             self.probe_failed(Some(probe));
         }
-        self.isolation.finished(slot.row);
-        self.port.finish(slot, loss);
+        self.isolation.finished(entry.row);
+        self.handle.finish(entry, loss);
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::isolation::{Isolation, ProbeRank};
-use crate::broker::{Port, Slot};
+use crate::broker::{BridgeHandle, SpoolEntry};
 use crate::store::records::Message;
 
 /// How many reads of the spool one search may take.
@@ -19,41 +19,41 @@ pub struct ProbeSearch {
 impl ProbeSearch {
     pub async fn find(
         &mut self,
-        port: &Port,
+        handle: &BridgeHandle,
         isolation: &Isolation,
         suspect: i64,
-    ) -> Option<(Slot, Message)> {
+    ) -> Option<(SpoolEntry, Message)> {
         if let Some(row) = isolation.proven_probe().filter(|row| *row > suspect)
-            && let Some((slot, Some(message))) = port.read_spool(row - 1).await.into_iter().next()
-            && slot.row == row
+            && let Some((entry, Some(message))) = handle.read_spool(row - 1).await.into_iter().next()
+            && entry.row == row
         {
-            return Some((slot, message));
+            return Some((entry, message));
         }
         if self.suspect != suspect {
             *self = ProbeSearch { suspect, resume_after: suspect };
         }
-        let (mut after, mut best) = (self.resume_after, None::<(ProbeRank, Slot, Message)>);
+        let (mut after, mut best) = (self.resume_after, None::<(ProbeRank, SpoolEntry, Message)>);
         for _ in 0..MAX_READS {
-            let messages = port.read_spool(after).await;
+            let messages = handle.read_spool(after).await;
             let Some((last, _)) = messages.last() else {
                 after = suspect;
                 break;
             };
             after = last.row;
-            for (slot, message) in messages {
+            for (entry, message) in messages {
                 let Some(message) = message.filter(|one| one.time_left() != Some(Duration::ZERO)) else {
                     continue;
                 };
-                match isolation.rank_probe(slot.row, &message) {
-                    Some(ProbeRank::InOrder) => return Some((slot, message)),
+                match isolation.rank_probe(entry.row, &message) {
+                    Some(ProbeRank::InOrder) => return Some((entry, message)),
                     Some(rank) if best.as_ref().is_none_or(|(best, ..)| rank < *best) => {
-                        best = Some((rank, slot, message));
+                        best = Some((rank, entry, message));
                     }
                     _ => {}
                 }
             }
         }
         self.resume_after = after;
-        best.map(|(_, slot, message)| (slot, message))
+        best.map(|(_, entry, message)| (entry, message))
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::failure::{Blame, Failure, Reason};
 use super::link::Link;
-use crate::broker::Port;
+use crate::broker::BridgeHandle;
 use crate::topic::has_wildcard;
 
 /// AWS IoT Core takes no more in one packet.
@@ -20,7 +20,7 @@ const FIRST_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 
 pub struct Subscriptions<'a> {
-    port: &'a Port,
+    handle: &'a BridgeHandle,
     filters: Vec<Filter>,
     pending: Option<Pending>,
     /// The earliest of the filters' times.
@@ -43,16 +43,16 @@ struct Pending {
 }
 
 impl<'a> Subscriptions<'a> {
-    pub fn new(port: &'a Port, filters: impl Iterator<Item = String>) -> Subscriptions<'a> {
+    pub fn new(handle: &'a BridgeHandle, filters: impl Iterator<Item = String>) -> Subscriptions<'a> {
         let filters = filters.map(|text| Filter { text, is_granted: false, due: None, disconnections: 0 });
-        Subscriptions { port, filters: filters.collect(), pending: None, due: None }
+        Subscriptions { handle, filters: filters.collect(), pending: None, due: None }
     }
 
     pub fn has_any_granted(&self) -> bool {
         self.filters.iter().any(|filter| filter.is_granted)
     }
 
-    /// What a session still has is not asked for again, which would bring every retained message again.
+    /// Filters that a resumed session still has are not requested again, which would replay every retained message.
     pub fn connected(&mut self, link: &Link) {
         let now = Instant::now();
         for filter in &mut self.filters {
@@ -61,14 +61,14 @@ impl<'a> Subscriptions<'a> {
                 continue;
             } else if has_wildcard(&filter.text) && !link.limits.supports_wildcards {
                 filter.due = None;
-                filter.refused(self.port, "it takes no wildcards");
+                filter.refused(self.handle, "it takes no wildcards");
             } else if filter.disconnections == 0 || filter.due.is_none() {
                 filter.due = Some(now);
             }
         }
         self.reschedule();
         if self.is_due() {
-            self.port.expect_replay();
+            self.handle.expect_replay();
         }
     }
 
@@ -113,7 +113,7 @@ impl<'a> Subscriptions<'a> {
                 }
                 None => {
                     self.filters[first].due = None;
-                    self.filters[first].refused(self.port, "it takes no packet so large");
+                    self.filters[first].refused(self.handle, "it takes no packet so large");
                     self.reschedule();
                 }
             }
@@ -130,12 +130,12 @@ impl<'a> Subscriptions<'a> {
             (filter.is_granted, filter.disconnections) = (reason.is_success(), 0);
             filter.due = (!filter.is_granted).then(|| Instant::now() + RETRY_TIME);
             if !filter.is_granted {
-                filter.refused(self.port, reason);
+                filter.refused(self.handle, reason);
                 continue;
             }
-            self.port.expect_replay();
+            self.handle.expect_replay();
             if reason.code == 0 {
-                self.port.warn(format_args!(
+                self.handle.warn(format_args!(
                     "`{}` was granted only QoS 0, so its messages are lost while the link is down",
                     filter.text
                 ));
@@ -157,7 +157,7 @@ impl<'a> Subscriptions<'a> {
             if let Some(doublings) = filter.disconnections.checked_sub(3) {
                 let delay = FIRST_DELAY.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_DELAY);
                 filter.due = Some(Instant::now() + delay);
-                filter.refused(self.port, &failure.cause);
+                filter.refused(self.handle, &failure.cause);
             }
         }
         true
@@ -169,7 +169,7 @@ impl<'a> Subscriptions<'a> {
 }
 
 impl Filter {
-    fn refused(&self, port: &Port, cause: impl std::fmt::Display) {
-        port.warn(format_args!("the subscription to `{}` was refused: {cause}", self.text));
+    fn refused(&self, handle: &BridgeHandle, cause: impl std::fmt::Display) {
+        handle.warn(format_args!("the subscription to `{}` was refused: {cause}", self.text));
     }
 }

@@ -35,7 +35,7 @@ pub fn run_with(
 ) -> anyhow::Result<ExitCode> {
     prepare(&mut setup);
     logging::start(setup.config.log_level);
-    // One thread: routing is under one lock, so more would only add wake-ups to each message.
+    // For HTTP, bridges and webhooks. The network and the router have threads of their own.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let mut signals = Signals::watch().context("cannot watch for signals")?;
@@ -51,6 +51,8 @@ pub fn run_with(
         };
         tracing::info!("stopping");
         gateway.listeners.shutdown().await;
+        gateway.broker.drain().await;
+        gateway.bridges.shutdown().await;
         gateway.broker.stop().await;
         outcome.map(|()| ExitCode::SUCCESS)
     });
@@ -77,7 +79,7 @@ struct RestartOnly {
     listeners: Vec<(Address, bool, bool)>,
     http: Option<Address>,
     storage: store::Settings,
-    packet_bytes: u32,
+    packet_bytes: usize,
 }
 
 impl RestartOnly {
@@ -90,7 +92,7 @@ impl RestartOnly {
                 .collect(),
             http: config.http,
             storage: config.storage.clone(),
-            packet_bytes: config.limits.packet_bytes.get(),
+            packet_bytes: config.packet_bytes(),
         }
     }
 
@@ -99,7 +101,10 @@ impl RestartOnly {
             ("[[listener]]", self.listeners != other.listeners),
             ("http", self.http != other.http),
             ("[storage]", self.storage != other.storage),
-            ("limits.packet_bytes", self.packet_bytes != other.packet_bytes),
+            (
+                "limits.packet_bytes, whose default follows memory_mb,",
+                self.packet_bytes != other.packet_bytes,
+            ),
         ];
         changes.into_iter().filter_map(|(key, differs)| differs.then_some(key))
     }
@@ -111,12 +116,18 @@ fn api_settings(Setup { config, console_tls, overrides_path, .. }: &Setup) -> Ru
         tls: console_tls.clone(),
         overrides_path: overrides_path.clone(),
         data_folder: config.storage.folder.clone(),
-        packet_bytes: config.limits.packet_bytes.get() as usize,
+        packet_bytes: config.packet_bytes(),
+    }
+}
+
+fn check_memory(Config { memory, .. }: &Config) {
+    if let Some(most) = memory.exceeds() {
+        tracing::warn!("memory_mb is {}, but the system allows this process only {most}", memory.megabytes);
     }
 }
 
 fn plan_bridges(config: &Config, tls: Vec<Option<Arc<ClientConfig>>>) -> Vec<bridge::Remote> {
-    bridge::plan(&config.bridges, tls, config.limits.packet_bytes.get(), config.storage.folder.as_deref())
+    bridge::plan(&config.bridges, tls, config.packet_bytes() as u32, config.storage.folder.as_deref())
 }
 
 impl Gateway {
@@ -142,8 +153,10 @@ impl Gateway {
         }
         let (restart_only, remotes, mut listeners) =
             (RestartOnly::of(&config), plan_bridges(&config, bridge_tls), JoinSet::new());
+        check_memory(&config);
+        let (sockets, broker_settings) = (config.listeners.clone(), config.into_broker_settings(access));
         let (broker, addresses) =
-            Broker::start(config, access, engine, overrides, server_tls, &mut listeners).await?;
+            Broker::start(broker_settings, engine, overrides, (&sockets, server_tls), &mut listeners).await?;
         match &restart_only.storage.folder {
             Some(folder) => tracing::info!("keeping data in {}", folder.display()),
             None => tracing::info!("keeping data in memory only; --data DIR makes it last"),
@@ -229,9 +242,9 @@ impl Gateway {
         self.broker.prepare_for(&overrides.rules_beside(&config.rules)).await;
         self.bridges.shutdown().await;
         logging::set_level(config.log_level);
+        check_memory(&config);
         self.broker.reload(
-            config,
-            access,
+            config.into_broker_settings(access),
             engine,
             overrides_path.map(|_| overrides),
             (wanted.listeners == self.restart_only.listeners).then_some(server_tls),

@@ -12,14 +12,14 @@ use tildemq_sources::Files;
 
 pub use setup::{Flags, LoadMode, Setup};
 
-use crate::access::{Rights, Rule};
+use crate::access::{Access, Rights, Rule};
 use crate::bridge_settings::Bridge;
 use crate::diagnostics::{Faults, LogLevel, parse_toml, text};
-use crate::limits::Limits;
 use crate::listener::{Address, Listener};
+use crate::memory::{Budget, Share};
 use crate::overrides::{self, Overrides};
 use crate::site::{self, Sources};
-use crate::{api, history, home_assistant, rules, store};
+use crate::{api, broker, history, home_assistant, limits, mqtt, pipeline, rules, store};
 
 /// Everything that a config file can say.
 #[derive(Default, Deserialize)]
@@ -31,7 +31,7 @@ pub struct Config {
     acl_file: Option<PathBuf>,
     pub log_level: LogLevel,
     /// Gives plain deliveries the `theme` user property that matches have.
-    pub tag_plain_deliveries: bool,
+    tag_plain_deliveries: bool,
     /// Takes the place of the built-in table.
     relatedness_table: Option<PathBuf>,
     /// Where the console, its API, `/metrics` and `/healthz` answer.
@@ -41,7 +41,9 @@ pub struct Config {
     #[serde(rename = "listener")]
     pub listeners: Vec<Listener>,
     pub storage: store::Settings,
-    pub limits: Limits,
+    #[serde(rename = "memory_mb")]
+    pub memory: Budget,
+    limits: limits::Settings,
     access: Vec<Rule>,
     #[serde(rename = "bridge")]
     pub bridges: Vec<Bridge>,
@@ -84,6 +86,41 @@ impl Config {
         faults.finish(Some(access.rights("", Some(user))))
     }
 
+    pub fn packet_bytes(&self) -> usize {
+        self.limits.within(self.memory).packet_bytes
+    }
+
+    pub fn into_broker_settings(self, access: Access) -> broker::Settings {
+        let (limits, has_access_rules) = (self.limits.within(self.memory), self.has_access_rules());
+        let Config {
+            tag_plain_deliveries,
+            memory: budget,
+            rules,
+            bridges,
+            history,
+            home_assistant,
+            storage,
+            ..
+        } = self;
+        let storage = store::Settings { memory_bytes: Some(budget.bytes(Share::StoreInMemory)), ..storage };
+        broker::Settings {
+            core: mqtt::Settings {
+                limits,
+                access: access.into(),
+                tags_plain_deliveries: tag_plain_deliveries,
+            },
+            pipeline: pipeline::Settings {
+                budget,
+                has_access_rules,
+                rules,
+                bridges,
+                history,
+                home_assistant,
+                storage,
+            },
+        }
+    }
+
     pub fn has_access_rules(&self) -> bool {
         self.acl_file.is_some() || !self.access.is_empty()
     }
@@ -122,7 +159,7 @@ impl Config {
         let report = |error: tildemq_plugin::SettingsError| {
             error.faults().for_each(|(key, cause)| faults.add(&format!("matching.{key}"), cause));
         };
-        let mut settings = self.matching.clone();
+        let mut settings = self.matching.clone().with_memory_limits(self.memory.for_engine());
         if let Some(prefix) = self.home_assistant.custom_prefix() {
             settings.add_discovery_prefix(prefix);
         }
@@ -143,6 +180,9 @@ impl Config {
     fn engine_fingerprint(&self) -> String {
         let table = self.relatedness_table.as_ref().map(|path| self.path(path));
         let changed = table.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
-        format!("{:?}", (&self.matching, self.home_assistant.custom_prefix(), table, changed))
+        format!(
+            "{:?}",
+            (&self.matching, self.memory.for_engine(), self.home_assistant.custom_prefix(), table, changed)
+        )
     }
 }

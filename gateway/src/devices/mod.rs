@@ -7,9 +7,10 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::history::Entry;
-pub use crate::input::OWN_CLIENT;
+use crate::input::OWN_CLIENT;
+use crate::mqtt::Outcome;
+use crate::router::{Observer, Routed};
 
-const MAX_BYTES: usize = 16 << 20;
 const OVERHEAD_BYTES: usize = 192;
 /// How much is kept of a payload that could not be decoded.
 const SAMPLE_BYTES: usize = 512;
@@ -49,6 +50,7 @@ pub struct LastMessages {
     by_kind: HashMap<u64, LastMessage>,
     by_topic_digest: HashMap<u64, Topic>,
     bytes: usize,
+    pub most_bytes: usize,
     /// How many have been evicted.
     pub forgotten: u64,
 }
@@ -58,12 +60,12 @@ impl LastMessages {
         self.by_topic_digest.contains_key(&self.by_topic_digest.hasher().hash_one(topic))
     }
 
-    pub fn note_clearing(&mut self, topic: &str, now: Duration) {
+    fn note_clearing(&mut self, topic: &str, now: Duration) {
         let digest = self.by_topic_digest.hasher().hash_one(topic);
         self.by_topic_digest.entry(digest).and_modify(|topic| topic.cleared = Some(now));
     }
 
-    pub fn note(&mut self, entry: &Entry<'_>, fault: Option<&str>, received: Option<Duration>) {
+    fn note(&mut self, entry: &Entry<'_>, fault: Option<&str>, received: Option<Duration>) {
         if entry.client == OWN_CLIENT || entry.original_topic.is_some() {
             return;
         }
@@ -86,14 +88,14 @@ impl LastMessages {
         entry.append_to(bytes);
         (message.arrival, message.received, message.fault) = (entry.arrival, received, fault.map(Arc::from));
         self.bytes += message.memory_bytes();
-        if self.bytes > MAX_BYTES {
+        if self.bytes > self.most_bytes {
             self.evict();
         }
     }
 
     /// Adds a message from before the start, unless a later one is known or the cache is half full.
     pub fn recall(&mut self, entry: &Entry<'_>, fault: Option<&str>) {
-        if self.bytes < MAX_BYTES / 2
+        if self.bytes < self.most_bytes / 2
             && self
                 .by_kind
                 .get(&entry.kind)
@@ -112,7 +114,7 @@ impl LastMessages {
             .collect();
         all.sort_unstable();
         for (.., kind) in all {
-            if self.bytes <= MAX_BYTES / 4 * 3 {
+            if self.bytes <= self.most_bytes / 4 * 3 {
                 break;
             }
             let Some(message) = self.by_kind.remove(&kind) else { continue };
@@ -136,6 +138,19 @@ impl LastMessages {
     }
 }
 
+impl Observer for LastMessages {
+    fn on_message(&mut self, routed: &Routed<'_>, _: &mut Outcome) {
+        if !routed.is_from_device_topic() {
+            return;
+        }
+        if routed.is_clearing() {
+            self.note_clearing(routed.input.topic, routed.now);
+        } else if routed.event.has_readings() || routed.fault.is_some() {
+            self.note(&Entry::of(routed, &routed.input.themes.join(",")), routed.fault, Some(routed.now));
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -154,13 +169,13 @@ mod tests {
             themes: "",
             payload: &[0; 1000],
         };
-        let mut last_messages = LastMessages::default();
+        let mut last_messages = LastMessages { most_bytes: 16 << 20, ..LastMessages::default() };
         [0].into_iter().chain(0..50_000).for_each(|kind| last_messages.note(&entry(kind), None, None));
         assert_eq!(
             last_messages.bytes,
             last_messages.all().iter().map(LastMessage::memory_bytes).sum::<usize>()
         );
-        assert!(last_messages.bytes <= MAX_BYTES && last_messages.forgotten > 30_000);
+        assert!(last_messages.bytes <= last_messages.most_bytes && last_messages.forgotten > 30_000);
         assert!([0, 49_999].iter().all(|kind| last_messages.by_kind.contains_key(kind)));
     }
 }

@@ -1,5 +1,5 @@
-//! How old the batches are. Their numbers follow the wall clock, which may have been wrong, so the last one is marked now
-//! and then with the time of the storage clock.
+//! The age of the batches. Their numbers follow the wall clock, which may have been wrong, so the newest batch is
+//! regularly marked with the storage clock's time.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,11 +10,11 @@ use crate::store::{Contents, Key, StorageTime, Store, Table, records};
 
 const MARKS: &str = "history";
 
-/// Of a batch and all before it. A stored format: a field may be added, with a default, and no more.
+/// When a batch and all earlier ones had been sealed. A stored format: fields may only be added, with a default.
 #[derive(Serialize, Deserialize)]
 struct Mark {
     sealed_by: StorageTime,
-    /// They are the first release's, which made no marks. Their numbers say how much older they are than the last.
+    /// Set for the batches of the first release, which made no marks. Their ages are derived from their numbers.
     is_dated: bool,
 }
 
@@ -33,7 +33,7 @@ impl Ages {
         let rows = contents.rows.get(&Table::Clock).into_iter().flatten();
         for (key, row) in rows.filter(|(key, _)| key.owner == MARKS) {
             match records::decode(row) {
-                // A number beyond the last batch may be given again, to a new one.
+                // A mark beyond the last batch is stale, since a new batch may get that number.
                 Some(mark) if key.number() <= contents.last_batch => {
                     self.marks.push_back((key.number(), mark))
                 }

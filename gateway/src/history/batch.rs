@@ -1,11 +1,12 @@
 //! The messages in a batch. The store has the framing.
 
-use super::time_at;
+use super::{number_at, time_at};
 use crate::delivery::original_topic;
 use crate::input::{Input, OWN_CLIENT};
+use crate::router::Routed;
 use crate::store::batch::{Frame, Frames, HEAD_BYTES};
 
-/// The flag of an entry that has an original topic in the place of its client.
+/// Flags an entry whose client field holds its original topic.
 const REPUBLISHED: u8 = 8;
 const SOURCE_APART: u8 = 16;
 
@@ -28,6 +29,14 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    /// `themes` are the message's own, joined.
+    pub fn of(Routed { message, input, event, .. }: &Routed<'a>, themes: &'a str) -> Entry<'a> {
+        let Input { topic, payload, client, retain, original_topic, arrival, .. } = *input;
+        let (kind, has_source_apart) = (event.kind(), event.has_source_apart());
+        let (arrival, qos) = (number_at(arrival), message.qos.value());
+        Entry { kind, arrival, qos, retain, topic, client, original_topic, has_source_apart, themes, payload }
+    }
+
     pub fn size(&self) -> usize {
         HEAD_BYTES
             + self.topic.len()

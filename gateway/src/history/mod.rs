@@ -11,17 +11,20 @@ pub use batch::{Batch, Entry};
 pub use scan::Scan;
 use serde::Deserialize;
 
+use crate::mqtt::Outcome;
+use crate::router::{Observer, Routed};
 pub use crate::store::batch::{number_at, time_at};
 pub use crate::store::row::{Summary, unpack};
 use crate::store::{self, Contents, Retention, StorageTime, Store};
 
-/// A batch is sealed at this size or this age. A larger one is more to unpack for one rare message. A longer wait would
-/// spare the card, and lose more in a crash.
+/// A batch is sealed at this size or this age. A larger one takes longer to unpack for one rare message. A longer
+/// wait would write less to the disk, but lose more in a crash.
 const BATCH_BYTES: usize = 32 << 10;
 const BATCH_TIME: Duration = Duration::from_secs(5);
-/// Rows grow old also when no message comes.
+/// Old batches must expire even when no message arrives.
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
-/// While the wall clock is behind the last number, each batch takes the next. So many are allowed for at a time.
+/// After the wall clock is set back, batches are numbered consecutively. This many are flagged as unordered at
+/// once, so that the flag is rarely written.
 const UNORDERED_BATCHES: i64 = 1_000_000;
 const MEMORY_BYTES: u64 = 4 << 20;
 
@@ -101,7 +104,7 @@ impl History {
         self.store.retain_history(Retention { bytes: self.most_bytes, oldest });
     }
 
-    pub fn record(&mut self, entry: &Entry<'_>, now: Duration) {
+    fn record(&mut self, entry: &Entry<'_>, now: Duration) {
         if self.most_bytes == 0 {
             return;
         } else if self.open.is_empty() {
@@ -136,7 +139,7 @@ impl History {
         }
     }
 
-    /// Hands the store what it has not been told yet.
+    /// Seals the open batch and records its age, before a shutdown.
     pub fn close(&mut self) {
         self.seal();
         self.ages.mark(self.last_sealed, StorageTime::now());
@@ -147,6 +150,14 @@ impl History {
             self.last_sealed = std::mem::take(&mut self.latest).max(self.last_sealed + 1);
             self.store.append_history(self.last_sealed, self.open.as_slice().to_vec().into());
             self.open.clear();
+        }
+    }
+}
+
+impl Observer for History {
+    fn on_message(&mut self, routed: &Routed<'_>, _: &mut Outcome) {
+        if routed.is_from_device_topic() && (routed.event.has_readings() || routed.is_clearing()) {
+            self.record(&Entry::of(routed, &routed.input.themes.join(",")), routed.now);
         }
     }
 }

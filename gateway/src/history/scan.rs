@@ -1,4 +1,4 @@
-//! One query's way through the history. It reads one message of each kind, and the rest only if they could match.
+//! Runs one query over the history. It reads one message of each kind, and the rest only if they could match.
 
 use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
@@ -15,7 +15,7 @@ pub struct Scan {
     times: RangeInclusive<i64>,
     ordered_after: i64,
     is_worth_reading: HashMap<u64, bool>,
-    /// The latest arrival in its time, of a message that was read or passed over.
+    /// The latest arrival within `times`, whether that message was read or skipped.
     latest: i64,
     occurred: Vec<(i64, Trigger)>,
 }
@@ -49,8 +49,8 @@ impl Scan {
         is_useless
     }
 
-    /// Shows each message that the engine was given, whether or not it has matched. A situation needs an engine of its
-    /// own, whose clock it sets.
+    /// Calls `each` for the messages that the engine is given, whether or not they match. A situation needs an
+    /// engine of its own, since this sets the engine's clock.
     pub fn run(
         &mut self,
         mut batch: Batch<'_>,
@@ -92,7 +92,7 @@ impl Scan {
         }
     }
 
-    /// What a batch delivers, each with the arrival that brought it about.
+    /// A batch's deliveries, each with the arrival time of the message that caused it.
     pub fn deliveries(
         &mut self,
         batch: Batch<'_>,

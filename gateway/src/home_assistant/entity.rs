@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tildemq_plugin::Event;
-use tildemq_plugin::survey::Field;
+use tildemq_plugin::introspection::Field;
 
 use crate::diagnostics::text;
 
@@ -14,7 +14,7 @@ const ABOUT_THE_DEVICE: [&str; 5] =
     ["battery_level", "battery_voltage", "battery_low", "signal_strength", "signal_quality"];
 
 pub struct Description {
-    /// Its topics are this, and `/config` or `/state`.
+    /// The prefix of its `/config` and `/state` topics.
     pub stem: String,
     pub config: String,
 }
@@ -64,7 +64,9 @@ pub fn describe(
         "device": {"identifiers": [format!("tildemq_{}", digest(&[source]))], "name": source},
         "origin": {"name": "tildemq"},
     });
-    event.place("room").into_iter().for_each(|room| config["device"]["suggested_area"] = room.into());
+    if let Some(room) = event.place("room") {
+        config["device"]["suggested_area"] = room.into();
+    }
     config.as_object_mut()?.retain(|_, value| !value.is_null());
     Some(Description { stem, config: config.to_string() })
 }

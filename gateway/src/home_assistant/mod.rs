@@ -12,10 +12,15 @@ use serde::Deserialize;
 use tildemq_plugin::{Event, topic_matches};
 
 use crate::diagnostics::Faults;
+use crate::input::OWN_CLIENT;
+use crate::mqtt::{Message, Outcome, QoS};
+use crate::report::{Loss, Report};
+use crate::router::{Observer, Routed, Router};
 use crate::topic;
 
 const MAX_ENTITIES: usize = 10_000;
-const MAX_KINDS: usize = 20_000;
+/// About the memory of one, with its config and its share of the kinds.
+const ENTITY_BYTES: usize = 800;
 /// Home Assistant subscribes to a state only after it has read the config, and so misses the first.
 const SETTLING: Duration = Duration::from_secs(3);
 
@@ -54,7 +59,7 @@ impl Settings {
     }
 
     /// Whether these settings could have led to a retained config about a topic.
-    pub fn covers(&self, config_topic: &str, about: &str) -> bool {
+    fn covers(&self, config_topic: &str, about: &str) -> bool {
         let is_under_prefix = config_topic
             .strip_prefix(&self.prefix)
             .is_some_and(|rest| rest.starts_with('/') && rest.matches('/').count() == 4);
@@ -66,13 +71,10 @@ impl Settings {
     }
 }
 
-/// A message to publish.
-pub struct Outgoing {
-    pub topic: String,
-    pub payload: String,
-    pub retain: bool,
-    /// The device's topic, which a subscriber must be allowed to read too.
-    pub origin: ByteString,
+/// `origin` is the device's topic, which a subscriber must be allowed to read too.
+fn outgoing(topic: String, payload: &str, retain: bool, origin: ByteString) -> Message {
+    let qos = if retain { QoS::AtLeastOnce } else { QoS::AtMostOnce };
+    Message { retain, origin: Some(origin), ..Message::new(topic, payload.to_owned(), qos) }
 }
 
 struct Entity {
@@ -88,33 +90,41 @@ struct Kind {
     stems: Vec<Option<Arc<str>>>,
 }
 
-#[derive(Default)]
 pub struct Announcer {
     settings: Settings,
+    report: Report,
+    most_entities: usize,
     entities: HashMap<Arc<str>, Entity>,
     kinds: HashMap<u64, Kind>,
     repeats_at: Option<Duration>,
-    pub outbox: VecDeque<Outgoing>,
+    /// What is to be published.
+    pub outbox: VecDeque<Message>,
 }
 
 impl Announcer {
-    /// What it has announced is looked at again, since the engine may be another.
-    pub fn configure(&mut self, settings: &Settings) {
+    pub fn new(report: Report) -> Announcer {
+        let (settings, entities, kinds, repeats_at, outbox) = Default::default();
+        Announcer { settings, report, most_entities: 0, entities, kinds, repeats_at, outbox }
+    }
+
+    /// Withdraws what was announced under other settings, also before a restart. The rest is looked at again, since the
+    /// engine may be another.
+    pub fn configure(&mut self, settings: &Settings, most_bytes: usize, router: &Router) {
         if *settings != self.settings {
-            *self = Announcer { settings: settings.clone(), ..Announcer::default() };
+            *self = Announcer { settings: settings.clone(), ..Announcer::new(self.report.clone()) };
         }
+        self.most_entities = MAX_ENTITIES.min(most_bytes / ENTITY_BYTES);
         self.kinds.values_mut().for_each(|kind| kind.revision = u64::MAX);
+        for kept in router.retained("#").iter().filter(|kept| kept.client == OWN_CLIENT) {
+            let Message { topic, origin, .. } = &*kept.message;
+            if let Some(origin) = origin.clone().filter(|origin| !settings.covers(topic, origin)) {
+                self.outbox.push_back(outgoing(topic.to_string(), "", true, origin));
+            }
+        }
     }
 
     /// Returns false if a reading found no room.
-    pub fn hear(
-        &mut self,
-        topic: &str,
-        payload: &[u8],
-        event: &Event<'_>,
-        revision: u64,
-        now: Duration,
-    ) -> bool {
+    fn hear(&mut self, topic: &str, payload: &[u8], event: &Event<'_>, revision: u64, now: Duration) -> bool {
         if !self.settings.announce {
             return true;
         } else if payload == b"online"
@@ -125,7 +135,8 @@ impl Announcer {
             self.entities.values_mut().for_each(|entity| entity.is_due_again = true);
             self.repeats_at.get_or_insert(now + SETTLING);
         }
-        // One whose every field has come to be ignored has its entities withdrawn.
+        // A known kind goes on even without readings, so that its entities are withdrawn once all its fields are
+        // ignored.
         if !(event.has_readings() || self.kinds.contains_key(&event.kind())) || !self.settings.hears(topic) {
             return true;
         }
@@ -145,12 +156,8 @@ impl Announcer {
 
     fn announce(&mut self, topic: &str, event: &Event<'_>, revision: u64, now: Duration) -> bool {
         let (fields, mut stems, mut has_room) = (event.fields().collect::<Vec<_>>(), Vec::new(), true);
-        let config = |stem: &str, payload: &str| Outgoing {
-            topic: format!("{stem}/config"),
-            payload: payload.into(),
-            retain: true,
-            origin: topic.into(),
-        };
+        let config =
+            |stem: &str, payload: &str| outgoing(format!("{stem}/config"), payload, true, topic.into());
         for field in &fields {
             let is_alone = fields
                 .iter()
@@ -159,7 +166,7 @@ impl Announcer {
                 <= 1;
             let described = entity::describe(&self.settings.prefix, topic, event, field, is_alone);
             let fits = described.as_ref().is_none_or(|new| {
-                self.entities.len() < MAX_ENTITIES || self.entities.contains_key(new.stem.as_str())
+                self.entities.len() < self.most_entities || self.entities.contains_key(new.stem.as_str())
             });
             has_room &= fits;
             stems.push(described.filter(|_| fits).map(|new| {
@@ -184,10 +191,10 @@ impl Announcer {
         for gone in earlier.filter(|stem| !stems.contains(stem)).flatten() {
             self.outbox.extend(self.entities.remove(&gone).map(|_| config(&gone, "")));
         }
-        if self.kinds.len() >= MAX_KINDS {
+        if self.kinds.len() >= 2 * self.most_entities {
             self.kinds.clear();
         }
-        // Most of a large message's fields have none.
+        // Most fields of a large message have no entity.
         stems.truncate(stems.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
         stems.shrink_to_fit();
         self.kinds.insert(event.kind(), Kind { revision, stems });
@@ -204,11 +211,16 @@ impl Announcer {
     }
 }
 
-fn state_notice(stem: &str, entity: &Entity) -> Outgoing {
-    Outgoing {
-        topic: format!("{stem}/state"),
-        payload: entity.state.clone(),
-        retain: false,
-        origin: entity.origin.clone(),
+impl Observer for Announcer {
+    fn on_message(&mut self, routed: &Routed<'_>, _: &mut Outcome) {
+        let Routed { input, event, revision, now, .. } = *routed;
+        let is_from_device = routed.is_from_device_topic() && input.original_topic.is_none();
+        if is_from_device && !self.hear(input.topic, input.payload, event, revision, now) {
+            self.report.lost(Loss::EntitiesFull, input.topic);
+        }
     }
+}
+
+fn state_notice(stem: &str, entity: &Entity) -> Message {
+    outgoing(format!("{stem}/state"), &entity.state, false, entity.origin.clone())
 }

@@ -59,7 +59,7 @@ impl Draft {
         self.0.to_string()
     }
 
-    /// It takes the place of the field's earlier correction. One that states nothing only takes that away.
+    /// Replaces the field's earlier correction. An empty correction only removes it.
     pub fn correct(&mut self, correction: &Correction) -> anyhow::Result<()> {
         let Correction { topics, source, path, .. } = correction;
         self.replace("field", topics, source.as_deref(), Some(path), as_table(correction)?)
@@ -106,7 +106,7 @@ impl Draft {
             }
             kept.extend((count == 0 || !own.is_empty()).then_some(entry));
         }
-        // The earliest rule has the say.
+        // The first matching rule wins.
         if !stated.is_empty() {
             let whose = [("source", source), ("path", path.as_deref())]
                 .into_iter()
@@ -151,7 +151,7 @@ impl Draft {
         (corrections.collect(), tags)
     }
 
-    /// Puts a rule in the place of the one called `name`, or else last. `None` only takes that one away.
+    /// Replaces the rule called `name`, or else appends `rule`. `None` only removes the old one.
     pub fn set_rule(&mut self, name: &str, mut rule: Option<&Rule>) -> anyhow::Result<()> {
         let list = tables(&mut self.0, "rule")?;
         for entry in std::mem::take(list) {
@@ -159,7 +159,9 @@ impl Draft {
                 list.push(entry);
             } else if let Some(rule) = rule.take() {
                 list.push(as_table(rule)?);
-                list.iter_mut().last().into_iter().for_each(|new| *new.decor_mut() = entry.decor().clone());
+                if let Some(new) = list.iter_mut().last() {
+                    *new.decor_mut() = entry.decor().clone();
+                }
             }
         }
         list.extend(rule.map(as_table).transpose()?);
@@ -197,7 +199,7 @@ fn as_table(content: &impl Serialize) -> anyhow::Result<Table> {
     Ok(table)
 }
 
-/// The nearest that a pattern can come to one name, since it has no way to escape a `*`.
+/// The narrowest pattern that matches a name. Patterns cannot escape a `*`.
 fn literal(name: &str) -> String {
     name.replace('*', "?")
 }

@@ -49,7 +49,7 @@ impl Overrides {
         Overrides { is_left_out: true, ..Overrides::default() }
     }
 
-    /// What is right in the text, and the faults for [`Self::checked`].
+    /// The valid parts of the text, and the faults for [`Self::checked`].
     pub fn parse(path: &Path, text: String) -> anyhow::Result<(Overrides, Faults)> {
         let table = text.parse::<toml::Table>().unwrap_or_default();
         if let Some(version) =
@@ -90,7 +90,7 @@ impl Overrides {
         self.rules.iter().any(|rule| rule.name == name)
     }
 
-    /// One of these takes the place of the config's rule of that name.
+    /// The config's rules and this file's. Where two have the same name, this file's wins.
     pub fn rules_beside(&self, of_config: &[Rule]) -> Vec<Rule> {
         of_config.iter().filter(|rule| !self.has_rule(&rule.name)).chain(&self.rules).cloned().collect()
     }

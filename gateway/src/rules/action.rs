@@ -8,7 +8,7 @@ use hyper::header::{CONTENT_TYPE, HeaderName, USER_AGENT};
 use hyper::{HeaderMap, Uri};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tildemq_plugin::Delivery;
+use tildemq_plugin::{Delivery, SituationState};
 
 use super::is_default;
 use super::template::{self, Place};
@@ -99,11 +99,11 @@ impl Action {
         self.payload.is_none()
     }
 
-    pub fn is_due(&self, state: Option<&str>) -> bool {
-        self.on == On::Both || (self.on == On::Cleared) == (state == Some("cleared"))
+    pub fn is_due(&self, state: Option<SituationState>) -> bool {
+        self.on == On::Both || (self.on == On::Cleared) == (state == Some(SituationState::Cleared))
     }
 
-    /// Whether it retains a state for each device. In a group of several, another may clear what one has fired.
+    /// Whether it retains a state for each device. In a group, one device's message may clear what another's fired.
     pub fn retains_by_device(&self) -> bool {
         let names = |wanted: [&str; 2]| {
             let mut places = self.publish.iter().flat_map(|topic| topic.split("{{").skip(1));
@@ -128,7 +128,7 @@ impl Action {
         facts: &Value,
         delivery: &Delivery,
     ) -> Option<anyhow::Result<RenderedAction>> {
-        self.is_due(delivery.state).then(|| self.render(facts, delivery))
+        self.is_due(delivery.situation_state()).then(|| self.render(facts, delivery))
     }
 
     pub fn render(&self, facts: &Value, delivery: &Delivery) -> anyhow::Result<RenderedAction> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::Value;
+use tildemq_plugin::SituationState;
 
 use super::Rule;
 use crate::delivery::Trigger;
@@ -18,7 +19,7 @@ impl Cooldowns {
         self.0.get(group)?.1.as_ref()
     }
 
-    /// Takes on a firing that waited before a restart. It is due at once.
+    /// Restores a firing that was held back before a restart. It is due at once.
     pub fn restore(&mut self, group: &str, waiting: Trigger) {
         self.0.insert(group.into(), (Duration::ZERO, Some(waiting)));
     }
@@ -28,13 +29,13 @@ impl Cooldowns {
         let (facts, has_room) = (trigger.facts_for(&rule.name), self.0.len() < MAX_GROUPS);
         let group = trigger.group.as_deref().or(facts["source"].as_str()).unwrap_or(&trigger.topic);
         let cooldown = self.0.get_mut(group).filter(|(until, waiting)| *until > now || waiting.is_some());
-        match (cooldown, trigger.delivery.state) {
-            // Nobody was told that it had fired.
-            (Some((_, waiting @ Some(_))), Some("cleared")) => {
+        match (cooldown, trigger.delivery.situation_state()) {
+            // Its firing was still held back, so the clearing is dropped too.
+            (Some((_, waiting @ Some(_))), Some(SituationState::Cleared)) => {
                 *waiting = None;
                 return None;
             }
-            (_, Some("cleared")) => {}
+            (_, Some(SituationState::Cleared)) => {}
             (Some((_, waiting)), Some(_)) => {
                 *waiting = Some(trigger);
                 return None;

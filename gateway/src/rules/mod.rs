@@ -1,8 +1,11 @@
-//! Rules: a standing query, and what to do when it delivers. `broker::ruling` runs them.
+//! Rules: a standing query, and what to do when it delivers.
 
 mod action;
+mod changes;
 mod cooldowns;
 mod outbox;
+mod runner;
+mod running;
 mod template;
 pub mod webhook;
 
@@ -10,8 +13,11 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 pub use action::{Action, Post, RenderedAction};
+pub use changes::Fresh;
 pub use cooldowns::Cooldowns;
-pub use outbox::{Outbox, Problem};
+use outbox::{Outbox, Problem};
+pub use runner::{Publication, RuleRunner};
+pub use running::{Record, RuleId};
 use serde::{Deserialize, Serialize};
 use tildemq_plugin::Engine;
 
@@ -24,7 +30,7 @@ use crate::topic;
 pub struct Rule {
     pub name: String,
     pub query: String,
-    /// The filter on the topics that it hears.
+    /// The topic filter that the query is applied to.
     #[serde(default = "every_topic", skip_serializing_if = "is_every_topic")]
     pub topics: String,
     /// The least time between two firings for one source or group.
@@ -59,7 +65,7 @@ pub fn check_all(rules: &[Rule], mut engine: Option<&mut Engine>, faults: &mut F
     }
 }
 
-/// The console says which rule a new name is for. In a file, that has to be inferred.
+/// A rename made in the console. Renames in a config file have to be inferred.
 pub struct Rename {
     pub from: String,
     pub to: String,
@@ -70,7 +76,7 @@ impl Rule {
         self.actions.iter().any(|action| action.may_publish_on(topic))
     }
 
-    /// Where some of its actions would retain a delivery.
+    /// The topics on which the chosen actions would retain a delivery.
     pub fn retained_topics(
         &self,
         trigger: &Trigger,
@@ -92,7 +98,7 @@ impl Rule {
             .collect()
     }
 
-    /// Whether one's state would do for the other.
+    /// Whether both have the same query and topics, so that one can take over the other's state.
     pub fn hears_the_same(&self, other: &Rule) -> bool {
         (&self.query, &self.topics) == (&other.query, &other.topics)
     }

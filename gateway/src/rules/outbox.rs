@@ -13,8 +13,7 @@ use crate::store::{Key, Store, Table};
 
 const MAX_WAITING: usize = 1_000;
 const MAX_BODY_BYTES: usize = 32 << 10;
-const MAX_TOTAL_BYTES: usize = 16 << 20;
-/// A rule with less than this waiting is not held to the total, so that others' outages cannot shut it out.
+/// A rule with less than this queued is exempt from the total limit, so that other rules' outages cannot block it.
 const RESERVE_BYTES: usize = 32 << 10;
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(86_400);
@@ -80,12 +79,13 @@ pub struct Outbox {
     store: Store,
     /// By rule and server.
     queues: BTreeMap<(String, String), Queue>,
+    pub most_bytes: usize,
     pub problems: Vec<Problem>,
 }
 
 impl Outbox {
     pub fn new(store: Store) -> Outbox {
-        Outbox { store, queues: BTreeMap::new(), problems: Vec::new() }
+        Outbox { store, queues: BTreeMap::new(), most_bytes: 0, problems: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -100,7 +100,7 @@ impl Outbox {
         now: Duration,
     ) -> anyhow::Result<()> {
         let own = || self.queues.iter().filter(|((name, _), _)| name == rule).map(|(_, queue)| queue);
-        // The receiver of a firing is owed its clearing.
+        // Clearings get extra room, since a receiver that was told of a firing must learn of its end.
         let most = if trigger.is_clearing() { 2 * MAX_WAITING } else { MAX_WAITING };
         ensure!(
             own().map(|queue| queue.calls.len()).sum::<usize>() < most,
@@ -108,8 +108,8 @@ impl Outbox {
         );
         ensure!(
             own().map(|queue| queue.bytes).sum::<usize>() < RESERVE_BYTES
-                || self.queues.values().map(|queue| queue.bytes).sum::<usize>() < MAX_TOTAL_BYTES,
-            "16 MiB of webhook calls wait already"
+                || self.queues.values().map(|queue| queue.bytes).sum::<usize>() < self.most_bytes,
+            "the webhook calls that wait have their share of memory_mb"
         );
         let (action, trigger, number) = (action.clone(), trigger.clone(), self.store.next_number());
         let call = Call { action, trigger, is_orphan: false, number, queued: now, tries: 0 };
@@ -125,13 +125,13 @@ impl Outbox {
         queue.calls.push_back(call);
     }
 
-    /// Takes on a row of the store. They must come in the order of their numbers.
+    /// Queues a stored call. Calls must be restored in the order of their numbers.
     pub fn restore(&mut self, rule: &str, number: i64, call: Call) {
         let server = call.render(rule).map_or(String::new(), |post| server(&post));
         self.enqueue((rule.into(), server), Call { number, ..call });
     }
 
-    /// Gives rules' calls to their successors. Each change has a rule, and what has become of it.
+    /// Moves queued calls to the rules that replace theirs. Each change is an old rule and its successor, if any.
     ///
     /// A call whose action has been edited is due at once, with the new one. One whose action is gone is dropped, unless it
     /// is the clearing of a firing that the receiver has had.
@@ -164,31 +164,33 @@ impl Outbox {
         calls.sort_by_key(|(.., call)| call.number);
         // Two actions may have become one.
         calls.dedup_by(|(name, former, call), (kept_name, kept_former, kept)| {
-            let is_twin = name == kept_name
+            let is_duplicate = name == kept_name
                 && former != kept_former
                 && call.action == kept.action
                 && (call.group(), &call.trigger.delivery.payload)
                     == (kept.group(), &kept.trigger.delivery.payload)
                 && call.trigger.is_clearing() == kept.trigger.is_clearing();
-            if is_twin {
+            if is_duplicate {
                 self.store.delete(key(name, call.number));
             }
-            is_twin
+            is_duplicate
         });
-        calls.into_iter().for_each(|(name, _, call)| self.restore(name, call.number, call));
-        self.drop_untold();
+        for (name, _, call) in calls {
+            self.restore(name, call.number, call);
+        }
+        self.drop_unsent_orphans();
     }
 
-    /// Drops the orphans that are firings, and the clearings of those.
-    fn drop_untold(&mut self) {
+    /// Drops unsent firings whose rule or action is gone, together with their clearings.
+    fn drop_unsent_orphans(&mut self) {
         for ((rule, _), queue) in &mut self.queues {
-            let mut untold = BTreeSet::new();
+            let mut dropped_groups = BTreeSet::new();
             queue.calls.retain(|call| {
                 let is_dropped = call.is_orphan
                     && queue.in_flight != Some(call.number)
-                    && (!call.trigger.is_clearing() || untold.contains(call.group()));
+                    && (!call.trigger.is_clearing() || dropped_groups.contains(call.group()));
                 if is_dropped {
-                    untold.insert(call.group().to_owned());
+                    dropped_groups.insert(call.group().to_owned());
                     queue.bytes -= call.weight();
                     self.store.delete(key(rule, call.number));
                 }
@@ -214,7 +216,7 @@ impl Outbox {
         self.queues.values().filter(|queue| queue.in_flight.is_none()).map(|queue| queue.not_before).min()
     }
 
-    /// A try has ended. If its call has been readdressed meanwhile, that is passed over.
+    /// Records the outcome of a try. It is ignored if the call's action has been edited meanwhile.
     pub fn finish(&mut self, number: i64, outcome: Result<(), Failure>, now: Duration) {
         let Some(((rule, _), queue)) =
             self.queues.iter_mut().find(|(_, queue)| queue.in_flight == Some(number))
@@ -256,7 +258,7 @@ impl Outbox {
             queue.failures += 1;
         }
         if queue.calls.front().is_none_or(|next| next.is_orphan) {
-            self.drop_untold();
+            self.drop_unsent_orphans();
         }
     }
 }
@@ -272,7 +274,7 @@ fn successor<'a>(call: &Call, old: &Rule, new: &'a Rule) -> Option<&'a Action> {
             .nth(position)
             .into_iter()
             .chain(added())
-            .find(|action| action.is_due(call.trigger.delivery.state))
+            .find(|action| action.is_due(call.trigger.delivery.situation_state()))
     })
 }
 

@@ -1,4 +1,4 @@
-//! `{{name}}` in an action. Whatever a device has sent stays text in the place that it is put in.
+//! `{{name}}` placeholders in an action. Text from a device is escaped for the place where it is inserted.
 
 use anyhow::{Context, ensure};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -51,7 +51,7 @@ pub fn is_json(template: &str) -> bool {
     })
 }
 
-/// What is put in is never read as a template itself.
+/// Inserted text is never expanded again.
 pub fn fill(template: &str, place: Place, look_up: LookUp<'_>) -> anyhow::Result<String> {
     let (mut filled, mut rest, mut is_in_string) = (String::new(), template, false);
     while let Some((before, after)) = rest.split_once("{{") {

@@ -5,7 +5,7 @@ use std::fmt;
 use hyper::Uri;
 use serde::Deserialize;
 
-/// It ends in a slash, so that no other host, port or folder starts the same.
+/// It ends in a slash, so that no other host, port or folder has it as a prefix.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Base(String);

@@ -33,8 +33,8 @@ impl Documents {
         self.0.retain(|url, _| keeps(url));
     }
 
-    /// Returns whether a document has had to go. Only one that no query has needed for an hour does, or else two
-    /// would keep displacing each other.
+    /// Returns whether a document was evicted. Only one that no query has needed for an hour is, or else two would
+    /// keep displacing each other.
     pub fn request(&mut self, url: String, now: Instant) -> bool {
         let mut has_lost = false;
         if self.0.len() >= MAX_DOCUMENTS && !self.0.contains_key(&url) {

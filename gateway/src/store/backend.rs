@@ -28,6 +28,8 @@ const MAX_EXPANSION: u64 = 4;
 const BYTES_PER_ROW: u64 = 256;
 /// The same for [`Changes::scattered_atomic_rows`], which must fit in SQLite's log together.
 const BYTES_PER_ATOMIC_ROW: u64 = 2048;
+/// About the most that arrives before the writer next runs.
+const BURST_BYTES: i64 = 1 << 20;
 
 pub struct Backend {
     pub database: Database,
@@ -73,8 +75,8 @@ impl Backend {
         }
     }
 
-    pub fn in_memory() -> rusqlite::Result<Backend> {
-        Ok(Backend::new(Database::in_memory()?, None))
+    pub fn in_memory(bytes: Option<usize>) -> rusqlite::Result<Backend> {
+        Ok(Backend::new(Database::in_memory(bytes)?, None))
     }
 
     /// The contents include the journal's. It is flushed later, so a start needs no room on the disk.
@@ -134,6 +136,10 @@ impl Backend {
         let bytes: usize = changes.iter().map(|(key, change)| key.size() + change.size()).sum();
         let rows = self.unflushed.len() + changes.len();
         let atomic_rows = self.unflushed.scattered_atomic_rows() + changes.scattered_atomic_rows();
+        // A deletion makes room only in the database, and a burst could be refused before the next flush.
+        if self.usage.room() < BURST_BYTES && changes.iter().any(|(_, change)| change.data.is_none()) {
+            return false;
+        }
         // A journal that is in use takes a large write too, since to bypass it would need a flush.
         (bytes < LARGE_WRITE_BYTES || self.flush_deadline.is_some() && bytes as u64 <= max_bytes)
             && rows as u64 <= max_bytes / BYTES_PER_ROW

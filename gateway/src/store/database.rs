@@ -22,8 +22,8 @@ pub const FILE_NAME: &str = "tildemq.db";
 const PAGE_BYTES: u64 = 4096;
 pub const FULL: &str = "the disk is full, or storage.quota_bytes is reached";
 pub const MEMORY_FULL: &str = "the spool in memory is full; set a data folder";
-/// The size of a database in memory. It leaves 32 MiB for spools outside the reserve.
-const MEMORY_BYTES: u64 = (32 << 20) / 7 * 8;
+/// What a database in memory holds outside the reserve.
+const MEMORY_BYTES: usize = 32 << 20;
 /// How often the storage clock is saved. It is only added to other writes, so that an idle gateway writes nothing.
 const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -32,6 +32,7 @@ pub struct Database {
     /// Both are `None` for a database in memory.
     log: Option<PathBuf>,
     space: Option<Space>,
+    capacity_in_memory: u64,
     /// On a full disk, the migration is postponed to the first write.
     is_migrated: bool,
     max_pages: u64,
@@ -62,8 +63,9 @@ impl From<rusqlite::Error> for OpenError {
 }
 
 impl Database {
-    pub fn in_memory() -> rusqlite::Result<Database> {
+    pub fn in_memory(bytes: Option<usize>) -> rusqlite::Result<Database> {
         let mut database = Database::new(Connection::open_in_memory()?, None)?;
+        database.capacity_in_memory = bytes.unwrap_or(MEMORY_BYTES) as u64 / 7 * 8;
         database.migrate()?;
         Ok(database)
     }
@@ -75,6 +77,7 @@ impl Database {
             connection,
             log,
             space: None,
+            capacity_in_memory: 0,
             is_migrated: false,
             max_pages: 0,
             clock_stored: None,
@@ -180,7 +183,7 @@ impl Database {
     }
 
     fn capacity(&self, size: u64) -> u64 {
-        self.space.as_ref().map_or(MEMORY_BYTES, |space| space.capacity(size))
+        self.space.as_ref().map_or(self.capacity_in_memory, |space| space.capacity(size))
     }
 
     pub fn usage(&self) -> Usage {

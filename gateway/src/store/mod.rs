@@ -27,7 +27,7 @@ mod tests;
 mod transaction;
 mod writer;
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -136,7 +136,7 @@ impl Store {
     pub fn open(folder: Option<&Path>, settings: &Settings) -> anyhow::Result<(Store, Contents)> {
         let (backend, contents) = match folder {
             Some(folder) => folder::open(folder, settings)?,
-            None => (Backend::in_memory()?, Contents::default()),
+            None => (Backend::in_memory(settings.memory_bytes)?, Contents::default()),
         };
         let shared = Arc::new(Shared {
             is_durable: folder.is_some(),
@@ -161,6 +161,12 @@ impl Store {
     /// A number above that of every row, which puts a new one last.
     pub fn next_number(&self) -> i64 {
         self.0.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// For rows that are to go before all later ones, though they are added after them.
+    pub fn reserve_numbers(&self, count: i64) -> Range<i64> {
+        let first = self.0.next_number.fetch_add(count, Ordering::Relaxed);
+        first..first + count
     }
 
     /// Adds a row that does not exist. If it is deleted before it is written, the disk never sees it.
@@ -260,7 +266,7 @@ impl Store {
     }
 
     /// The history's stored bytes, and how many batches have been dropped since the last call.
-    pub fn history_figures(&self) -> (u64, u64) {
+    pub fn history_metrics(&self) -> (u64, u64) {
         let mut state = self.0.state.lock();
         (state.usage.history + state.history.unflushed_bytes, std::mem::take(&mut state.history.dropped))
     }

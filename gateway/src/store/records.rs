@@ -1,4 +1,4 @@
-//! What the rows hold, as CBOR maps. This is a stored format: a field may be added, with a default, and no more.
+//! What the rows hold, as CBOR maps. This is a stored format: the only change allowed is a new field with a default.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
@@ -41,8 +41,8 @@ pub struct Message {
 impl Message {
     /// How long it has left. A clock that a power cut has set back gives it no more than it started with.
     pub fn time_left(&self) -> Option<Duration> {
-        let most = self.life_seconds.map_or(Duration::MAX, |life| Duration::from_secs(life.get().into()));
-        self.expires.map(|expires| expires.time_left().min(most))
+        let limit = self.life_seconds.map_or(Duration::MAX, |life| Duration::from_secs(life.get().into()));
+        self.expires.map(|expires| expires.time_left().min(limit))
     }
 }
 
@@ -53,10 +53,10 @@ pub struct Retained {
     #[serde(default, skip_serializing_if = "is_default")]
     pub client: String,
     pub arrived: WallTime,
-    /// Of a delivery that was published again.
+    /// Set if the message is a delivery that was published again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub original_topic: Option<String>,
-    /// Its publisher could not speak for the source that it reads as.
+    /// The message names a source whose topic its publisher was not allowed to write.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_source_apart: bool,
 }
@@ -69,9 +69,12 @@ pub struct Queued {
     pub retain: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub subscription_id: Option<NonZeroU32>,
-    /// Of a QoS 2 delivery that has begun: its packet id, and whether the client has said that it has it.
+    /// For a QoS 2 delivery in flight: its packet id, and whether the client has sent PUBREC.
     #[serde(default, skip_serializing_if = "is_default")]
     pub begun: Option<(u16, bool)>,
+    /// A SUBSCRIBE has asked for it, so it is weighed apart from live messages.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_replay: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -79,7 +82,7 @@ pub struct Session {
     pub user: Option<String>,
     pub by_certificate: bool,
     pub expiry_seconds: u32,
-    /// When it ends, if its client is absent.
+    /// When it expires. `None` while its client is connected, or if it never expires.
     pub ends: Option<StorageTime>,
 }
 
@@ -91,13 +94,6 @@ pub struct Subscription {
     pub no_local: bool,
     pub retain_as_published: bool,
     pub id: Option<NonZeroU32>,
-}
-
-/// A QoS 2 message that a client has sent.
-#[derive(Serialize, Deserialize)]
-pub struct Receipt {
-    pub digest: u64,
-    pub order: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -137,7 +133,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 pub fn encode(record: &impl Serialize) -> Bytes {
     let mut bytes = Vec::with_capacity(256);
-    ciborium::into_writer(record, &mut bytes).expect("memory takes any bytes");
+    ciborium::into_writer(record, &mut bytes).expect("writing to a Vec cannot fail");
     bytes.into_boxed_slice().into()
 }
 

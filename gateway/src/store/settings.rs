@@ -11,6 +11,9 @@ pub struct Settings {
     pub folder: Option<PathBuf>,
     pub quota_bytes: Quota,
     pub sync: Sync,
+    /// Without a folder, the memory that spools and the history share, if it is to be less than usual.
+    #[serde(skip)]
+    pub memory_bytes: Option<usize>,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]

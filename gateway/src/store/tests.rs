@@ -126,7 +126,7 @@ async fn batches_and_spooled_messages_beyond_the_memory_limits_are_dropped() {
         assert_eq!(store.has_room(Table::Spool, 0, 1_000), number <= 3);
         store.spool(&"a".into(), filler(1_000));
     }
-    assert_eq!(store.history_figures(), (0, 2));
+    assert_eq!(store.history_metrics(), (0, 2));
 }
 
 #[tokio::test]

@@ -23,7 +23,7 @@ pub struct Event<'a> {
     pub(crate) plan: Plan,
     pub(crate) refusal: Option<Refusal>,
     pub(crate) discovery_update: Option<&'a [u8]>,
-    pub(crate) rendered: RefCell<Vec<(RenderKey, Delivery)>>,
+    pub(crate) rendered: RefCell<Vec<(RenderKey, Arc<Delivery>)>>,
 }
 
 /// Why a payload could not be decoded, or an announcement was refused.
@@ -55,11 +55,13 @@ impl Event<'_> {
     }
 
     /// [`Self::decode_error`] as text.
+    #[deprecated(note = "use `Event::decode_error`")]
     pub fn undecodable(&self) -> Option<String> {
         self.refusal.map(|refusal| refusal.to_string())
     }
 
     /// [`Self::discovery_update`], with an empty payload for a deletion.
+    #[deprecated(note = "use `Event::discovery_update`")]
     pub fn lesson(&self) -> Option<&[u8]> {
         self.discovery_update
     }
@@ -109,6 +111,12 @@ impl Event<'_> {
 
     /// What to send to the subscribers of a query, or `None` if the message does not satisfy it.
     pub fn render(&self, query: QueryId) -> Option<Delivery> {
+        self.render_shared(query).map(Arc::unwrap_or_clone)
+    }
+
+    /// As [`Self::render`], but queries that deliver the same may be given the very same one.
+    #[doc(hidden)]
+    pub fn render_shared(&self, query: QueryId) -> Option<Arc<Delivery>> {
         let evaluation = self.engine.matcher.evaluation(&self.plan, self.resolved());
         let render_key =
             (self.engine.woken.matched.len() > 1).then(|| evaluation.render_key(query)).flatten();
@@ -117,7 +125,8 @@ impl Event<'_> {
             return Some(same.clone());
         }
         let evidence = evaluation.evidence(query)?;
-        let delivery = render::deliver(&evidence, self.resolved(), self.message.payload, || self.time());
+        let delivery =
+            Arc::new(render::deliver(&evidence, self.resolved(), self.message.payload, || self.time()));
         if let Some(render_key) = render_key.filter(|_| rendered.len() < KEPT_DELIVERIES) {
             rendered.push((render_key, delivery.clone()));
         }

@@ -203,7 +203,7 @@ impl Engine {
     pub fn is_prepared_for(&mut self, message: &Message<'_>) -> bool {
         let Message { topic, payload, .. } = *message;
         let is_long = payload.len() > MAX_PREPARED_BYTES || topic.len() > MAX_TOPIC_BYTES;
-        if is_long || may_announce(topic) || is_birth(topic) || is_gateways_own(topic) {
+        if is_long || may_update_discovery(topic) || is_gateways_own(topic) {
             return false;
         }
         let refusal = self.decode(message, None).err();
@@ -378,4 +378,10 @@ impl Engine {
     pub fn stop_sharing_predicates(&mut self) {
         self.matcher.shares = false;
     }
+}
+
+/// Whether a message on this topic could have a [discovery update](Event::discovery_update).
+#[doc(hidden)]
+pub fn may_update_discovery(topic: &str) -> bool {
+    may_announce(topic) || is_birth(topic)
 }

@@ -162,6 +162,7 @@ impl Engine {
     }
 
     /// As [`Self::backfill`], but adds its occurrences to those that wait. Take the occurrences before, and after.
+    #[deprecated(note = "use `Engine::backfill`")]
     pub fn catch_up<'a>(&mut self, query: QueryId, retained: impl IntoIterator<Item = Message<'a>>) {
         self.queue_backfill(query, retained);
     }
@@ -337,6 +338,7 @@ impl Engine {
     }
 
     /// The texts of what [`Self::take_overflowed`] gives.
+    #[deprecated(note = "use `Engine::take_overflowed`")]
     pub fn take_overflows(&mut self) -> Vec<String> {
         let ids = std::mem::take(&mut self.situations.shared.overflowed);
         ids.iter().filter_map(|id| Some(self.situations.watches.get(id)?.definition.text.clone())).collect()
@@ -369,6 +371,7 @@ impl Engine {
     }
 
     /// As [`Self::restore_state`], once the clock has been advanced. Returns whether it succeeded.
+    #[deprecated(note = "use `Engine::restore_state`")]
     pub fn restore(&mut self, query: QueryId, rows: &[(&str, &[u8])]) -> bool {
         self.restore_rows(query, rows)
     }

@@ -2,7 +2,6 @@
 #![allow(missing_docs, reason = "it is hidden from the docs")]
 
 mod fields;
-mod renamed;
 mod trial;
 
 pub use fields::{Doubt, Field, Mark};

@@ -141,8 +141,13 @@ impl<'a> Evaluation<'a> {
         let (standing, mut outcomes) = (self.matcher.queries.get(id.0)?, Vec::new());
         for (key, _) in &standing.predicates {
             let predicate = &self.matcher.predicates[*key];
-            let shown = self.best_named(predicate).chain(self.others(predicate, standing));
-            outcomes.extend(shown.map(|candidate| self.judge(predicate, candidate).1));
+            if standing.options.top.is_none() && self.best_named(predicate).take(2).count() == 1 {
+                // Matching has judged this reading already.
+                outcomes.push(self.outcome(*key));
+            } else {
+                let shown = self.best_named(predicate).chain(self.others(predicate, standing));
+                outcomes.extend(shown.map(|candidate| self.judge(predicate, candidate).1));
+            }
         }
         Some(RenderKey(standing.form, outcomes))
     }

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::lexicon::Lexicon;
 
-static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| Lexicon::default());
+static LEXICON: LazyLock<Lexicon> = LazyLock::new(Lexicon::default);
 
 fn read(query: &str) -> Result<String, QueryError> {
     parse(query, &LEXICON.units).map(|query| query.spelt_out())

@@ -20,6 +20,7 @@ pub struct Delivery {
     /// The payload's media type, or `None` if it is the publisher's own bytes.
     pub content_type: Option<&'static str>,
     /// `fired` or `cleared`, for a situation.
+    #[deprecated(note = "use `Delivery::situation_state`")]
     pub state: Option<&'static str>,
 }
 
@@ -47,6 +48,7 @@ impl SituationState {
 }
 
 impl Delivery {
+    #[expect(deprecated, reason = "the field holds the state until it can be made private")]
     pub(super) fn new(
         payload: Vec<u8>,
         score: f64,
@@ -57,6 +59,7 @@ impl Delivery {
     }
 
     /// `None` unless its query [can clear](crate::Engine::can_clear).
+    #[expect(deprecated, reason = "the field holds the state until it can be made private")]
     pub fn situation_state(&self) -> Option<SituationState> {
         SituationState::parse(self.state?)
     }

@@ -7,10 +7,12 @@ use super::meaning::Segment;
 use crate::cache::Cache;
 use crate::lexicon::{Lexicon, Word};
 
+type WordCache = Cache<Box<str>, Arc<[Word]>>;
+
 #[derive(Clone)]
 pub struct Segments {
     /// One for each combination of the two flags of [`Segment::new`].
-    words: [RefCell<Cache<Box<str>, Arc<[Word]>>>; 4],
+    words: [RefCell<WordCache>; 4],
 }
 
 impl Segments {

@@ -59,6 +59,7 @@ fn an_overflow_names_its_query() {
 }
 
 #[test]
+#[expect(deprecated, reason = "released calls must keep working")]
 fn the_older_calls_still_work() {
     let config = "situations.states_per_query = 1";
     let (mut first, mut second) = (engine(config).unwrap(), engine(config).unwrap());

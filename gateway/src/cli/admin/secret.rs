@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use crate::access::Hash;
 
-/// MQTT can carry no longer one.
+/// The longest password that MQTT can carry.
 const LONGEST: u64 = u16::MAX as u64;
 
 /// Asks at a terminal, and otherwise reads a line. Given none, it makes one up and prints it.

@@ -84,7 +84,7 @@ fn read(path: &Path) -> anyhow::Result<Vec<String>> {
 
 /// Replaces, adds or removes a user's line, and keeps all others. The file is never seen half written.
 pub fn set(path: &Path, name: &str, mut entry: Option<String>) -> anyhow::Result<()> {
-    // A link stays one.
+    // Writes through a symbolic link, so that the link is not replaced.
     let path = &fs::canonicalize(path).unwrap_or(path.into());
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut write = || -> anyhow::Result<()> {

@@ -15,7 +15,7 @@ use tildemq_plugin::{Engine, Event};
 use super::lines::Lines;
 use crate::input::Input;
 
-/// So many faults say that the file is something else, and more would only bury the first.
+/// More faults than this mean that the file is not a capture, and would only bury the first.
 const MAX_REPORTED: usize = 10;
 
 pub struct Captured {
@@ -46,7 +46,7 @@ impl Captured {
     }
 }
 
-/// Calls `each` for every message. A bad line costs only itself, and makes the result an error at the end.
+/// Calls `each` for every message. A bad line is skipped, and makes the result an error at the end.
 pub fn replay<W: Write>(
     path: Option<&Path>,
     out: &mut W,

@@ -80,7 +80,8 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
 }
 
 pub fn warn_of_situations(engine: &mut Engine) {
-    for query in engine.take_overflows() {
+    for query in engine.take_overflowed() {
+        let query = engine.query_text(query).unwrap_or_default();
         eprintln!(
             "warning: `{query}` reached a bound of [matching.situations], so situations may have been missed"
         );

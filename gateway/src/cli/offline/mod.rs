@@ -75,7 +75,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
     };
     match outcome.and_then(|code| Ok(out.flush().map(|()| code)?)) {
-        // Whoever closed the pipe, as `head` does, has what they wanted.
+        // A reader that closes the pipe, as `head` does, is not an error.
         Err(error)
             if error
                 .downcast_ref::<io::Error>()

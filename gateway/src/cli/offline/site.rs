@@ -41,7 +41,7 @@ pub fn run(Options { json, config, file }: &Options, out: &mut impl Write) -> an
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-/// A bad line of the capture costs only itself, and is the error at the end.
+/// A bad line of the capture is skipped, and reported as an error at the end.
 fn compare(engine: &mut Engine, file: &Path, devices: &Value, summary: &mut Value) -> anyhow::Result<()> {
     let (mut is_known, mut heard) = (BTreeMap::<String, bool>::new(), HashSet::new());
     let outcome = capture::replay(Some(file).filter(|file| *file != "-"), &mut io::sink(), |captured, _| {
@@ -79,9 +79,9 @@ fn write_summary(out: &mut impl Write, summary: &Value) -> io::Result<()> {
     if summary["heard"].is_null() {
         return writeln!(out, "Name a capture, or - for standard input, to see which of them are heard.");
     }
-    let (strangers, silent) = (&summary["heard_with_no_entity"], &summary["never_heard"]);
-    writeln!(out, "\nHeard with no entity: {} of {} sources", items(strangers).count(), summary["heard"])?;
-    items(strangers).try_for_each(|source| writeln!(out, "  {}", cell(source)))?;
+    let (unknown, silent) = (&summary["heard_with_no_entity"], &summary["never_heard"]);
+    writeln!(out, "\nHeard with no entity: {} of {} sources", items(unknown).count(), summary["heard"])?;
+    items(unknown).try_for_each(|source| writeln!(out, "  {}", cell(source)))?;
     writeln!(out, "\nNever heard: {}", items(silent).count())?;
     items(silent)
         .try_for_each(|device| writeln!(out, "  {} ({})", cell(&device["name"]), cell(&device["file"])))

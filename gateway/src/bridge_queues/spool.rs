@@ -1,0 +1,86 @@
+//! The count of one bridge's waiting messages, which the bridge shares with the router and so need not wait for it.
+
+use bytestring::ByteString;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::metrics::Metric;
+use crate::store::{Key, Store, Table, records};
+
+pub struct Spool {
+    pub name: ByteString,
+    store: Store,
+    /// Told of each message that is added.
+    pub arrival: Notify,
+    counts: Mutex<Counts>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    is_connected: bool,
+    messages: u64,
+    bytes: u64,
+    sent: u64,
+    received: u64,
+}
+
+impl Spool {
+    /// With the number and the size of the messages that the store has.
+    pub fn new(name: ByteString, store: Store, (messages, bytes): (u64, u64)) -> Spool {
+        Spool {
+            name,
+            store,
+            arrival: Notify::new(),
+            counts: Counts { messages, bytes, ..Counts::default() }.into(),
+        }
+    }
+
+    pub fn messages(&self) -> u64 {
+        self.counts.lock().messages
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.counts.lock().bytes
+    }
+
+    pub fn is_draining(&self) -> bool {
+        let counts = self.counts.lock();
+        counts.is_connected && counts.messages > 0
+    }
+
+    pub fn push(&self, message: &records::Message) {
+        let (data, mut counts) = (records::encode(message), self.counts.lock());
+        counts.messages += 1;
+        counts.bytes += data.len() as u64;
+        self.store.spool(&self.name, data);
+        self.arrival.notify_one();
+    }
+
+    pub fn remove(&self, row: i64, bytes: usize, is_sent: bool) {
+        let mut counts = self.counts.lock();
+        counts.messages = counts.messages.saturating_sub(1);
+        counts.bytes = counts.bytes.saturating_sub(bytes as u64);
+        counts.sent += u64::from(is_sent);
+        self.store.delete(Key::new(Table::Spool, &self.name, row));
+    }
+
+    pub fn set_connected(&self, is_connected: bool) {
+        self.counts.lock().is_connected = is_connected;
+    }
+
+    pub fn count_received(&self) {
+        self.counts.lock().received += 1;
+    }
+
+    pub fn metrics(&self) -> [Metric; 5] {
+        let Counts { is_connected, messages, bytes, sent, received } = *self.counts.lock();
+        [
+            Metric::Gauge("connected", is_connected.into()),
+            Metric::Gauge("spool/messages", messages),
+            Metric::Gauge("spool/bytes", bytes),
+            Metric::Counter("sent", sent),
+            Metric::Counter("received", received),
+        ]
+        .map(|metric| Metric::OfBridge(self.name.to_string(), metric.into()))
+    }
+}

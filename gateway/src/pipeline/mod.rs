@@ -1,0 +1,126 @@
+//! The router, joined to its observers: rules, the history, devices, Home Assistant, event streams and bridges.
+//!
+//! It takes the core's jobs one at a time. The [broker](crate::broker) lends it to whichever thread has work for it.
+
+mod catching_up;
+mod history_replays;
+mod publishing;
+mod reloading;
+mod system_topics;
+mod ticking;
+mod views;
+
+use std::sync::Arc;
+
+use tildemq_plugin::Engine;
+
+pub use history_replays::HistoryReplay;
+use history_replays::HistoryReplays;
+pub use reloading::Settings;
+use system_topics::SystemTopics;
+pub use views::StandingQuery;
+
+use crate::announcements::Announcements;
+use crate::bridge_queues::BridgeQueues;
+use crate::clock::Now;
+use crate::devices::LastMessages;
+use crate::event_streams::EventStreams;
+use crate::history::History;
+use crate::home_assistant::Announcer;
+use crate::mqtt::SharedCore;
+use crate::overrides::Overrides;
+use crate::report::Report;
+use crate::router::{Observer, Router};
+use crate::rules::{RuleId, RuleRunner};
+use crate::store::{Contents, Store};
+
+pub struct Pipeline {
+    settings: Settings,
+    overrides: Arc<Overrides>,
+    core: SharedCore,
+    store: Store,
+    report: Report,
+    router: Router,
+    observers: Observers,
+    history_replays: HistoryReplays,
+    system_topics: SystemTopics,
+    /// The history's last batch and last arrival from before the start.
+    last_batch_at_start: i64,
+    last_arrival_at_start: i64,
+    /// A rule has fired or cleared since the history's last batch.
+    has_alarm_in_open_batch: bool,
+    store_was_failing: bool,
+}
+
+struct Observers {
+    rules: RuleRunner,
+    history: History,
+    last_messages: LastMessages,
+    home_assistant: Announcer,
+    streams: EventStreams,
+    bridges: BridgeQueues,
+    announcements: Announcements,
+}
+
+impl Observers {
+    /// Lends them all, for a message that `chain` has led to.
+    fn lend(&mut self, chain: &[RuleId], work: impl FnOnce(&mut [&mut dyn Observer])) {
+        let Observers { rules, history, last_messages, home_assistant, streams, bridges, announcements } =
+            self;
+        work(&mut [
+            &mut rules.listening(chain),
+            history,
+            last_messages,
+            home_assistant,
+            streams,
+            bridges,
+            announcements,
+        ]);
+    }
+}
+
+impl Pipeline {
+    /// Takes up what the store holds. The core has done so already. Follow it with [`Self::apply_rules`].
+    pub fn restore(
+        settings: Settings,
+        engine: Engine,
+        overrides: Overrides,
+        (core, store, report): (SharedCore, Store, Report),
+        mut contents: Contents,
+        now: Now,
+    ) -> Pipeline {
+        let mut router = Router::new(engine, core.clone(), store.clone(), report.clone(), now);
+        let mut observers = Observers {
+            rules: RuleRunner::new(store.clone(), report.clone()),
+            history: History::new(store.clone()),
+            last_messages: LastMessages::default(),
+            home_assistant: Announcer::new(report.clone()),
+            streams: EventStreams::new(report.clone()),
+            bridges: BridgeQueues::new(store.clone(), report.clone()),
+            announcements: Announcements::new(store.clone(), report.clone()),
+        };
+        observers.announcements.restore(&mut contents, router.engine_mut(), settings.has_access_rules);
+        router.restore();
+        observers.history.restore(&contents);
+        let (wanted, uptime) = (overrides.rules_beside(&settings.rules), router.clock().uptime());
+        observers.rules.restore(&mut contents, &wanted, router.engine_mut(), uptime);
+        observers.bridges.restore(&mut contents, &settings.bridges);
+        let mut pipeline = Pipeline {
+            settings,
+            overrides: overrides.into(),
+            core,
+            store,
+            report,
+            router,
+            observers,
+            history_replays: HistoryReplays::default(),
+            system_topics: SystemTopics::default(),
+            last_batch_at_start: contents.last_batch,
+            last_arrival_at_start: contents.last_arrival,
+            has_alarm_in_open_batch: false,
+            store_was_failing: false,
+        };
+        pipeline.configure_observers();
+        pipeline
+    }
+}
