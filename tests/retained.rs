@@ -197,8 +197,11 @@ async fn a_replay_that_waits_through_a_restart_crowds_out_no_live_message() {
 
     let gateway = site.start();
     gateway.client(V5, "p").await.publish("z/live", "x").await;
-    let topics = gateway.login(Login::persistent(V5, "s")).await.topics().await;
-    assert_eq!((topics.len(), topics[300].as_str()), (301, "z/live"));
+    let mut back = gateway.login(Login::persistent(V5, "s")).await;
+    for _ in 0..300 {
+        assert_eq!(back.next().await.text(), HOT);
+    }
+    assert_eq!(back.only().await.topic, "z/live");
 }
 
 #[tokio::test]

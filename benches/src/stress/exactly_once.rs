@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use rumqttc::{Packet, PubComp, PubRec, PubRel, Publish, QoS};
 
-use super::number;
+use super::{LARGE_BACKLOGS, number};
 use crate::client::Client;
 use crate::gateway::Gateway;
 use crate::transport::{Endpoint, Transport};
@@ -20,7 +20,7 @@ const IDS: u16 = 10;
 
 pub fn run(transport: Transport) -> anyhow::Result<()> {
     let (folder, mut random) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
-    let start = || Gateway::over(transport, folder.path(), "");
+    let start = || Gateway::over(transport, folder.path(), LARGE_BACKLOGS);
     Client::connect(start()?.endpoint(), "reader", true)?.subscribe("load/#", QoS::ExactlyOnce)?;
     let mut publishers: Vec<_> = (0..PUBLISHERS).map(Publisher::new).collect();
     let mut subscriber = Subscriber::default();

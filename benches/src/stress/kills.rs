@@ -9,19 +9,17 @@ use crate::transport::{Endpoint, Transport};
 use anyhow::ensure;
 use rumqttc::{Publish, QoS};
 
-use super::number;
+use super::{LARGE_BACKLOGS, number};
 
 const KILLS: usize = 100;
 const PUBLISHERS: usize = 4;
 const TOPICS_EACH: usize = 25;
 /// More than one publisher sends between two kills.
 const NUMBERS_EACH: usize = 1_000_000;
-/// The publishers outrun a subscriber that is away for a third of the time, and what a full backlog drops is not promised.
-const CONFIG: &str = "limits = { backlog_bytes = 500_000_000, total_backlog_bytes = 500_000_000 }";
 
 pub fn run(transport: Transport) -> anyhow::Result<()> {
     let (folder, mut random) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
-    let start = || Gateway::over(transport, folder.path(), CONFIG);
+    let start = || Gateway::over(transport, folder.path(), LARGE_BACKLOGS);
     Client::connect(start()?.endpoint(), "reader", true)?.subscribe("load/#", QoS::AtLeastOnce)?;
     let (mut acknowledged, mut received, mut stale) = (Vec::new(), HashSet::new(), 0);
     for round in 0..KILLS {

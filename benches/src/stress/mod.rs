@@ -9,6 +9,9 @@ use anyhow::ensure;
 
 use crate::transport::Transport;
 
+/// The publishers outrun a subscriber that is away for a third of the time, and what a full backlog drops is not promised.
+const LARGE_BACKLOGS: &str = "limits = { backlog_bytes = 500_000_000, total_backlog_bytes = 500_000_000 }";
+
 type Trial = fn(Transport) -> anyhow::Result<()>;
 
 const TRIALS: [(&str, Trial, &[Transport]); 6] = [
