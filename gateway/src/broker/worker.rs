@@ -87,5 +87,5 @@ fn take_turn(pipeline: &mut Pipeline) -> bool {
     while has_jobs && Instant::now() < deadline {
         has_jobs = pipeline.run_job();
     }
-    pipeline.continue_replays() || has_jobs
+    pipeline.router().continue_replays() || has_jobs
 }

@@ -38,21 +38,17 @@ pub struct FanOut<'a> {
 }
 
 impl FanOut<'_> {
-    /// `message` is called only when somebody is to get it.
-    pub fn deliver<'m>(
-        &mut self,
-        subscribers: &mut Subscribers,
-        message: impl Fn() -> Option<&'m Arc<Message>>,
-    ) {
+    /// `message` is `None` for a match that could not be rendered.
+    pub fn deliver(&mut self, subscribers: &mut Subscribers, message: Option<&Arc<Message>>) {
         let topics = subscribers.topics.as_deref().unwrap_or("#");
         let repeated_topic = self.source.repeated_topic.filter(|topic| topic_matches(topics, topic));
         for subscriber in &subscribers.individuals {
-            self.send(subscriber, repeated_topic, &message);
+            self.send(subscriber, repeated_topic, message);
         }
         for group in subscribers.groups.values_mut() {
             if let Some(chosen) = self.choose(group) {
                 group.next = chosen + 1;
-                self.send(&group.members[chosen], repeated_topic, &message);
+                self.send(&group.members[chosen], repeated_topic, message);
             }
         }
     }
@@ -76,11 +72,11 @@ impl FanOut<'_> {
         best.map(|(index, _)| index)
     }
 
-    pub(super) fn send<'m>(
+    pub(super) fn send(
         &mut self,
         subscriber @ &Subscriber { session, options }: &Subscriber,
         repeated_topic: Option<&str>,
-        message: impl Fn() -> Option<&'m Arc<Message>>,
+        message: Option<&Arc<Message>>,
     ) {
         let (Some(session), original) = (self.sessions.get_mut(session), self.source.original) else {
             return;
@@ -103,7 +99,7 @@ impl FanOut<'_> {
         } else if !session.backlog.has_room(Cause::Publish, original.weight(), self.limits) {
             return self.report.lost(Loss::BacklogFull, &session.client);
         }
-        let Some(message) = message() else { return };
+        let Some(message) = message else { return };
         self.outcome.has_subscriber_behind |=
             session.connection.is_some() && session.backlog.is_behind(self.limits);
         // [MQTT-3.3.1-12]

@@ -175,7 +175,7 @@ impl Core {
             held: may_hold.then_some(held),
         };
         self.subscriptions
-            .visit(&original.topic, &mut |subscribers| fan_out.deliver(subscribers, || Some(&plain)));
+            .visit(&original.topic, &mut |subscribers| fan_out.deliver(subscribers, Some(&plain)));
         // [MQTT-3.3.1-5]
         if original.retain {
             outcome.must_store = true;

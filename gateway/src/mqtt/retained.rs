@@ -13,8 +13,7 @@ use super::ids::ClientId;
 use super::message::Message;
 use super::queued::Cause;
 use crate::delivery::original_topic;
-use crate::input::Input;
-use crate::input::OWN_CLIENT;
+use crate::input::{Input, OWN_CLIENT};
 use crate::store::records::{self, WallTime};
 use crate::store::{Key, Store, Table};
 

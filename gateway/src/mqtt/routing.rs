@@ -103,7 +103,7 @@ impl Core {
             if let Some(session) = self.sessions.get_mut(subscriber.session) {
                 session.held_messages -= 1;
             }
-            self.fan_out(source, outcome).send(&subscriber, None, || Some(message));
+            self.fan_out(source, outcome).send(&subscriber, None, Some(message));
         }
     }
 

@@ -108,7 +108,7 @@ impl EventLoop {
             }
             self.handle_timeout(now);
             self.accept(now);
-            // Those with new input go before those that have had a turn, so a ping waits for one long turn at most.
+            // Those with new input go before those that have had a turn, so a ping seldom waits for many long turns.
             self.queue.rotate_left(earlier);
             self.run_round(self.queue.len() - earlier);
             if earlier > 0 {

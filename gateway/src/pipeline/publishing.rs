@@ -56,13 +56,6 @@ impl Pipeline {
         self.core.lock().let_messages_gather(!is_awaited);
     }
 
-    /// Does a little of what new subscriptions wait for. Returns whether there was any.
-    pub fn continue_replays(&mut self) -> bool {
-        let has_replays = self.router.has_replays();
-        self.router.continue_replays();
-        has_replays
-    }
-
     fn serve(&mut self, mut publication: Publication) {
         let _atomic = publication.is_stored().then(|| self.store.atomic());
         if publication.has_held() {

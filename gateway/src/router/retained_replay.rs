@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 
 use super::Router;
+use super::matches::Matches;
 use super::subscriptions::Subscription;
 use crate::mqtt::{Message, Retained, SubscribeRequest};
 
@@ -38,15 +39,11 @@ impl Router {
         }
     }
 
-    pub fn has_replays(&self) -> bool {
-        !self.retained_replays.is_empty()
-    }
-
-    /// Does a little of the replay whose turn it is.
-    pub fn continue_replays(&mut self) {
-        if let Some(replay) = self.retained_replays.pop_front() {
-            self.replay_slice(replay);
-        }
+    /// Does a little of the replay whose turn it is. Returns whether there was one.
+    pub fn continue_replays(&mut self) -> bool {
+        let Some(replay) = self.retained_replays.pop_front() else { return false };
+        self.replay_slice(replay);
+        true
     }
 
     fn replay_slice(&mut self, mut replay: RetainedReplay) {
@@ -68,11 +65,11 @@ impl Router {
             let (message, event) =
                 (&kept.message, self.engine.replay(interest.query, &kept.input().message()));
             let query = event.matched().find(|query| event.is_news_to(*query, sees));
-            if let Some(delivery) = query.and_then(|query| event.render(query)) {
-                let matched =
-                    message.tagged(event.tags()).matched(delivery, interest.delivered_on(&message.topic));
+            let render =
+                |query| Matches::new(message, &event).render(query, interest.delivered_on(&message.topic));
+            if let Some(matched) = query.and_then(render) {
                 replay.bytes += matched.weight();
-                replay.matches.push(matched.into());
+                replay.matches.push(matched);
             }
             read_bytes += message.payload.len();
             if read_bytes >= SLICE_BYTES {

@@ -64,7 +64,7 @@ impl QuerySubscribers {
         let (topic, prefix) = (&*source.original.topic, &self.prefix);
         // Rendering comes first, since the network would wait for it under the lock.
         let mut send = |subscribers: &mut Subscribers, message: &Option<Arc<Message>>| {
-            core.lock().fan_out(source, outcome).deliver(subscribers, || message.as_ref());
+            core.lock().fan_out(source, outcome).deliver(subscribers, message.as_ref());
         };
         let nested = LazyCell::new(|| render([prefix, "/", topic].concat().into()));
         self.by_topic.visit(topic, &mut |subscribers| send(subscribers, &nested));

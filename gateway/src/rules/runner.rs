@@ -168,10 +168,7 @@ impl RuleRunner {
         let Some(own) = self.running.iter().find(|running| running.query == occurrence.query) else {
             return false;
         };
-        let Occurrence { topic, group, delivery, .. } = occurrence;
-        let trigger =
-            Trigger { topic: topic.clone(), group: Some(group.clone()), delivery: delivery.clone() };
-        self.triggers.push_back((own.id, trigger, chain.into()));
+        self.triggers.push_back((own.id, occurrence.clone().into(), chain.into()));
         true
     }
 

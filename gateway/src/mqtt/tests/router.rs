@@ -70,7 +70,7 @@ impl Router {
             };
             if found.is_some() {
                 core.fan_out(source, &mut publication.outcome)
-                    .deliver(place.as_mut().unwrap(), || found.as_ref());
+                    .deliver(place.as_mut().unwrap(), found.as_ref());
             }
         }
         core.finish_publication(publication, now);
