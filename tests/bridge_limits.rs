@@ -154,3 +154,18 @@ async fn an_inbound_message_that_is_too_large_is_counted_and_ends_no_connection(
     assert_eq!(gateway.metric(r#"dropped_total{reason="too_large"}"#), 2);
     assert_eq!(gateway.subscriber(V3, "s", "a").await.texts().await, ["x".repeat(10)]);
 }
+
+#[tokio::test]
+async fn a_stopping_gateway_first_sends_what_waits_for_a_slow_broker() {
+    let slowly = Script::publishing(|_, _| {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        Answer::Accept
+    });
+    let broker = MockBroker::start(Script { properties: RECEIVE_MAXIMUM_1.into(), ..slowly });
+    let mut gateway = Gateway::with_config(&bridge(broker.port, "5", "out = ['a']"));
+    gateway.measures(r#"bridge_connected{bridge="up"}"#, |count| count == 1).await;
+    let texts: Vec<_> = (0..30).map(|number| number.to_string()).collect();
+    gateway.client(V5, "d").await.send_all(texts.iter().map(|text| Outgoing::new("a", text))).await;
+    gateway.stop().await;
+    broker.seen(|seen| assert_eq!(seen.texts(), texts));
+}

@@ -8,7 +8,7 @@ use super::Spool;
 use crate::bridge_settings::{self, Bridge};
 use crate::mqtt::{Message, Outcome};
 use crate::report::{Loss, Report};
-use crate::router::Router;
+use crate::router::{Matches, Router};
 use crate::store::{Key, Store, Table, records};
 
 pub struct BridgeQueue {
@@ -165,7 +165,7 @@ impl BridgeQueue {
         let Some((query, event)) = route.query.zip(event) else { return Some(route.outgoing(message)) };
         let sees = |topic: &str| topic_matches(&route.topics, topic);
         event.matched().find(|matched| *matched == query && event.is_news_to(query, sees))?;
-        let matched = message.tagged(event.tags()).matched(event.render(query)?, message.topic.clone());
+        let matched = Matches::new(message, event).render(query, message.topic.clone())?;
         Some(records::Message { retain: false, ..route.outgoing(&matched) })
     }
 }

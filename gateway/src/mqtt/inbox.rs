@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -164,8 +165,16 @@ pub struct InboxRecord {
     pub client: String,
     pub user: Option<String>,
     pub is_forwarded: bool,
-    /// By client id, with the options of the subscription.
-    pub held: Vec<(String, records::Subscription)>,
+    pub held: Vec<HeldRecord>,
+}
+
+/// One of [`Publication::held`].
+#[derive(Deserialize, Serialize)]
+pub struct HeldRecord {
+    pub client: String,
+    pub qos: u8,
+    pub retain_as_published: bool,
+    pub id: Option<NonZeroU32>,
 }
 
 pub fn key(row: i64) -> Key {

@@ -13,10 +13,10 @@ use tildemq_plugin::{is_reserved, topic_matches};
 use super::codec::{Disconnection, Incoming};
 use super::connection::{RECEIVE_MAXIMUM, Reply, ReplyId, Wait};
 use super::driving::BUSY_TICK;
-use super::inbox::{self, InboxRecord, ReplyTo};
-use super::subscriptions::{SubscriptionName, to_record};
+use super::inbox::{self, HeldRecord, InboxRecord, ReplyTo};
 use super::{
-    ClientId, ConnectionId, Core, FanOut, Job, Message, Outcome, Publication, Publisher, Retained, Source,
+    ClientId, ConnectionId, Core, FanOut, Job, Message, Options, Outcome, Publication, Publisher, Retained,
+    Source,
 };
 use crate::clock::Now;
 use crate::report::{Loss, Refused};
@@ -203,10 +203,13 @@ impl Core {
             let held = publication.held.iter().filter_map(|subscriber| {
                 let session =
                     self.sessions.get(subscriber.session).filter(|session| session.store.is_some())?;
-                Some((
-                    session.client.to_string(),
-                    to_record(&SubscriptionName::parse(""), subscriber.options),
-                ))
+                let Options { qos, retain_as_published, id, .. } = subscriber.options;
+                Some(HeldRecord {
+                    client: session.client.to_string(),
+                    qos: qos.value(),
+                    retain_as_published,
+                    id,
+                })
             });
             let record = InboxRecord {
                 message,

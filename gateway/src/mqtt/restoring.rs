@@ -2,8 +2,8 @@
 
 use serde::de::DeserializeOwned;
 
-use super::inbox::InboxRecord;
-use super::{Core, Job, Message, Publication, Publisher, SessionId, Subscriber, subscriptions};
+use super::inbox::{HeldRecord, InboxRecord};
+use super::{Core, Job, Message, Options, Publication, Publisher, SessionId, Subscriber, qos, subscriptions};
 use crate::clock::Now;
 use crate::store::{Contents, Key, Table, records};
 
@@ -44,11 +44,16 @@ impl Core {
             let rights = self.settings.access.rights(&record.client, record.user.as_deref());
             let publisher = Publisher::Client { id: record.client.into(), rights };
             let new = Publication::new(Message::from_record(record.message, now.steady), publisher, now);
-            let held = record.held.into_iter().filter_map(|(client, subscription)| {
-                let session = self.sessions.id_of(&client)?;
-                self.sessions.get_mut(session)?.held_messages += 1;
-                Some(Subscriber { session, options: subscriptions::from_record(subscription).1 })
-            });
+            let held = record.held.into_iter().filter_map(
+                |HeldRecord { client, qos: level, retain_as_published, id }| {
+                    let session = self.sessions.id_of(&client)?;
+                    self.sessions.get_mut(session)?.held_messages += 1;
+                    Some(Subscriber {
+                        session,
+                        options: Options { qos: qos(level), no_local: false, retain_as_published, id },
+                    })
+                },
+            );
             self.inbox.push(Job::Route(Publication {
                 held: held.collect(),
                 is_forwarded: record.is_forwarded,

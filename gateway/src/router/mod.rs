@@ -18,6 +18,7 @@ use std::sync::Arc;
 use tildemq_plugin::Engine;
 
 pub use clock::Clock;
+pub use matches::Matches;
 pub use observer::{Observer, Origin, Routed};
 pub use renewing::censored;
 use retained_replay::RetainedReplay;

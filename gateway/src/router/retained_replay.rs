@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 
-use super::Router;
-use super::matches::Matches;
 use super::subscriptions::Subscription;
+use super::{Matches, Router};
 use crate::mqtt::{Message, Retained, SubscribeRequest};
 
 const SLICE_MESSAGES: usize = 32;

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use tildemq_plugin::{is_in_reach, topic_matches};
 
-use super::matches::Matches;
-use super::{Observer, Origin, Routed, Router};
+use super::{Matches, Observer, Origin, Routed, Router};
 use crate::access::Rights;
 use crate::input::{Input, MayWrite, Receipt};
 use crate::mqtt::{Message, Outcome, Provenance, Publication, Publisher, QoS, Source};

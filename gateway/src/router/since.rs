@@ -1,12 +1,11 @@
 //! The router's part in `since=`: a subscription is sent past messages, and only then joins the live ones.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tildemq_plugin::{Engine, Event, QueryId};
 
-use super::Router;
 use super::subscriptions::Subscription;
+use super::{Matches, Router};
 use crate::mqtt::{Message, QoS, SessionId, SubscriptionName};
 
 /// A subscription that waits for the history.
@@ -42,9 +41,9 @@ impl Router {
         };
         let (interest, mut messages) = (&held.interest, Vec::new());
         let offer = &mut |topic: &str, qos, event: &Event<'_>| {
-            if let Some(delivery) = event.matched().next().and_then(|query| event.render(query)) {
-                let original = Message::new(topic, "", qos).tagged(event.tags());
-                messages.push(Arc::new(original.matched(delivery, interest.delivered_on(topic))));
+            if let Some(query) = event.matched().next() {
+                let original = Message::new(topic, "", qos);
+                messages.extend(Matches::new(&original, event).render(query, interest.delivered_on(topic)));
             }
         };
         let sees = &|topic: &str| interest.sees(topic, &identity.rights);
