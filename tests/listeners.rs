@@ -57,6 +57,26 @@ async fn a_client_certificate_is_needed_and_names_the_user() {
     }
 }
 
+#[tokio::test]
+async fn unfinished_tls_handshakes_count_among_the_buffers() {
+    let (site, authority) = (Site::new(&format!("memory_mb = 96\n{TLS}")), Authority::new());
+    authority.issue_to(&site, "server");
+    let mut gateway = site.start();
+    // Three records of a ClientHello that needs four.
+    let hello = [&[1, 0, 0xfa, 0][..], &[0; 3 * 0x4000 - 4]].concat();
+    let records: Vec<_> =
+        hello.chunks(0x4000).flat_map(|part| [&[22, 3, 3, 0x40, 0], part].concat()).collect();
+    let mut sockets = Vec::new();
+    for _ in 0..100 {
+        let mut socket = TcpStream::connect(("127.0.0.1", gateway.port)).await.unwrap();
+        // It may be closed already.
+        let _ = socket.write_all(&records).await;
+        sockets.push(socket);
+    }
+    gateway.logged("the connections' buffers are full");
+    assert!(is_let_in(&gateway, authority.client(None)).await);
+}
+
 struct Browser {
     socket: WebSocketStream<TcpStream>,
     unread: BytesMut,

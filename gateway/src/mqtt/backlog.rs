@@ -2,6 +2,7 @@
 //! those at QoS 1 and 2 are in the store too.
 
 use std::collections::VecDeque;
+use std::iter::once;
 use std::num::NonZeroU16;
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use rmqtt_codec::v5::{Packet, PublishAck2, PublishAck2Reason};
 use super::commits::{Commit, Commits};
 use super::connection::Connection;
 use super::ids::{ClientId, ConnectionId};
+use super::message::Message;
 use super::queued::{Cause, Queued};
 use crate::access::Rights;
 use crate::limits::Limits;
@@ -75,6 +77,15 @@ struct InFlight {
     commit: Commit,
 }
 
+/// While a subscription goes through the retained messages, the live ones that are to follow those.
+struct Deferral {
+    messages: VecDeque<Queued>,
+    /// The numbers that keep the stored rows in that order too.
+    reserved_rows: Range<i64>,
+    /// Whose SUBSCRIBEs it is for. One goes on after its connection has ended, and so beside the next one's.
+    connections: Vec<ConnectionId>,
+}
+
 /// What [`Backlog::transmit`] sends through.
 pub struct Sink<'a> {
     pub id: ConnectionId,
@@ -91,10 +102,7 @@ pub struct Backlog {
     in_flight: VecDeque<InFlight>,
     last_id: u16,
     queue: VecDeque<Queued>,
-    /// While a query goes through the retained messages, the live ones that are to follow those.
-    deferred: Option<VecDeque<Queued>>,
-    /// Meanwhile, the numbers that keep the stored rows in that order too.
-    reserved_rows: Range<i64>,
+    deferral: Option<Box<Deferral>>,
     weights: [usize; 2],
     /// A QoS 0 message whose payload the connection may still hold.
     writing: Option<Queued>,
@@ -112,8 +120,7 @@ impl Backlog {
             in_flight,
             last_id: 0,
             queue,
-            deferred: None,
-            reserved_rows: 0..0,
+            deferral: None,
             weights: [0; 2],
             writing: None,
             total,
@@ -140,7 +147,7 @@ impl Backlog {
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
             && self.in_flight.is_empty()
-            && self.deferred.as_ref().is_none_or(VecDeque::is_empty)
+            && self.deferral.as_ref().is_none_or(|deferral| deferral.messages.is_empty())
     }
 
     pub fn takes_history(&self, limits: &Limits) -> bool {
@@ -151,8 +158,8 @@ impl Backlog {
         let keeping = match self.store.as_ref().filter(|_| queued.qos != QoS::AtMostOnce) {
             None => Keeping::InMemory,
             Some(store) if store.has_room(Table::Queue, self.bytes() as u64, queued.message.size()) => {
-                let reserved =
-                    if queued.cause == Cause::Subscribe { self.reserved_rows.next() } else { None };
+                let deferral = self.deferral.as_mut().filter(|_| queued.cause == Cause::Subscribe);
+                let reserved = deferral.and_then(|deferral| deferral.reserved_rows.next());
                 let row = *queued.row.insert(reserved.unwrap_or_else(|| store.next_number()));
                 // The row is a copy, and after a restart so is the message.
                 queued.is_lent = false;
@@ -162,25 +169,29 @@ impl Backlog {
             Some(_) => Keeping::NoRoom,
         };
         self.charge(&queued);
-        self.deferred
-            .as_mut()
-            .filter(|_| queued.cause == Cause::Publish)
-            .unwrap_or(&mut self.queue)
-            .push_back(queued);
+        match self.deferral.as_mut().filter(|_| queued.cause == Cause::Publish) {
+            Some(deferral) => deferral.messages.push_back(queued),
+            None => self.queue.push_back(queued),
+        }
         keeping
     }
 
     /// Until [`Self::end_deferral`], what a SUBSCRIBE has asked for goes ahead of new messages.
-    pub fn defer_live_messages(&mut self) {
-        if let (None, Some(store)) = (&self.deferred, &self.store) {
-            self.reserved_rows = store.reserve_numbers(RESERVED_ROWS);
-        }
-        self.deferred.get_or_insert_default();
+    pub fn defer_live_messages(&mut self, connection: ConnectionId) {
+        let new = || {
+            let reserved_rows =
+                self.store.as_ref().map_or(0..0, |store| store.reserve_numbers(RESERVED_ROWS));
+            Box::new(Deferral { messages: VecDeque::new(), reserved_rows, connections: Vec::new() })
+        };
+        self.deferral.get_or_insert_with(new).connections.push(connection);
     }
 
-    pub fn end_deferral(&mut self) {
-        self.reserved_rows = 0..0;
-        self.queue.extend(self.deferred.take().into_iter().flatten());
+    pub fn end_deferral(&mut self, connection: ConnectionId) {
+        if let Some(deferral) = &mut self.deferral {
+            deferral.connections.retain(|other| *other != connection);
+        }
+        let ended = self.deferral.take_if(|deferral| deferral.connections.is_empty());
+        self.queue.extend(ended.into_iter().flat_map(|deferral| deferral.messages));
     }
 
     pub fn restore(&mut self, row: i64, record: records::Queued, now: Instant) {
@@ -376,22 +387,25 @@ impl Backlog {
 
     /// Gives up what waits and may no longer be read. What is on its way already goes on.
     pub fn drop_forbidden(&mut self, rights: &Rights) {
-        self.end_deferral();
-        for queued in std::mem::take(&mut self.queue) {
-            if rights.may_read(queued.message.origin.as_ref().unwrap_or(&queued.message.topic)) {
-                self.queue.push_back(queued);
-            } else {
-                self.give_up(queued, Loss::Forbidden);
+        let may_read = |message: &Message| rights.may_read(message.origin.as_ref().unwrap_or(&message.topic));
+        self.give_up_unless(may_read, Loss::Forbidden);
+    }
+
+    fn give_up_unless(&mut self, is_kept: impl Fn(&Message) -> bool, loss: Loss) {
+        let mut lost = Vec::new();
+        for queue in
+            once(&mut self.queue).chain(self.deferral.as_mut().map(|deferral| &mut deferral.messages))
+        {
+            for queued in std::mem::take(queue) {
+                if is_kept(&queued.message) { queue.push_back(queued) } else { lost.push(queued) }
             }
         }
+        lost.into_iter().for_each(|queued| self.give_up(queued, loss));
     }
 
     /// Gives up everything, as its session has ended.
     pub fn clear(&mut self) {
-        self.end_deferral();
-        while let Some(queued) = self.queue.pop_front() {
-            self.give_up(queued, Loss::SessionEnded);
-        }
+        self.give_up_unless(|_| false, Loss::SessionEnded);
         while let Some(delivery) = self.in_flight.pop_front() {
             self.remove(delivery.queued);
         }

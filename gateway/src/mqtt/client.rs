@@ -40,6 +40,8 @@ pub struct Client {
     pace: Option<(Instant, usize)>,
     /// A newer connection with its client id waits for its packets to be served.
     pub is_superseded: bool,
+    /// What the layers below MQTT hold.
+    pub transport_bytes: usize,
     /// Its part of the core's count of buffers.
     pub counted_bytes: usize,
 }
@@ -52,10 +54,17 @@ pub struct Subscribing {
     pub codes: Vec<SubscribeAckReason>,
     /// Why the first that was refused was.
     pub reason: Option<String>,
-    pub waits_for_router: bool,
+    pub awaits: Option<Awaited>,
     /// A subscription has been made, so messages wait for the SUBACK.
     pub has_begun: bool,
     pub bytes: usize,
+}
+
+/// What has the filter that is being served.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Awaited {
+    Router,
+    Replay,
 }
 
 /// How full the inbox is.
@@ -83,6 +92,7 @@ impl Client {
             throttle,
             pace: None,
             is_superseded: false,
+            transport_bytes: 0,
             counted_bytes: 0,
         }
     }
@@ -92,7 +102,9 @@ impl Client {
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.connection.held_bytes() + self.subscribing.as_ref().map_or(0, |request| request.bytes)
+        self.connection.held_bytes()
+            + self.transport_bytes
+            + self.subscribing.as_ref().map_or(0, |request| request.bytes)
     }
 
     pub fn note_subscriber_behind(&mut self, now: Instant) {
@@ -117,7 +129,7 @@ impl Client {
         let is_behind_subscribe = self.subscribing.as_ref().is_some_and(|request| match next {
             kind::PINGREQ => false,
             kind::PUBLISH | kind::PUBREL | kind::DISCONNECT => {
-                request.filters.len() > 0 && !self.is_superseded
+                (request.filters.len() > 0 || request.awaits == Some(Awaited::Replay)) && !self.is_superseded
             }
             _ => true,
         });

@@ -80,9 +80,15 @@ impl Core {
         }
         client.connection.receive(bytes, now.steady);
         count_buffers(client, &mut self.buffer_bytes);
-        if self.buffer_bytes > self.settings.limits.buffer_bytes {
-            self.free_buffers(now);
-        }
+        self.free_buffers(now);
+    }
+
+    /// What TLS and WebSocket hold for a connection counts among its buffers.
+    pub fn set_transport_bytes(&mut self, id: ConnectionId, bytes: usize, now: Now) {
+        let Some(client) = self.clients.get_mut(&id) else { return };
+        client.transport_bytes = bytes;
+        count_buffers(client, &mut self.buffer_bytes);
+        self.free_buffers(now);
     }
 
     /// The socket will give no more.
@@ -92,8 +98,11 @@ impl Core {
         }
     }
 
-    /// Closes the connections that hold the most.
+    /// Past the limit, closes the connections that hold the most.
     fn free_buffers(&mut self, now: Now) {
+        if self.buffer_bytes <= self.settings.limits.buffer_bytes {
+            return;
+        }
         let held = self.clients.iter().map(|(id, client)| (client.counted_bytes, *id));
         let mut large: Vec<_> = held.filter(|(bytes, _)| *bytes > 4 * SMALL_CHUNK_BYTES).collect();
         large.sort_unstable();
@@ -109,7 +118,7 @@ impl Core {
     pub fn poll(&mut self, id: ConnectionId, now: Now) -> Step {
         let (pressure, jobs) = (self.pressure(), self.inbox.jobs.len());
         let Some(client) = self.clients.get_mut(&id) else { return Step::Paused };
-        if client.subscribing.as_ref().is_some_and(|request| !request.waits_for_router) {
+        if client.subscribing.as_ref().is_some_and(|request| request.awaits.is_none()) {
             self.continue_subscribing(id, now);
         } else if client.connection.is_paused() {
             return Step::Paused;
@@ -267,7 +276,7 @@ impl Core {
     pub fn sleep(&mut self) -> Option<Instant> {
         let is_busy = !self.waiting.is_empty() || !self.takeovers.is_empty() || self.needs_router();
         let until = if is_busy { self.next_tick.min(self.next_inbox_check) } else { self.next_tick };
-        (!self.commits.is_wanted() && self.ready.sleep()).then_some(until)
+        (!self.commits.is_wanted() && self.replays.is_empty() && self.ready.sleep()).then_some(until)
     }
 
     /// The network need not be woken until it next goes to [sleep](Self::sleep).
@@ -294,6 +303,7 @@ impl Core {
     }
 
     pub fn handle_timeout(&mut self, now: Now) {
+        self.continue_replays(now);
         if now.steady >= self.next_inbox_check {
             self.next_inbox_check = now.steady + BUSY_TICK;
             self.acknowledge_overdue(now);

@@ -22,6 +22,7 @@ mod ready;
 mod receipts;
 mod restoring;
 mod retained;
+mod retained_replay;
 mod routing;
 mod session;
 mod subscribing;
@@ -53,6 +54,7 @@ pub use publishing::{TopicRefusal, VIA};
 use ready::Ready;
 use retained::RetainedStore;
 pub use retained::{Provenance, Retained};
+use retained_replay::Replays;
 pub use routing::Identity;
 use session::Sessions;
 pub use subscribing::Refusal;
@@ -100,6 +102,7 @@ pub struct Core {
     subscription_count: usize,
     subscription_bytes: usize,
     retained: RetainedStore,
+    replays: Replays,
     wills: Wills,
     inbox: Inbox,
     ready: Ready,
@@ -132,6 +135,7 @@ impl Core {
             subscription_count: 0,
             subscription_bytes: 0,
             retained: RetainedStore::new(store.clone(), backlogs),
+            replays: Replays::default(),
             wills: Wills::new(store.clone()),
             inbox: Inbox::default(),
             ready: Ready::new(waker),

@@ -209,18 +209,21 @@ impl RetainedStore {
         }
     }
 
-    /// The live messages whose topics match, in the order of their topics.
-    pub fn matching<'a>(&'a self, filter: &'a str, now: Instant) -> impl Iterator<Item = &'a Arc<Retained>> {
+    /// Those whose topics begin as the filter does, in the order of their topics.
+    pub fn candidates<'a>(&'a self, filter: &'a str) -> impl Iterator<Item = &'a Arc<Retained>> {
         // Without its slash, since `a/#` also matches `a`.
         let stem = filter.find(['+', '#']).map_or(filter, |wildcard| &filter[..wildcard.saturating_sub(1)]);
         let end = if stem.len() == filter.len() { Bound::Included(stem) } else { Bound::Unbounded };
         self.by_topic
             .range::<str, _>((Bound::Included(stem), end))
             .take_while(move |(topic, _)| topic.starts_with(stem))
-            .filter(move |(topic, entry)| {
-                topic_matches(filter, topic) && !entry.retained.message.has_expired(now)
-            })
             .map(|(_, entry)| &entry.retained)
+    }
+
+    /// The live messages whose topics match, in that order.
+    pub fn matching<'a>(&'a self, filter: &'a str, now: Instant) -> impl Iterator<Item = &'a Arc<Retained>> {
+        self.candidates(filter)
+            .filter(move |kept| topic_matches(filter, &kept.message.topic) && !kept.message.has_expired(now))
     }
 
     pub fn drop_expired(&mut self, now: Instant) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rmqtt_codec::types::QoS;
 use rmqtt_codec::v5::{self, Packet, RetainHandling, SubscribeAckReason as Code, UnsubscribeAckReason};
 
-use super::client::Subscribing;
+use super::client::{Awaited, Subscribing};
 use super::connection::Wait;
 use super::inbox::ReplyTo;
 use super::queued::{Cause, Queued};
@@ -51,7 +51,7 @@ impl Core {
             filters: packet.topic_filters.into_iter(),
             codes: Vec::new(),
             reason: None,
-            waits_for_router: false,
+            awaits: None,
             has_begun: false,
             bytes,
         }));
@@ -82,13 +82,29 @@ impl Core {
         if let Err(refusal) = check_group(&request) {
             self.finish_subscription(&request, Err(refusal));
         } else if request.name.is_query() {
-            subscribing.waits_for_router = true;
+            subscribing.awaits = Some(Awaited::Router);
             self.inbox.push(Job::Subscribe(request));
         } else {
+            self.serve_plain(request, now);
+        }
+    }
+
+    fn serve_plain(&mut self, request: SubscribeRequest, now: Now) {
+        let is_long = self.has_long_replay(&request);
+        let Some(subscribing) = self.subscribing(request.connection) else { return };
+        if is_long {
+            subscribing.awaits = Some(Awaited::Replay);
+            self.replays.push(request);
+        } else {
             subscribing.has_begun = true;
-            let outcome = self.subscribe_plain(&request, now);
+            let outcome =
+                self.subscribe_plain(&request, now).map(|messages| self.send_retained(&request, messages));
             self.finish_subscription(&request, outcome);
         }
+    }
+
+    fn subscribing(&mut self, id: ConnectionId) -> Option<&mut Subscribing> {
+        self.clients.get_mut(&id)?.subscribing.as_deref_mut()
     }
 
     /// [MQTT-3.8.4-6]
@@ -102,16 +118,19 @@ impl Core {
         client.connection.reply(Packet::SubscribeAck(ack), wait);
     }
 
-    fn subscribe_plain(&mut self, request: &SubscribeRequest, now: Now) -> Result<(), Refusal> {
+    /// Returns the retained messages that it is owed.
+    pub(super) fn subscribe_plain(
+        &mut self,
+        request: &SubscribeRequest,
+        now: Now,
+    ) -> Result<Vec<Arc<Message>>, Refusal> {
         let SubscribeRequest { session, name, options, .. } = request;
         let is_new = self.check_subscription(request, Some(&name.filter))?;
         self.add_subscription(*session, name, *options);
-        if let Some(own) = self.sessions.get(*session).filter(|_| request.wants_retained(is_new)) {
-            let retained = self.retained.matching(&name.filter, now.steady).map(|kept| &kept.message);
-            let messages = retained.filter(|message| message.is_readable(&own.rights)).cloned().collect();
-            self.send_answers(*session, *options, messages, true);
+        if !request.wants_retained(is_new) {
+            return Ok(Vec::new());
         }
-        Ok(())
+        Ok(self.retained.matching(&name.filter, now.steady).map(|kept| kept.message.clone()).collect())
     }
 
     /// Holds a request to the limits, and to the rights on its `topics`. Without those, nothing will be kept of it.
@@ -224,15 +243,13 @@ impl Core {
         true
     }
 
-    /// The router begins on a query. The session's messages wait for its SUBACK, and live ones for what is sent first.
+    /// For one that takes a while. The session's messages wait for its SUBACK, and live ones for what is sent first.
     pub fn begin_subscription(&mut self, request: &SubscribeRequest) {
-        if let Some(subscribing) =
-            self.clients.get_mut(&request.connection).and_then(|one| one.subscribing.as_mut())
-        {
+        if let Some(subscribing) = self.subscribing(request.connection) {
             subscribing.has_begun = true;
         }
         if let Some(session) = self.sessions.get_mut(request.session) {
-            session.backlog.defer_live_messages();
+            session.backlog.defer_live_messages(request.connection);
         }
     }
 
@@ -242,17 +259,13 @@ impl Core {
             self.report_refusal(request.session, &request.name, refusal);
         }
         if let Some(session) = self.sessions.get_mut(request.session) {
-            session.backlog.end_deferral();
+            session.backlog.end_deferral(request.connection);
             if let Some(id) = session.connection {
                 self.ready.push(id);
             }
         }
-        let Some(subscribing) =
-            self.clients.get_mut(&request.connection).and_then(|one| one.subscribing.as_mut())
-        else {
-            return;
-        };
-        subscribing.waits_for_router = false;
+        let Some(subscribing) = self.subscribing(request.connection) else { return };
+        subscribing.awaits = None;
         subscribing.codes.push(match (outcome, request.options.qos) {
             (Ok(()), QoS::AtMostOnce) => Code::GrantedQos0,
             (Ok(()), QoS::AtLeastOnce) => Code::GrantedQos1,

@@ -366,6 +366,9 @@ impl EventLoop {
             }
         }
         let is_flushed = socket.flush();
+        if let Some(bytes) = socket.take_held_bytes() {
+            core.set_transport_bytes(id, bytes, now);
+        }
         if is_flushed && core.is_done(id) {
             socket.shut_down();
         }

@@ -20,6 +20,8 @@ pub struct Socket {
     pub is_queued: bool,
     /// The core has stopped serving it, so input may be waiting that no event will announce.
     pub is_paused: bool,
+    /// What the core has been told that the layers hold.
+    reported_bytes: usize,
     has_input_ended: bool,
     /// It has been shut down, or a write has failed. What the client has sent is still read.
     has_output_ended: bool,
@@ -34,9 +36,16 @@ impl Socket {
             peer,
             is_queued: false,
             is_paused: false,
+            reported_bytes: 0,
             has_input_ended: false,
             has_output_ended: false,
         }
+    }
+
+    /// How much TLS and the WebSocket hold, if that has changed since the last call.
+    pub fn take_held_bytes(&mut self) -> Option<usize> {
+        let held = self.stream.held_bytes() + self.websocket.as_ref().map_or(0, |one| one.held_bytes());
+        (std::mem::replace(&mut self.reported_bytes, held) != held).then_some(held)
     }
 
     /// It says once that the input has ended. An error is a breach of TLS or WebSocket.

@@ -71,13 +71,28 @@ impl Write for Tcp {
 pub struct Stream {
     tcp: Tcp,
     tls: Option<Box<ServerConnection>>,
+    held: Held,
+}
+
+/// The bytes in TLS's buffers, which it does not tell.
+#[derive(Default)]
+struct Held {
+    /// Since the last whole record with data.
+    undecrypted: usize,
+    unread: usize,
+    unsent: usize,
 }
 
 impl Stream {
     pub fn new(socket: TcpStream, tls: Option<Arc<ServerConfig>>) -> anyhow::Result<Stream> {
         socket.set_nodelay(true)?;
         let tls = tls.map(ServerConnection::new).transpose().context("TLS")?.map(Box::new);
-        Ok(Stream { tcp: Tcp { socket, is_readable: true, is_writable: true, is_peer_gone: false }, tls })
+        let tcp = Tcp { socket, is_readable: true, is_writable: true, is_peer_gone: false };
+        Ok(Stream { tcp, tls, held: Held::default() })
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.held.undecrypted + self.held.unread + self.held.unsent
     }
 
     pub fn note(&mut self, event: &Event) {
@@ -102,15 +117,22 @@ impl Stream {
         let mut count = 0;
         while count < buffer.len() {
             match received(tls.reader().read(&mut buffer[count..])) {
-                Received::Bytes(more) => count += more,
+                Received::Bytes(more) => {
+                    count += more;
+                    self.held.unread = self.held.unread.saturating_sub(more);
+                }
                 Received::Ended if count == 0 => return Ok(Received::Ended),
                 Received::Ended => break,
                 Received::Blocked => match received(tls.read_tls(&mut self.tcp)) {
-                    // A record may hold no data, so the caller's turn could otherwise have no end.
-                    Received::Bytes(_) => {
-                        if tls.process_new_packets().context("TLS")?.plaintext_bytes_to_read() == 0 {
+                    Received::Bytes(more) => {
+                        self.held.unread =
+                            tls.process_new_packets().context("TLS")?.plaintext_bytes_to_read();
+                        // A record may hold no data, so the caller's turn could otherwise have no end.
+                        if self.held.unread == 0 {
+                            self.held.undecrypted = self.held.undecrypted.saturating_add(more);
                             break;
                         }
+                        self.held.undecrypted = 0;
                     }
                     end if count == 0 => return Ok(end),
                     _ => break,
@@ -128,6 +150,7 @@ impl Stream {
             Some(_) if !is_flushed => return Ok(0),
             Some(tls) => tls.writer().write(&bytes[..bytes.len().min(most_held)])?,
         };
+        self.held.unsent = count;
         self.flush().map(|_| count)
     }
 
@@ -138,6 +161,7 @@ impl Stream {
                 return Ok(false);
             }
         }
+        self.held.unsent = 0;
         Ok(true)
     }
 

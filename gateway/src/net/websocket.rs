@@ -41,6 +41,10 @@ struct Frame {
 }
 
 impl WebSocket {
+    pub fn held_bytes(&self) -> usize {
+        self.partial.len() + self.output.len()
+    }
+
     /// Moves the payloads in `bytes` to its start, and returns their length.
     pub fn receive(&mut self, bytes: &mut [u8]) -> anyhow::Result<usize> {
         if !self.is_open {

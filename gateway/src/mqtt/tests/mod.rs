@@ -9,6 +9,7 @@ mod notation;
 mod packets;
 mod random_streams;
 mod retained;
+mod retained_replay;
 mod rig;
 mod router;
 mod script;

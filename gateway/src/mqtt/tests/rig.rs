@@ -51,6 +51,8 @@ pub struct Rig {
     pub now: Now,
     pub router: Router,
     pub disk: Disk,
+    /// Long replays of retained messages get no further.
+    pub are_replays_paused: bool,
     pub sockets: BTreeMap<ConnectionId, Socket>,
     /// The most that a socket takes at a time.
     pub write_bytes: usize,
@@ -90,7 +92,20 @@ impl Rig {
         let (router, uncommitted) = (Router::new(&core), Some(Box::new(store.atomic()) as _));
         let (sockets, names) = Default::default();
         let (disk, write_bytes) = (Disk::Working, usize::MAX);
-        Rig { core, now, router, disk, sockets, write_bytes, names, store, report, folder, uncommitted }
+        Rig {
+            core,
+            now,
+            router,
+            disk,
+            are_replays_paused: false,
+            sockets,
+            write_bytes,
+            names,
+            store,
+            report,
+            folder,
+            uncommitted,
+        }
     }
 
     pub fn settings(&self) -> Settings {
@@ -171,8 +186,12 @@ impl Rig {
                 self.uncommitted = Some(Box::new(self.store.atomic()));
                 self.core.finish_commit(commit, self.disk == Disk::Working, self.now);
             }
+            let has_replay = !self.are_replays_paused && !self.core.replays.is_empty();
+            if has_replay {
+                self.core.handle_timeout(self.now);
+            }
             self.core.take_ready(&mut ready);
-            if ready.is_empty() {
+            if ready.is_empty() && !has_replay {
                 return;
             }
             for id in ready.drain(..) {

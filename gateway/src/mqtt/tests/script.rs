@@ -8,6 +8,7 @@
 //! | `a hangs up`, `a blocks`, `a reads` | What its socket does |
 //! | `wait 1.5` | Seconds pass |
 //! | `router busy`, `router free`, `disk busy`, `disk fails`, `disk works`, `crash` | The parts around the core |
+//! | `replays pause`, `replays step`, `replays resume` | How long replays of retained messages go on |
 //! | `count dropped/expired 1` | A metric's value |
 
 use std::time::Duration;
@@ -72,6 +73,8 @@ impl Rig {
             ("disk", "busy") => self.disk = Disk::Busy,
             ("disk", "fails") => self.disk = Disk::Failing,
             ("disk", "works") => self.disk = Disk::Working,
+            ("replays", "pause" | "resume") => self.are_replays_paused = verb == "pause",
+            ("replays", "step") => self.core.handle_timeout(self.now),
             ("crash", "") => self.crash(false),
             ("count", metric) if self.metric(metric).to_string() == rest => {}
             ("count", metric) => return Err(format!("it is {}", self.metric(metric))),

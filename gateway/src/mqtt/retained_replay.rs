@@ -1,0 +1,91 @@
+//! Plain subscriptions that have many retained messages. Those are queued a slice at a time, so that other clients are
+//! served in between.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::{Core, Message, SubscribeRequest};
+use crate::clock::Now;
+
+/// About 500 small messages. A slice has one message at least.
+const SLICE_WEIGHT: usize = 256 << 10;
+
+/// They take turns, so that each is held to the limits with all the earlier ones' messages counted.
+#[derive(Default)]
+pub struct Replays {
+    current: Option<Replay>,
+    /// These are not subscribed yet.
+    waiting: VecDeque<SubscribeRequest>,
+}
+
+struct Replay {
+    request: SubscribeRequest,
+    /// As they were when it began. Later ones come live, after these.
+    remaining: VecDeque<Arc<Message>>,
+}
+
+impl Replays {
+    pub fn push(&mut self, request: SubscribeRequest) {
+        self.waiting.push_back(request);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.current.is_none() && self.waiting.is_empty()
+    }
+}
+
+impl Core {
+    /// Whether more than a slice would have to be searched for it.
+    pub(super) fn has_long_replay(&self, request: &SubscribeRequest) -> bool {
+        let candidates = || self.retained.candidates(&request.name.filter).map(|kept| &kept.message);
+        request.wants_retained(true) && candidates().nth(slice_length(candidates())).is_some()
+    }
+
+    /// Queues one slice, or begins the next replay.
+    pub(super) fn continue_replays(&mut self, now: Now) {
+        let Some(Replay { request, mut remaining }) = self.replays.current.take() else {
+            return self.begin_replay(now);
+        };
+        let slice = remaining.drain(..slice_length(remaining.iter())).collect();
+        self.send_retained(&request, slice);
+        if remaining.is_empty() {
+            self.finish_subscription(&request, Ok(()));
+        } else {
+            self.replays.current = Some(Replay { request, remaining });
+        }
+    }
+
+    fn begin_replay(&mut self, now: Now) {
+        while let Some(request) = self.replays.waiting.pop_front() {
+            // One whose connection has ended was promised nothing.
+            if !self.is_subscribing(request.connection) {
+                continue;
+            }
+            match self.subscribe_plain(&request, now) {
+                Ok(messages) => {
+                    self.begin_subscription(&request);
+                    self.replays.current = Some(Replay { request, remaining: messages.into() });
+                }
+                Err(refusal) => self.finish_subscription(&request, Err(refusal)),
+            }
+            return;
+        }
+    }
+
+    pub(super) fn send_retained(&mut self, request: &SubscribeRequest, mut messages: Vec<Arc<Message>>) {
+        if let Some(session) = self.sessions.get(request.session) {
+            messages.retain(|message| message.is_readable(&session.rights));
+            self.send_answers(request.session, request.options, messages, true);
+        }
+    }
+}
+
+fn slice_length<'a>(messages: impl Iterator<Item = &'a Arc<Message>>) -> usize {
+    let mut weight = 0;
+    let fits = |message: &&Arc<Message>| {
+        let has_room = weight < SLICE_WEIGHT;
+        weight += message.weight();
+        has_room
+    };
+    messages.take_while(fits).count()
+}
