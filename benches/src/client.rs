@@ -67,6 +67,11 @@ impl Client {
         self.stream.socket()
     }
 
+    /// The same, inside TLS or WebSocket.
+    pub fn send_bytes(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
+        self.stream.send(bytes)
+    }
+
     /// Sends one packet.
     pub fn write(&mut self, packet: &Packet) -> anyhow::Result<()> {
         self.queue(packet)?;

@@ -6,6 +6,7 @@
 use rumqttc::{Publish, QoS};
 
 use crate::client::Client;
+use crate::transport::Endpoint;
 
 const BURST: usize = 100;
 
@@ -13,8 +14,8 @@ pub struct FencedPublisher(Client);
 
 impl FencedPublisher {
     /// A gateway can have one at a time.
-    pub fn connect(port: u16) -> anyhow::Result<FencedPublisher> {
-        let mut client = Client::connect(port, "fenced", false)?;
+    pub fn connect(to: impl Into<Endpoint>) -> anyhow::Result<FencedPublisher> {
+        let mut client = Client::connect(to, "fenced", false)?;
         client.subscribe("$match/fence = 1/fence", QoS::AtMostOnce)?;
         Ok(FencedPublisher(client))
     }

@@ -1,9 +1,9 @@
-//! Heavy work. Each case lasts until its last match has arrived.
+//! Heavy work. Each case lasts until its last match or its last SUBACK has arrived.
 
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
-use rumqttc::{Packet, Publish, QoS, Subscribe};
+use anyhow::{bail, ensure};
+use rumqttc::{Packet, Publish, QoS, Subscribe, SubscribeReasonCode};
 use serde_json::json;
 use tildemq_firmware_sim::Building;
 
@@ -17,6 +17,8 @@ use crate::readers::Readers;
 const RETAINED: usize = 50_000;
 /// One retained message in so many matches, so in any order of reading the last match is near the end.
 const RARITY: usize = 100;
+/// No more replays of them all fit in the default limit on backlogs.
+const PLAIN_SUBSCRIBERS: usize = 5;
 const SCANS: usize = 20;
 const ADDRESSES_A_SCAN: usize = 300;
 const QUERIES_A_CLIENT: usize = 10;
@@ -37,20 +39,42 @@ pub fn situation(gateway: &Gateway) -> anyhow::Result<Waits> {
     over_retained(gateway, &["temperature~ > 26 °C; on=change"])
 }
 
-/// A client for each query subscribes at the same moment.
-fn over_retained(gateway: &Gateway, queries: &[&str]) -> anyhow::Result<Waits> {
+/// Persistent sessions take all retained messages at QoS 1, so each is stored for each of them.
+pub fn plain(gateway: &Gateway) -> anyhow::Result<Waits> {
+    retain_many(gateway)?;
+    let connect = |number| Client::connect(gateway.port, &format!("all {number}"), true);
+    let mut subscribers = (0..PLAIN_SUBSCRIBERS).map(connect).collect::<Result<Vec<_>, _>>()?;
+    probes::during(gateway.port, || {
+        for subscriber in &mut subscribers {
+            let request = Subscribe::new("site/#", QoS::AtLeastOnce);
+            subscriber.write(&Packet::Subscribe(Subscribe { pkid: 1, ..request }))?;
+        }
+        for subscriber in &mut subscribers {
+            let Packet::SubAck(answer) = subscriber.read()? else { bail!("expected a SUBACK") };
+            ensure!(answer.return_codes != [SubscribeReasonCode::Failure], "a subscription was refused");
+        }
+        Ok(())
+    })
+}
+
+fn retain_many(gateway: &Gateway) -> anyhow::Result<()> {
     let message = |number: usize| {
         let (temperature, humidity, battery) =
             if number.is_multiple_of(RARITY) { (30, 80, 10) } else { (21, 45, 90) };
         let payload = format!(r#"{{"temperature":{temperature},"humidity":{humidity},"battery":{battery}}}"#);
         let topic = format!("site/room{}/sensor{number}", number / 10);
-        Publish { retain: true, ..Publish::new(topic, QoS::AtMostOnce, payload) }
+        Publish { retain: true, ..Publish::new(topic, QoS::AtLeastOnce, payload) }
     };
     let mut publisher = Client::connect(gateway.port, "site", false)?;
-    publisher.send_burst((0..RETAINED).map(message))?;
-    publisher.ping()?;
+    publisher.publish_all((0..RETAINED).map(message), drop)?;
     gateway.process.cpu_seconds_when_idle()?;
     ensure!(gateway.dropped("retained_full")? == 0, "not all messages are retained");
+    Ok(())
+}
+
+/// A client for each query subscribes at the same moment.
+fn over_retained(gateway: &Gateway, queries: &[&str]) -> anyhow::Result<Waits> {
+    retain_many(gateway)?;
     let connect = |query: &&str| Client::connect(gateway.port, query, false);
     let mut subscribers = queries.iter().map(connect).collect::<Result<Vec<_>, _>>()?;
     probes::during(gateway.port, || {

@@ -17,10 +17,11 @@ const ALLOWED_WAIT: f64 = 100.0;
 /// Prepares a new gateway, and then has [`probes::during`] watch the work.
 type Case = fn(&Gateway) -> anyhow::Result<Waits>;
 
-const CASES: [(&str, Case); 5] = [
+const CASES: [(&str, Case); 6] = [
     ("subscribe", cases::one_subscribe),
     ("three", cases::three_subscribes),
     ("situation", cases::situation),
+    ("plain", cases::plain),
     ("scans", cases::scans),
     ("reload", cases::reload),
 ];
@@ -31,7 +32,8 @@ pub fn run(chosen: &[&str]) -> anyhow::Result<()> {
     for (name, case) in CASES.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(name)) {
         let once = |_| {
             let folder = tempfile::tempdir()?;
-            case(&Gateway::in_memory(folder.path(), "")?)
+            let start = if name == "plain" { Gateway::start } else { Gateway::in_memory };
+            case(&start(folder.path(), "")?)
         };
         let runs = (0..rounds(ROUNDS)).map(once).collect::<Result<Vec<_>, _>>().context(name)?;
         let typical = |of: fn(&Waits) -> f64| median(runs.iter().map(of));

@@ -11,6 +11,7 @@ use rumqttc::{Connect, LastWill, Packet, Publish, QoS};
 use super::{Filling, MEGABYTES};
 use crate::client::{Client, Refused};
 use crate::queries::word;
+use crate::transport::{Endpoint, Transport};
 
 /// Enough that their own limits add up to more than the limit for all.
 const SUBSCRIBERS: usize = 40;
@@ -20,6 +21,9 @@ const STALLED: usize = 100;
 const PENDING: usize = 1_100;
 /// What most connections send of their packet.
 const PACKET_START: usize = 32 << 10;
+const WILL_BYTES: usize = 65_000;
+/// The most that a TLS record holds.
+const RECORD_BYTES: usize = 16 << 10;
 
 /// A refusal is `None`. Any other failure stays an error.
 fn unless_refused<T>(outcome: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
@@ -30,10 +34,10 @@ fn unless_refused<T>(outcome: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
 }
 
 /// Halves a packet until the gateway takes it.
-pub fn packet_bytes(port: u16) -> anyhow::Result<usize> {
+pub fn packet_bytes(to: Endpoint) -> anyhow::Result<usize> {
     let is_taken = |&bytes: &usize| {
         let message = Publish::new("large", QoS::AtLeastOnce, vec![0; bytes]);
-        Client::connect(port, "large", false).and_then(|mut client| client.publish(message)).is_ok()
+        Client::connect(to, "large", false).and_then(|mut client| client.publish(message)).is_ok()
     };
     (10..=23).rev().map(|power| (1 << power) - 100).find(is_taken).context("no packet is taken")
 }
@@ -42,7 +46,7 @@ pub fn packet_bytes(port: u16) -> anyhow::Result<usize> {
 pub fn sessions(filling: &mut Filling) -> anyhow::Result<String> {
     let attempts = filling.until_full(|filling, number| {
         let id = format!("absent {number}");
-        let Some(mut client) = unless_refused(Client::connect(filling.gateway.port, &id, true))? else {
+        let Some(mut client) = unless_refused(Client::connect(filling.gateway.endpoint(), &id, true))? else {
             return Ok(true);
         };
         unless_refused(client.subscribe(&format!("backlog/{number}"), QoS::AtLeastOnce))?;
@@ -53,10 +57,21 @@ pub fn sessions(filling: &mut Filling) -> anyhow::Result<String> {
     Ok(format!("refused after {}", filling.sessions))
 }
 
+pub fn wills(filling: &mut Filling) -> anyhow::Result<String> {
+    let attempts = filling.until_full(|filling, number| {
+        let last_will = Some(LastWill::new("will", vec![0; WILL_BYTES], QoS::AtMostOnce, false));
+        let request = Connect { last_will, keep_alive: 0, ..Connect::new(format!("will {number}")) };
+        let outcome = Client::connect_with(filling.gateway.endpoint(), request, Duration::from_secs(60));
+        Ok(unless_refused(outcome)?.map(|client| filling.idle.push(client)).is_none())
+    })?;
+    Ok(format!("refused after {}", attempts - 1))
+}
+
 pub fn connections(filling: &mut Filling) -> anyhow::Result<String> {
     filling.until_full(|filling, number| {
         let id = format!("connected {number}");
-        let Some(mut client) = unless_refused(Client::connect(filling.gateway.port, &id, false))? else {
+        let Some(mut client) = unless_refused(Client::connect(filling.gateway.endpoint(), &id, false))?
+        else {
             return Ok(true);
         };
         if filling.subscribers.len() < SUBSCRIBERS {
@@ -94,24 +109,42 @@ pub fn subscriptions(filling: &mut Filling) -> anyhow::Result<String> {
 pub fn partial_packets(filling: &mut Filling) -> anyhow::Result<String> {
     let (mut publish, mut connect) = (BytesMut::new(), BytesMut::new());
     Publish::new("large", QoS::AtMostOnce, vec![0; filling.packet_bytes]).write(&mut publish)?;
-    let will = LastWill::new("large", vec![0; filling.packet_bytes.min(65_000)], QoS::AtMostOnce, false);
+    let will = LastWill::new("large", vec![0; filling.packet_bytes.min(WILL_BYTES)], QoS::AtMostOnce, false);
     Connect { last_will: Some(will), ..Connect::new("pending") }.write(&mut connect)?;
 
+    // Over TLS each also leaves a record unfinished, and the others never finish their ClientHello.
+    let is_tls = filling.gateway.endpoint().transport == Transport::Tls;
+    let unfinished_record = if is_tls { records(23, &[0; RECORD_BYTES]) } else { Vec::new() };
+    let hello = [&[1, 0, 0xfa, 0][..], &[0; 0xfa00]].concat();
+    let opening = if is_tls { records(22, &hello) } else { connect.into() };
+
     // The gateway may stop reading or disconnect, and either is a fair answer.
-    let offer = |mut socket: &TcpStream, packet: &[u8], most: usize| {
-        socket.set_write_timeout(Some(Duration::from_millis(50)))?;
-        anyhow::Ok(socket.write(&packet[..most.min(packet.len() - 1)]).unwrap_or(0))
+    let patience = Some(Duration::from_millis(50));
+    let offer = |mut socket: &TcpStream, bytes: &[u8]| {
+        socket.write(&bytes[..bytes.len().saturating_sub(1)]).unwrap_or(0)
     };
     // Twice the gateway's memory in packets that lack only their last byte.
     let (nearly_whole, mut sent) = (2 * MEGABYTES * 1_000_000 / filling.packet_bytes, 0);
-    for (number, client) in filling.idle.iter().enumerate() {
-        sent +=
-            offer(client.socket(), &publish, if number < nearly_whole { usize::MAX } else { PACKET_START })?;
+    for (number, client) in filling.idle.iter_mut().enumerate() {
+        let length = if number < nearly_whole { publish.len() - 1 } else { PACKET_START };
+        client.socket().set_write_timeout(patience)?;
+        if client.send_bytes(&publish[..length]).is_ok() {
+            sent += length + offer(client.socket(), &unfinished_record);
+        }
     }
     for _ in 0..PENDING {
         let socket = TcpStream::connect(("127.0.0.1", filling.gateway.port))?;
-        sent += offer(&socket, &connect, usize::MAX)?;
+        socket.set_write_timeout(patience)?;
+        sent += offer(&socket, &opening);
         filling.pending.push(socket);
     }
     Ok(format!("{} MB sent, of packets of {} kB", sent / 1_000_000, filling.packet_bytes / 1_000))
+}
+
+/// These bytes in TLS records of a content type, as in RFC 8446, section 5.1.
+fn records(content_type: u8, bytes: &[u8]) -> Vec<u8> {
+    let record = |fragment: &[u8]| {
+        [&[content_type, 3, 3][..], &(fragment.len() as u16).to_be_bytes(), fragment].concat()
+    };
+    bytes.chunks(RECORD_BYTES).flat_map(record).collect()
 }

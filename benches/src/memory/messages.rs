@@ -70,10 +70,22 @@ pub fn announcements(filling: &mut Filling) -> anyhow::Result<String> {
     Ok(format!("{ANNOUNCEMENTS} sent, {} not stored", filling.gateway.dropped("announcements_full")?))
 }
 
+pub fn webhook_calls(filling: &mut Filling) -> anyhow::Result<String> {
+    until_dropped(filling, "action_failed", |_| {
+        message("calls".into(), json!({"call": 1, "trace": "x".repeat(4_000)}))
+    })
+}
+
+pub fn entities(filling: &mut Filling) -> anyhow::Result<String> {
+    until_dropped(filling, "entities_full", |number| {
+        message(format!("entities/{number}"), json!({"temp": 20}))
+    })
+}
+
 /// Each message is from a new source, starts a timer in every situation, and is remembered for the delivery.
 pub fn situations(filling: &mut Filling) -> anyhow::Result<String> {
     for number in 0..SITUATION_CLIENTS {
-        let mut client = Client::connect(filling.gateway.port, &format!("situations {number}"), false)?;
+        let mut client = Client::connect(filling.gateway.endpoint(), &format!("situations {number}"), false)?;
         for limit in number * SITUATIONS_EACH..(number + 1) * SITUATIONS_EACH {
             client.subscribe(&format!("$match/co2~ > {limit} ppm for 1 h/stuffy/#"), QoS::AtMostOnce)?;
         }
@@ -90,7 +102,7 @@ pub fn retained(filling: &mut Filling) -> anyhow::Result<String> {
 }
 
 pub fn shapes(filling: &mut Filling) -> anyhow::Result<String> {
-    let mut client = Client::connect(filling.gateway.port, "shapes", false)?;
+    let mut client = Client::connect(filling.gateway.endpoint(), "shapes", false)?;
     client.subscribe("$match/temperature~ > 500 °C or room~ = kitchen~", QoS::AtMostOnce)?;
     filling.subscribers.push(client);
     let make = |number| {

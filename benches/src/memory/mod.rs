@@ -1,8 +1,10 @@
-//! The peak memory with every limit filled at once. `memory [MODE]` runs with a data `folder`, or with `none`.
+//! The peak memory with every limit filled at once. `memory [MODE]` runs with a data `folder`, with `none`, or with
+//! a folder and over `tls`.
 
 mod clients;
 mod messages;
 
+use std::net::{TcpListener, TcpStream};
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
@@ -12,9 +14,10 @@ use crate::bars::Bars;
 use crate::client::Client;
 use crate::fence::FencedPublisher;
 use crate::gateway::Gateway;
+use crate::transport::Transport;
 
 const MEGABYTES: usize = 200;
-const MODES: [&str; 2] = ["folder", "none"];
+const MODES: [&str; 3] = ["folder", "none", "tls"];
 
 /// A gateway that is being filled, and the clients that keep it full.
 struct Filling<'a> {
@@ -32,20 +35,23 @@ struct Filling<'a> {
     /// The rest.
     idle: Vec<Client>,
     /// Sockets that never finish their CONNECT.
-    pending: Vec<std::net::TcpStream>,
+    pending: Vec<TcpStream>,
 }
 
 /// Fills one limit, and says how much that took.
 type Step = fn(&mut Filling) -> anyhow::Result<String>;
 
 /// Whatever needs a connection or a subscription comes before those run out. What times out comes last.
-const STEPS: [(&str, Step); 11] = [
+const STEPS: [(&str, Step); 14] = [
     ("history", messages::history),
     ("announcements", messages::announcements),
+    ("webhook calls", messages::webhook_calls),
+    ("entities", messages::entities),
     ("situations", messages::situations),
     ("retained", messages::retained),
     ("topics and shapes", messages::shapes),
     ("sessions", clients::sessions),
+    ("wills", clients::wills),
     ("connections", clients::connections),
     ("subscriptions", clients::subscriptions),
     ("backlogs", messages::backlogs),
@@ -59,8 +65,22 @@ pub fn run(chosen: &[&str]) -> anyhow::Result<()> {
     for mode in MODES.into_iter().filter(|mode| chosen.is_empty() || chosen.contains(mode)) {
         println!("{mode}");
         let folder = tempfile::tempdir()?;
-        let start = if mode == "folder" { Gateway::start } else { Gateway::in_memory };
-        let peak = fill(&start(folder.path(), &format!("memory_mb = {MEGABYTES}"))?)?;
+        // It takes no call, so they all wait.
+        let webhook = TcpListener::bind("127.0.0.1:0")?;
+        let config = format!(
+            "memory_mb = {MEGABYTES}
+             home_assistant = {{ announce = true, topics = ['entities/#'] }}
+             [[rule]]
+             name = 'call'
+             query = 'call = 1; format=raw'
+             action = [{{ webhook = 'http://{}/' }}]",
+            webhook.local_addr()?
+        );
+        let peak = fill(&match mode {
+            "folder" => Gateway::start(folder.path(), &config)?,
+            "tls" => Gateway::over(Transport::Tls, folder.path(), &config)?,
+            _ => Gateway::in_memory(folder.path(), &config)?,
+        })?;
         bars.at_most(&format!("{mode}: MB at the peak"), peak, MEGABYTES as f64);
     }
     bars.finish()
@@ -68,14 +88,14 @@ pub fn run(chosen: &[&str]) -> anyhow::Result<()> {
 
 /// Returns the peak in megabytes.
 fn fill(gateway: &Gateway) -> anyhow::Result<f64> {
-    let mut healthy = Client::connect(gateway.port, "healthy", false)?;
+    let mut healthy = Client::connect(gateway.endpoint(), "healthy", false)?;
     healthy.subscribe("healthy", QoS::AtLeastOnce)?;
     healthy.subscribe("$match/temperature~ > 26 °C/healthy", QoS::AtMostOnce)?;
     let mut filling = Filling {
         gateway,
-        publisher: FencedPublisher::connect(gateway.port)?,
-        producer: Client::connect(gateway.port, "producer", false)?,
-        packet_bytes: clients::packet_bytes(gateway.port)?,
+        publisher: FencedPublisher::connect(gateway.endpoint())?,
+        producer: Client::connect(gateway.endpoint(), "producer", false)?,
+        packet_bytes: clients::packet_bytes(gateway.endpoint())?,
         sessions: 0,
         subscribers: Vec::new(),
         stalled: Vec::new(),
