@@ -1,6 +1,7 @@
 //! An application message, apart from whom it goes to.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
@@ -9,6 +10,7 @@ use rmqtt_codec::types::{Publish, QoS};
 use rmqtt_codec::v5::PublishProperties;
 use tildemq_plugin::{Delivery, Occurrence};
 
+use super::properties::Properties;
 use crate::access::Rights;
 use crate::input::Input;
 use crate::store::{StorageTime, records};
@@ -25,7 +27,7 @@ pub struct Message {
     pub payload: Bytes,
     pub qos: QoS,
     pub retain: bool,
-    pub properties: PublishProperties,
+    pub properties: Properties,
     pub expires: Option<Instant>,
     /// The topic that a match or an announcement came from, by which access to it is judged.
     pub origin: Option<ByteString>,
@@ -49,7 +51,7 @@ impl Message {
             });
         Message {
             retain: packet.retain,
-            properties,
+            properties: properties.into(),
             ..Message::new(copy(packet.topic), packet.payload, packet.qos)
         }
     }
@@ -73,7 +75,7 @@ impl Message {
         };
         Message {
             retain: record.retain,
-            properties,
+            properties: properties.into(),
             expires,
             origin: record.origin.map(Into::into),
             ..Message::new(record.topic, record.payload, qos(record.qos))
@@ -104,7 +106,7 @@ impl Message {
             payload: payload.into(),
             qos,
             retain: false,
-            properties: PublishProperties::default(),
+            properties: Properties::default(),
             expires: None,
             origin: None,
         }
@@ -115,8 +117,8 @@ impl Message {
         Occurrence { topic, tags, delivery, .. }: Occurrence,
         on: impl Fn(&str) -> ByteString,
     ) -> Message {
-        let original = Message::new(topic, "", QoS::ExactlyOnce).tagged(&tags);
-        original.matched(delivery, on(&original.topic))
+        let original = Message::new(topic, "", QoS::ExactlyOnce);
+        original.matched(&tags, delivery.into(), on(&original.topic))
     }
 
     /// Of a message that has been published, and not of a match.
@@ -126,7 +128,7 @@ impl Message {
 
     /// [MQTT-1.5.4-2] forbids that, and a subscriber that was sent one would disconnect.
     pub(super) fn has_null_in_properties(&self) -> bool {
-        let PublishProperties { content_type, response_topic, user_properties, .. } = &self.properties;
+        let PublishProperties { content_type, response_topic, user_properties, .. } = &*self.properties;
         let pairs = user_properties.iter().flat_map(|(name, value)| [name, value]);
         content_type.iter().chain(response_topic).chain(pairs).any(|text| text.contains('\0'))
     }
@@ -158,32 +160,30 @@ impl Message {
 
     /// This message with one `theme` user property, which lists `tags`.
     pub fn tagged(&self, tags: &[String]) -> Message {
-        let (mut message, list) = (self.clone(), tags.join(","));
-        if !list.is_empty() && list.len() <= LONGEST_STRING {
-            message.set_user_property(THEME, list.into());
-        }
+        let mut message = self.clone();
+        set_themes(&mut message.properties, tags);
         message
     }
 
-    /// What a query delivers on `topic` for this message, which is [`Self::tagged`].
-    pub fn matched(&self, rendering: Delivery, topic: ByteString) -> Message {
-        let state = rendering.situation_state();
-        let (payload, origin) = (rendering.payload.into(), Some(self.topic.clone()));
-        let mut message = Message { topic, payload, origin, properties: self.properties.clone(), ..*self };
-        let score = if rendering.score == 1.0 {
+    /// What a query delivers on `topic` for this message, which has these `tags`.
+    pub fn matched(&self, tags: &[String], delivery: Arc<Delivery>, topic: ByteString) -> Message {
+        let mut properties = PublishProperties::clone(&self.properties);
+        set_themes(&mut properties, tags);
+        let score = if delivery.score == 1.0 {
             ByteString::from_static("1")
         } else {
-            rendering.score.to_string().into()
+            delivery.score.to_string().into()
         };
-        message.set_user_property(SCORE, score);
-        if let Some(state) = state {
-            message.set_user_property(STATE, ByteString::from_static(state.as_str()));
+        set_user_property(&mut properties, SCORE, score);
+        if let Some(state) = delivery.situation_state() {
+            set_user_property(&mut properties, STATE, ByteString::from_static(state.as_str()));
         }
-        if let Some(content_type) = rendering.content_type {
-            message.properties.content_type = Some(ByteString::from_static(content_type));
-            message.properties.is_utf8_payload = false;
+        if let Some(content_type) = delivery.content_type {
+            properties.content_type = Some(ByteString::from_static(content_type));
+            properties.is_utf8_payload = false;
         }
-        message
+        let (payload, origin) = (Bytes::from_owner(PayloadOf(delivery)), Some(self.topic.clone()));
+        Message { topic, payload, origin, properties: properties.into(), ..*self }
     }
 
     pub fn on_topic(&self, topic: ByteString) -> Message {
@@ -192,17 +192,11 @@ impl Message {
         Message { topic, payload, properties, origin, ..*self }
     }
 
-    fn set_user_property(&mut self, name: &'static str, value: ByteString) {
-        let properties = &mut self.properties.user_properties;
-        properties.retain(|(other, _)| other != name);
-        properties.push((ByteString::from_static(name), value));
-    }
-
     /// About its size as a packet.
     pub fn size(&self) -> usize {
         const HEADER_BYTES: usize = 28;
         let PublishProperties { correlation_data, content_type, response_topic, user_properties, .. } =
-            &self.properties;
+            &*self.properties;
         let texts: usize = [content_type, response_topic].into_iter().flatten().map(|text| text.len()).sum();
         let pairs: usize = user_properties.iter().map(|(name, value)| 5 + name.len() + value.len()).sum();
         let data = correlation_data.as_ref().map_or(0, Bytes::len);
@@ -216,6 +210,27 @@ impl Message {
         const KEEPING_BYTES: usize = 400;
         KEEPING_BYTES + self.size() + PROPERTY_BYTES * self.properties.user_properties.len()
     }
+}
+
+/// Lends a delivery's bytes to a message, without a copy.
+struct PayloadOf(Arc<Delivery>);
+
+impl AsRef<[u8]> for PayloadOf {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.payload
+    }
+}
+
+fn set_themes(properties: &mut PublishProperties, tags: &[String]) {
+    let list = tags.join(",");
+    if !list.is_empty() && list.len() <= LONGEST_STRING {
+        set_user_property(properties, THEME, list.into());
+    }
+}
+
+fn set_user_property(properties: &mut PublishProperties, name: &'static str, value: ByteString) {
+    properties.user_properties.retain(|(other, _)| other != name);
+    properties.user_properties.push((ByteString::from_static(name), value));
 }
 
 pub fn qos(level: u8) -> QoS {

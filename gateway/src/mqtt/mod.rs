@@ -16,6 +16,7 @@ mod filter_tree;
 mod ids;
 mod inbox;
 mod message;
+mod properties;
 mod publishing;
 mod queued;
 mod ready;

@@ -65,8 +65,8 @@ impl Retained {
     /// Whether the store would only be told a later time of arrival.
     fn repeats(&self, earlier: &Retained) -> bool {
         let (new, old) = (&self.message, &earlier.message);
-        (&new.payload, new.qos, &new.properties, new.expires, &self.themes)
-            == (&old.payload, old.qos, &old.properties, old.expires, &earlier.themes)
+        (&new.payload, new.qos, &*new.properties, new.expires, &self.themes)
+            == (&old.payload, old.qos, &*old.properties, old.expires, &earlier.themes)
     }
 
     fn record(&self) -> records::Retained {

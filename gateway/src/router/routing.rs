@@ -48,7 +48,7 @@ impl Router {
 
         let (matches, mut plain) = (Matches::new(&message, &event), None);
         if !publication.is_forwarded {
-            let tagged = plain.insert(Arc::new(matches.tagged().clone())).clone();
+            let tagged = plain.insert(Arc::new(message.tagged(event.tags()))).clone();
             self.core.lock().forward(publication, tagged);
         }
         let outcome = &mut publication.outcome;
@@ -90,11 +90,10 @@ impl Router {
             let _transaction =
                 occurrence.delivery.situation_state().is_some().then(|| self.store.transaction());
             if let Some(subscribers) = self.subscriptions.of_query(occurrence.query) {
-                let original =
-                    Message::new(occurrence.topic.as_str(), "", QoS::ExactlyOnce).tagged(&occurrence.tags);
+                let original = Message::new(occurrence.topic.as_str(), "", QoS::ExactlyOnce);
                 let source = Source { original: &original, client: None, repeated_topic: None };
                 subscribers.deliver(&self.core, source, outcome, |on| {
-                    Some(original.matched(occurrence.delivery.clone(), on).into())
+                    Some(original.matched(&occurrence.tags, occurrence.delivery.clone().into(), on).into())
                 });
             }
             observers.iter_mut().for_each(|observer| observer.on_occurrence(&occurrence, is_replay, outcome));

@@ -33,8 +33,12 @@ impl Interest {
 
     /// The topic on which it gets what comes from another.
     pub fn delivered_on(&self, topic: &str) -> ByteString {
-        if self.topics.is_some() { [&self.prefix, "/", topic].concat().into() } else { self.prefix.clone() }
+        if self.topics.is_some() { below(&self.prefix, topic) } else { self.prefix.clone() }
     }
+}
+
+fn below(prefix: &str, topic: &str) -> ByteString {
+    (String::with_capacity(prefix.len() + 1 + topic.len()) + prefix + "/" + topic).into()
 }
 
 pub struct Subscription {
@@ -66,7 +70,7 @@ impl QuerySubscribers {
         let mut send = |subscribers: &mut Subscribers, message: &Option<Arc<Message>>| {
             core.lock().fan_out(source, outcome).deliver(subscribers, message.as_ref());
         };
-        let nested = LazyCell::new(|| render([prefix, "/", topic].concat().into()));
+        let nested = LazyCell::new(|| render(below(prefix, topic)));
         self.by_topic.visit(topic, &mut |subscribers| send(subscribers, &nested));
         if let Some(subscribers) = self.bare.as_mut().filter(|_| !topic.starts_with('$')) {
             send(subscribers, &render(prefix.clone()));

@@ -138,7 +138,8 @@ impl<'a> Evaluation<'a> {
     }
 
     pub fn render_key(&self, id: QueryId) -> Option<RenderKey> {
-        let (standing, mut outcomes) = (self.matcher.queries.get(id.0)?, Vec::new());
+        let standing = self.matcher.queries.get(id.0)?;
+        let mut outcomes = Vec::with_capacity(standing.predicates.len());
         for (key, _) in &standing.predicates {
             let predicate = &self.matcher.predicates[*key];
             if standing.options.top.is_none() && self.best_named(predicate).take(2).count() == 1 {

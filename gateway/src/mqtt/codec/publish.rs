@@ -91,7 +91,7 @@ impl Outgoing<'_> {
     }
 
     fn write_properties(&self, output: &mut impl Writer) {
-        let properties = &self.message.properties;
+        let properties = &*self.message.properties;
         if let Some(alias) = self.alias {
             output.bytes(&[id::TOPIC_ALIAS]);
             output.bytes(&alias.get().to_be_bytes());
