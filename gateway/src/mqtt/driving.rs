@@ -276,7 +276,8 @@ impl Core {
     pub fn sleep(&mut self) -> Option<Instant> {
         let is_busy = !self.waiting.is_empty() || !self.takeovers.is_empty() || self.needs_router();
         let until = if is_busy { self.next_tick.min(self.next_inbox_check) } else { self.next_tick };
-        (!self.commits.is_wanted() && self.replays.is_empty() && self.ready.sleep()).then_some(until)
+        let has_work = self.commits.is_wanted() || self.replays.can_go_on(self.commits.finished());
+        (!has_work && self.ready.sleep()).then_some(until)
     }
 
     /// The network need not be woken until it next goes to [sleep](Self::sleep).

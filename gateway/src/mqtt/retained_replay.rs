@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Core, Message, SubscribeRequest};
+use super::{Commit, Core, Message, QoS, SubscribeRequest};
 use crate::clock::Now;
 
 /// About 500 small messages. A slice has one message at least.
@@ -22,6 +22,8 @@ struct Replay {
     request: SubscribeRequest,
     /// As they were when it began. Later ones come live, after these.
     remaining: VecDeque<Arc<Message>>,
+    /// That of the last slice. With the next one waiting for it, no other client's commit has much to write first.
+    commit: Commit,
 }
 
 impl Replays {
@@ -29,8 +31,8 @@ impl Replays {
         self.waiting.push_back(request);
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.current.is_none() && self.waiting.is_empty()
+    pub fn can_go_on(&self, committed: Commit) -> bool {
+        self.current.as_ref().map_or(!self.waiting.is_empty(), |replay| replay.commit <= committed)
     }
 }
 
@@ -43,16 +45,21 @@ impl Core {
 
     /// Queues one slice, or begins the next replay.
     pub(super) fn continue_replays(&mut self, now: Now) {
-        let Some(Replay { request, mut remaining }) = self.replays.current.take() else {
+        if !self.replays.can_go_on(self.commits.finished()) {
+            return;
+        }
+        let Some(Replay { request, mut remaining, .. }) = self.replays.current.take() else {
             return self.begin_replay(now);
         };
         let slice = remaining.drain(..slice_length(remaining.iter())).collect();
         self.send_retained(&request, slice);
         if remaining.is_empty() {
-            self.finish_subscription(&request, Ok(()));
-        } else {
-            self.replays.current = Some(Replay { request, remaining });
+            return self.finish_subscription(&request, Ok(()));
         }
+        let is_stored = request.options.qos != QoS::AtMostOnce
+            && self.sessions.get(request.session).is_some_and(|session| session.store.is_some());
+        let commit = if is_stored { self.commits.request(request.connection) } else { Commit::NONE };
+        self.replays.current = Some(Replay { request, remaining, commit });
     }
 
     fn begin_replay(&mut self, now: Now) {
@@ -64,7 +71,8 @@ impl Core {
             match self.subscribe_plain(&request, now) {
                 Ok(messages) => {
                     self.begin_subscription(&request);
-                    self.replays.current = Some(Replay { request, remaining: messages.into() });
+                    self.replays.current =
+                        Some(Replay { request, remaining: messages.into(), commit: Commit::NONE });
                 }
                 Err(refusal) => self.finish_subscription(&request, Err(refusal)),
             }

@@ -91,3 +91,11 @@ fn rights_that_are_lost_meanwhile_hold_for_it_and_change_no_order() {
          s < SUBACK 0x00; PUBLISH t/3 [140000] retain; PUBLISH t/3 new",
     );
 }
+
+#[test]
+fn a_stored_slice_is_committed_before_the_next_is_queued() {
+    let mut rig = with_three_retained(Rig::durable());
+    rig.play("s connects session_expiry=100\n disk busy\n s > SUBSCRIBE t/# qos=1\n replays resume");
+    assert_eq!(rig.metric("backlog/bytes") / 140_000, 2);
+    rig.play(&format!("disk works\n s < SUBACK 0x01; {}", ALL.replace("] ", "] * ")));
+}
