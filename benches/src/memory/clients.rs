@@ -119,7 +119,7 @@ pub fn partial_packets(filling: &mut Filling) -> anyhow::Result<String> {
     let opening = if is_tls { records(22, &hello) } else { connect.into() };
 
     // The gateway may stop reading or disconnect, and either is a fair answer.
-    let patience = Some(Duration::from_millis(50));
+    let timeout = Some(Duration::from_millis(50));
     let offer = |mut socket: &TcpStream, bytes: &[u8]| {
         socket.write(&bytes[..bytes.len().saturating_sub(1)]).unwrap_or(0)
     };
@@ -127,14 +127,14 @@ pub fn partial_packets(filling: &mut Filling) -> anyhow::Result<String> {
     let (nearly_whole, mut sent) = (2 * MEGABYTES * 1_000_000 / filling.packet_bytes, 0);
     for (number, client) in filling.idle.iter_mut().enumerate() {
         let length = if number < nearly_whole { publish.len() - 1 } else { PACKET_START };
-        client.socket().set_write_timeout(patience)?;
+        client.socket().set_write_timeout(timeout)?;
         if client.send_bytes(&publish[..length]).is_ok() {
             sent += length + offer(client.socket(), &unfinished_record);
         }
     }
     for _ in 0..PENDING {
         let socket = TcpStream::connect(("127.0.0.1", filling.gateway.port))?;
-        socket.set_write_timeout(patience)?;
+        socket.set_write_timeout(timeout)?;
         sent += offer(&socket, &opening);
         filling.pending.push(socket);
     }
