@@ -53,20 +53,17 @@ async fn bursts_do_not_outrun_a_subscriber_that_reads() {
 
 #[tokio::test]
 async fn a_client_that_takes_no_replay_cannot_pile_up_more() {
-    let gateway = Gateway::with_config("limits.backlog_bytes = 100_000");
+    let gateway = Gateway::with_config("limits = { backlog_bytes = 100_000, retained_bytes = 1_000_000 }");
     let retained = (0..500).map(|number| Outgoing::new(&number.to_string(), [b'a'; 1000]).retained());
     gateway.client(V3, "p").await.send_all(retained).await;
     let mut stalled = Stepper::connect(gateway.port, Login::new(V5, "stalled")).await;
     stalled.subscribe("#").await;
-    stalled
-        .write(Packet::Subscribe(Subscribe {
-            pkid: 2,
-            ..Subscribe::new(Filter::new("+", QoS::AtLeastOnce), None)
-        }))
-        .await;
+    let filters = ["+", "+/#"].map(|filter| Filter::new(filter, QoS::AtLeastOnce));
+    stalled.write(Packet::Subscribe(Subscribe { pkid: 2, ..Subscribe::new_many(filters, None) })).await;
     loop {
         if let Packet::SubAck(answer) = stalled.read().await.unwrap() {
-            return assert_eq!(answer.return_codes, [SubscribeReasonCode::QuotaExceeded]);
+            let granted = SubscribeReasonCode::Success(QoS::AtLeastOnce);
+            return assert_eq!(answer.return_codes, [granted, SubscribeReasonCode::QuotaExceeded]);
         }
     }
 }

@@ -75,7 +75,8 @@ async fn all_backlogs_together_are_limited_and_a_client_that_keeps_up_loses_noth
     }
     assert_eq!(client.received().await.len(), 100);
     assert!((490_000..560_000).contains(&gateway.metric("backlog_bytes")));
-    assert!(gateway.metric(r#"dropped_total{reason="backlog_full"}"#) > 400);
+    // The five share the messages that fit, which are about half.
+    assert!((250..280).contains(&gateway.metric(r#"dropped_total{reason="backlog_full"}"#)));
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! The messages that one session is owed, in order, until the client has acknowledged them. For a persistent session,
 //! those at QoS 1 and 2 are in the store too.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::iter::once;
 use std::num::NonZeroU16;
 use std::ops::Range;
@@ -11,12 +11,13 @@ use std::time::Instant;
 
 use rmqtt_codec::types::QoS;
 use rmqtt_codec::v5::{Packet, PublishAck2, PublishAck2Reason};
+use tildemq_plugin::topic_matches;
 
 use super::commits::{Commit, Commits};
 use super::connection::Connection;
 use super::ids::{ClientId, ConnectionId};
 use super::message::Message;
-use super::queued::{Cause, Queued};
+use super::queued::{Cause, Queued, SHARED_BYTES};
 use crate::access::Rights;
 use crate::limits::Limits;
 use crate::report::{Loss, Report};
@@ -77,13 +78,13 @@ struct InFlight {
     commit: Commit,
 }
 
-/// While a subscription goes through the retained messages, the live ones that are to follow those.
+/// While a SUBSCRIBE goes through the retained messages, the live ones that are to follow those.
 struct Deferral {
     messages: VecDeque<Queued>,
     /// The numbers that keep the stored rows in that order too.
     reserved_rows: Range<i64>,
     /// Whose SUBSCRIBEs it is for. One goes on after its connection has ended, and so beside the next one's.
-    connections: Vec<ConnectionId>,
+    connections: BTreeSet<ConnectionId>,
 }
 
 /// What [`Backlog::transmit`] sends through.
@@ -127,10 +128,22 @@ impl Backlog {
         }
     }
 
-    /// For a message of about this weight.
-    pub fn has_room(&self, cause: Cause, weight: usize, limits: &Limits) -> bool {
+    /// For a new message, which it is to get at this QoS.
+    pub fn has_room(&self, message: &Message, qos: QoS, limits: &Limits) -> bool {
+        let is_shared =
+            message.sharers.0.load(Ordering::Relaxed) > 0 && (self.store.is_none() || qos == QoS::AtMostOnce);
+        let weight = if is_shared { SHARED_BYTES } else { message.weight() };
+        self.fits(Cause::Publish, weight, limits.backlog_bytes, limits)
+    }
+
+    /// Filters that do not overlap never reach its own limit, however many SUBSCRIBEs they come in.
+    pub fn takes_replay(&self, limits: &Limits) -> bool {
+        self.fits(Cause::Subscribe, 0, limits.backlog_bytes.max(limits.retained_bytes), limits)
+    }
+
+    fn fits(&self, cause: Cause, weight: usize, own_limit: usize, limits: &Limits) -> bool {
         let (own, total, most) = (self.weights[cause as usize], self.total.get(), limits.total_backlog_bytes);
-        own < limits.backlog_bytes
+        own < own_limit
             && (total < most
                 || own < KEEPING_UP_BYTES && total < most + limits.backlog_reserve_bytes
                 || own + weight <= ASSURED_BYTES)
@@ -151,7 +164,7 @@ impl Backlog {
     }
 
     pub fn takes_history(&self, limits: &Limits) -> bool {
-        self.queue.len() < PREFETCHED_MESSAGES && self.has_room(Cause::Subscribe, 0, limits)
+        self.queue.len() < PREFETCHED_MESSAGES && self.fits(Cause::Subscribe, 0, limits.backlog_bytes, limits)
     }
 
     pub fn push(&mut self, mut queued: Queued) -> Keeping {
@@ -161,7 +174,6 @@ impl Backlog {
                 let deferral = self.deferral.as_mut().filter(|_| queued.cause == Cause::Subscribe);
                 let reserved = deferral.and_then(|deferral| deferral.reserved_rows.next());
                 let row = *queued.row.insert(reserved.unwrap_or_else(|| store.next_number()));
-                // The row is a copy, and after a restart so is the message.
                 queued.is_lent = false;
                 store.insert(Key::new(Table::Queue, &self.client, row), &queued.record(None));
                 Keeping::Stored
@@ -176,19 +188,25 @@ impl Backlog {
         keeping
     }
 
-    /// Until [`Self::end_deferral`], what a SUBSCRIBE has asked for goes ahead of new messages.
-    pub fn defer_live_messages(&mut self, connection: ConnectionId) {
+    /// Until [`Self::end_deferral`], what a SUBSCRIBE has asked for goes ahead of new messages. Call it for each filter.
+    pub fn defer_live_messages(&mut self, connection: ConnectionId, filter: &str) {
+        // Where filters overlap, what has come for an earlier one is no newer than this one's retained messages.
+        if self.deferral.as_ref().is_some_and(|deferral| {
+            deferral.messages.iter().any(|queued| topic_matches(filter, &queued.message.topic))
+        }) {
+            self.end_deferral(connection);
+        }
         let new = || {
             let reserved_rows =
                 self.store.as_ref().map_or(0..0, |store| store.reserve_numbers(RESERVED_ROWS));
-            Box::new(Deferral { messages: VecDeque::new(), reserved_rows, connections: Vec::new() })
+            Box::new(Deferral { messages: VecDeque::new(), reserved_rows, connections: BTreeSet::new() })
         };
-        self.deferral.get_or_insert_with(new).connections.push(connection);
+        self.deferral.get_or_insert_with(new).connections.insert(connection);
     }
 
     pub fn end_deferral(&mut self, connection: ConnectionId) {
         if let Some(deferral) = &mut self.deferral {
-            deferral.connections.retain(|other| *other != connection);
+            deferral.connections.remove(&connection);
         }
         let ended = self.deferral.take_if(|deferral| deferral.connections.is_empty());
         self.queue.extend(ended.into_iter().flat_map(|deferral| deferral.messages));
@@ -362,12 +380,12 @@ impl Backlog {
 
     fn charge(&mut self, queued: &Queued) {
         self.weights[queued.cause as usize] += queued.message.weight();
-        self.total.add(queued.cause, queued.shared_weight());
+        self.total.add(queued.cause, queued.join());
     }
 
     fn remove(&mut self, queued: Queued) {
         self.weights[queued.cause as usize] -= queued.message.weight();
-        self.total.subtract(queued.cause, queued.shared_weight());
+        self.total.subtract(queued.cause, queued.leave());
         if let (Some(store), Some(row)) = (&self.store, queued.row) {
             store.delete(Key::new(Table::Queue, &self.client, row));
         }

@@ -303,10 +303,13 @@ impl Core {
     }
 
     /// Parts a connection from its session.
-    fn detach(&mut self, id: ConnectionId, expiry_seconds: Option<u32>, now: Now) {
-        let Some((id, _)) = self.clients.get_mut(&id).and_then(|client| client.session.take()) else {
-            return;
-        };
+    fn detach(&mut self, connection: ConnectionId, expiry_seconds: Option<u32>, now: Now) {
+        let Some(own) = self.clients.get_mut(&connection) else { return };
+        let Some((id, _)) = own.session.take() else { return };
+        // Otherwise whoever has its filter does this, when that is done.
+        if own.subscribing.as_ref().is_some_and(|request| request.awaits.is_none()) {
+            self.end_subscribing(connection, id);
+        }
         let Some(session) = self.sessions.get_mut(id) else { return };
         tracing::debug!("client {:?} disconnected", session.client);
         self.connected -= 1;

@@ -109,8 +109,13 @@ impl Core {
         while self.buffer_bytes > self.settings.limits.buffer_bytes / 4 * 3
             && let Some((_, id)) = large.pop()
         {
-            self.warn_of_closing(id, "the connections' buffers are full, and it held the most");
-            self.abort(id, now);
+            let reason = "the connections' buffers are full, and it held the most";
+            self.warn_of_closing(id, reason);
+            self.close(id, Some(Disconnection(Code::QuotaExceeded, reason)), now);
+            // That frees its input. One that is behind with reading is not waited for.
+            if self.clients.get(&id).is_some_and(|client| client.counted_bytes > SMALL_CHUNK_BYTES) {
+                self.abort(id, now);
+            }
         }
     }
 

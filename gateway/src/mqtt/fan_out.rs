@@ -60,7 +60,8 @@ impl FanOut<'_> {
         let mut best = None;
         for index in (0..count).map(|step| (group.next + step) % count) {
             let Some(session) = self.sessions.get(group.members[index].session) else { continue };
-            let has_room = session.backlog.has_room(Cause::Publish, original.weight(), self.limits);
+            let qos = original.qos.min(group.members[index].options.qos);
+            let has_room = session.backlog.has_room(original, qos, self.limits);
             let fitness = (has_room, session.connection.is_some());
             if original.is_readable(&session.rights) && best.is_none_or(|(_, best)| fitness > best) {
                 best = Some((index, fitness));
@@ -96,7 +97,7 @@ impl FanOut<'_> {
         let qos = original.qos.min(options.qos);
         if session.connection.is_none() && qos == QoS::AtMostOnce {
             return;
-        } else if !session.backlog.has_room(Cause::Publish, original.weight(), self.limits) {
+        } else if !session.backlog.has_room(message.map_or(original, |own| own), qos, self.limits) {
             return self.report.lost(Loss::BacklogFull, &session.client);
         }
         let Some(message) = message else { return };

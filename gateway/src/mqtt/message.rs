@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
@@ -31,6 +32,17 @@ pub struct Message {
     pub expires: Option<Instant>,
     /// The topic that a match or an announcement came from, by which access to it is judged.
     pub origin: Option<ByteString>,
+    pub sharers: Sharers,
+}
+
+/// How many backlogs share a message, and so count its memory once. None shares a clone yet.
+#[derive(Default)]
+pub struct Sharers(pub(super) AtomicU32);
+
+impl Clone for Sharers {
+    fn clone(&self) -> Sharers {
+        Sharers::default()
+    }
 }
 
 impl Message {
@@ -109,6 +121,7 @@ impl Message {
             properties: Properties::default(),
             expires: None,
             origin: None,
+            sharers: Sharers::default(),
         }
     }
 
@@ -183,13 +196,20 @@ impl Message {
             properties.is_utf8_payload = false;
         }
         let (payload, origin) = (Bytes::from_owner(PayloadOf(delivery)), Some(self.topic.clone()));
-        Message { topic, payload, origin, properties: properties.into(), ..*self }
+        Message {
+            topic,
+            payload,
+            origin,
+            properties: properties.into(),
+            sharers: Sharers::default(),
+            ..*self
+        }
     }
 
     pub fn on_topic(&self, topic: ByteString) -> Message {
         let (payload, properties, origin) =
             (self.payload.clone(), self.properties.clone(), self.origin.clone());
-        Message { topic, payload, properties, origin, ..*self }
+        Message { topic, payload, properties, origin, sharers: Sharers::default(), ..*self }
     }
 
     /// About its size as a packet.

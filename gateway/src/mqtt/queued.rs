@@ -2,6 +2,7 @@
 
 use std::num::{NonZeroU16, NonZeroU32};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
 use rmqtt_codec::types::QoS;
@@ -9,6 +10,9 @@ use rmqtt_codec::types::QoS;
 use super::codec::Outgoing;
 use super::message::{Message, qos};
 use crate::store::records;
+
+/// The weight of one whose message is counted elsewhere. A queue may have room for twice what it holds.
+pub const SHARED_BYTES: usize = 2 * size_of::<Queued>();
 
 pub struct Queued {
     pub message: Arc<Message>,
@@ -54,10 +58,24 @@ impl Queued {
         }
     }
 
-    /// What it adds to the memory of all backlogs.
-    pub fn shared_weight(&self) -> usize {
-        // A queue may have room for twice what it holds.
-        if self.is_lent { 2 * size_of::<Queued>() } else { self.message.weight() }
+    /// What it adds to the memory of all backlogs, as it joins one.
+    pub fn join(&self) -> usize {
+        self.added_weight(|sharers| sharers.fetch_add(1, Ordering::Relaxed) == 0)
+    }
+
+    /// What it frees, as it leaves that.
+    pub fn leave(&self) -> usize {
+        self.added_weight(|sharers| sharers.fetch_sub(1, Ordering::Relaxed) == 1)
+    }
+
+    fn added_weight(&self, is_only_sharer: impl FnOnce(&AtomicU32) -> bool) -> usize {
+        // A row is a copy, and after a restart so is its message.
+        let may_share = self.cause == Cause::Publish && self.row.is_none();
+        if self.is_lent || may_share && !is_only_sharer(&self.message.sharers.0) {
+            SHARED_BYTES
+        } else {
+            self.message.weight()
+        }
     }
 
     pub fn packet(&self, packet_id: Option<NonZeroU16>, dup: bool, now: Instant) -> Outgoing<'_> {

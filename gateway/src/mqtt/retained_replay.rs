@@ -66,11 +66,11 @@ impl Core {
         while let Some(request) = self.replays.waiting.pop_front() {
             // One whose connection has ended was promised nothing.
             if !self.is_subscribing(request.connection) {
+                self.end_subscribing(request.connection, request.session);
                 continue;
             }
             match self.subscribe_plain(&request, now) {
                 Ok(messages) => {
-                    self.begin_subscription(&request);
                     self.replays.current =
                         Some(Replay { request, remaining: messages.into(), commit: Commit::NONE });
                 }

@@ -90,16 +90,13 @@ impl Core {
     }
 
     fn serve_plain(&mut self, request: SubscribeRequest, now: Now) {
-        let is_long = self.has_long_replay(&request);
-        let Some(subscribing) = self.subscribing(request.connection) else { return };
-        if is_long {
-            subscribing.awaits = Some(Awaited::Replay);
-            self.replays.push(request);
-        } else {
-            subscribing.has_begun = true;
+        if !self.has_long_replay(&request) {
             let outcome =
                 self.subscribe_plain(&request, now).map(|messages| self.send_retained(&request, messages));
             self.finish_subscription(&request, outcome);
+        } else if let Some(subscribing) = self.subscribing(request.connection) {
+            subscribing.awaits = Some(Awaited::Replay);
+            self.replays.push(request);
         }
     }
 
@@ -116,6 +113,17 @@ impl Core {
         let (packet_id, reason_string) = (done.packet_id, done.reason.map(Into::into));
         let ack = v5::SubscribeAck { packet_id, properties: Vec::new(), reason_string, status: done.codes };
         client.connection.reply(Packet::SubscribeAck(ack), wait);
+        self.end_subscribing(id, session);
+    }
+
+    /// Lets live messages follow what a SUBSCRIBE has asked for.
+    pub(super) fn end_subscribing(&mut self, id: ConnectionId, session: SessionId) {
+        if let Some(session) = self.sessions.get_mut(session) {
+            session.backlog.end_deferral(id);
+            if let Some(present) = session.connection {
+                self.ready.push(present);
+            }
+        }
     }
 
     /// Returns the retained messages that it is owed.
@@ -127,6 +135,7 @@ impl Core {
         let SubscribeRequest { session, name, options, .. } = request;
         let is_new = self.check_subscription(request, Some(&name.filter))?;
         self.add_subscription(*session, name, *options);
+        self.begin_subscription(request);
         if !request.wants_retained(is_new) {
             return Ok(Vec::new());
         }
@@ -145,35 +154,37 @@ impl Core {
             session.ok_or_else(|| Refusal(Code::UnspecifiedError, "the session has ended".into()))?;
         topic::check_filter(&request.name.filter).map_err(Refusal::invalid)?;
         let (limits, is_new) = (&self.settings.limits, !session.subscriptions.contains_key(&request.name));
-        // A replay is never cut short. What bounds them is that a client far behind cannot ask for another.
-        let reason = if !session.backlog.has_room(Cause::Subscribe, 0, limits) {
-            "more than limits.backlog_bytes of retained messages still wait for this client"
-        } else if topics
-            .is_some_and(|topics| request.wants_retained(is_new) && self.has_no_room_to_replay(topics))
-        {
-            "limits.total_backlog_bytes is reached, and retained messages still wait for other clients"
-        } else if topics.is_none() || !is_new {
-            ""
-        } else if session.subscriptions.len() >= limits.subscriptions_per_client {
-            "limits.subscriptions_per_client is reached"
-        } else if request.name.is_query() && session.queries >= limits.queries_per_client {
-            "limits.queries_per_client is reached"
-        } else if self.subscription_bytes >= limits.subscription_bytes {
-            "limits.subscription_bytes is reached"
-        } else {
-            ""
+        let is_owed_retained = || {
+            let about_now = self.next_tick;
+            let has_any = |topics| self.retained.matching(topics, about_now).next().is_some();
+            request.wants_retained(is_new) && topics.is_some_and(has_any)
         };
+        // A replay is never cut short. What bounds them is that a client far behind cannot ask for another.
+        let reason =
+            if !session.backlog.takes_replay(limits) && (request.name.is_query() || is_owed_retained()) {
+                "too many retained messages still wait for this client"
+            } else if self.are_replays_full() && is_owed_retained() {
+                "limits.total_backlog_bytes is reached, and retained messages still wait for other clients"
+            } else if topics.is_none() || !is_new {
+                ""
+            } else if session.subscriptions.len() >= limits.subscriptions_per_client {
+                "limits.subscriptions_per_client is reached"
+            } else if request.name.is_query() && session.queries >= limits.queries_per_client {
+                "limits.queries_per_client is reached"
+            } else if self.subscription_bytes >= limits.subscription_bytes {
+                "limits.subscription_bytes is reached"
+            } else {
+                ""
+            };
         if !reason.is_empty() {
             return Err(Refusal(Code::QuotaExceeded, reason.into()));
         }
         topics.map_or(Ok(()), |topics| check_readable(&session.rights, topics)).map(|()| is_new)
     }
 
-    fn has_no_room_to_replay(&self, topics: &str) -> bool {
-        let (limits, about_now) = (&self.settings.limits, self.next_tick);
-        self.sessions.backlog_bytes() >= limits.total_backlog_bytes
-            && self.sessions.replay_bytes() >= limits.backlog_reserve_bytes
-            && self.retained.matching(topics, about_now).next().is_some()
+    fn are_replays_full(&self) -> bool {
+        self.sessions.backlog_bytes() >= self.settings.limits.total_backlog_bytes
+            && self.sessions.replay_bytes() >= self.settings.limits.backlog_reserve_bytes
     }
 
     /// Whether the matches of retained messages that the router has gathered may take so much memory.
@@ -243,13 +254,13 @@ impl Core {
         true
     }
 
-    /// For one that takes a while. The session's messages wait for its SUBACK, and live ones for what is sent first.
+    /// The session's messages wait for its SUBACK, and live ones for what is sent first.
     pub fn begin_subscription(&mut self, request: &SubscribeRequest) {
         if let Some(subscribing) = self.subscribing(request.connection) {
             subscribing.has_begun = true;
         }
         if let Some(session) = self.sessions.get_mut(request.session) {
-            session.backlog.defer_live_messages(request.connection);
+            session.backlog.defer_live_messages(request.connection, &request.name.filter);
         }
     }
 
@@ -258,13 +269,9 @@ impl Core {
         if let Err(refusal) = &outcome {
             self.report_refusal(request.session, &request.name, refusal);
         }
-        if let Some(session) = self.sessions.get_mut(request.session) {
-            session.backlog.end_deferral(request.connection);
-            if let Some(id) = session.connection {
-                self.ready.push(id);
-            }
-        }
-        let Some(subscribing) = self.subscribing(request.connection) else { return };
+        let Some(subscribing) = self.subscribing(request.connection) else {
+            return self.end_subscribing(request.connection, request.session);
+        };
         subscribing.awaits = None;
         subscribing.codes.push(match (outcome, request.options.qos) {
             (Ok(()), QoS::AtMostOnce) => Code::GrantedQos0,
@@ -275,6 +282,7 @@ impl Core {
                 code
             }
         });
+        self.ready.push(request.connection);
     }
 
     pub fn report_refusal(&self, session: SessionId, name: &SubscriptionName, Refusal(_, reason): &Refusal) {

@@ -127,15 +127,6 @@ fn retain_all(rig: &mut Rig) {
 }
 
 #[test]
-fn a_replay_is_never_cut_short_but_a_client_far_behind_gets_no_other() {
-    let mut rig = with_retained_messages();
-    rig.send("a", "CONNECT a; SUBSCRIBE r/#,r/+");
-    let received = rig.take("a");
-    assert!(received[1].starts_with("SUBACK 0x00,0x97"), "{received:?}");
-    assert_eq!(received.len(), 2 + 20);
-}
-
-#[test]
 fn stalled_replays_crowd_out_nobody_while_they_share_the_retained_messages() {
     let mut rig = with_retained_messages();
     for name in ["a", "b", "c", "d"] {
@@ -180,7 +171,7 @@ fn when_the_buffers_are_full_the_connection_that_holds_most_is_closed() {
         rig.send(name, "RAW 30 ff ff 7f");
         rig.write(rig.names[name], &vec![0; length]);
     }
-    rig.play("b < CLOSED\n small > RAW 00\n small < PINGRESP");
+    rig.play("b < DISCONNECT 0x97 reason=*buffers*; CLOSED\n small > RAW 00\n small < PINGRESP");
     assert_eq!(rig.core.buffer_bytes, 160_008);
 }
 
@@ -225,4 +216,21 @@ fn connections_that_come_and_go_cannot_fill_the_inbox_with_wills() {
     rig.router.is_busy = false;
     rig.wait(Duration::from_secs(1));
     assert_eq!(rig.router.routed.len(), 100);
+}
+
+#[test]
+fn a_message_that_waits_for_many_counts_once_towards_all_backlogs() {
+    let mut rig =
+        Rig::with(|limits| (limits.total_backlog_bytes, limits.backlog_reserve_bytes) = (50_000, 0));
+    let names = ["a", "b", "c"];
+    for name in names {
+        rig.play(&format!("{name} connects\n {name} subscribes t qos=1"));
+    }
+    let deliveries: String = names.map(|name| format!("\n {name} < PUBLISH t [100000] qos=1 id=1")).concat();
+    rig.play(&format!("p connects\n p > PUBLISH t [100000] qos=1\n p < PUBACK 1{deliveries}"));
+    for name in names {
+        assert_eq!(rig.metric("backlog/bytes") / 100_000, 1);
+        rig.send(name, "PUBACK 1");
+    }
+    rig.play("count backlog/bytes 0\n count dropped/backlog_full 0");
 }

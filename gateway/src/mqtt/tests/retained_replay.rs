@@ -99,3 +99,45 @@ fn a_stored_slice_is_committed_before_the_next_is_queued() {
     assert_eq!(rig.metric("backlog/bytes") / 140_000, 2);
     rig.play(&format!("disk works\n s < SUBACK 0x01; {}", ALL.replace("] ", "] * ")));
 }
+
+#[test]
+fn live_messages_follow_the_retained_ones_of_every_filter_unless_those_are_newer() {
+    for (second, expected) in [
+        ("other", "PUBLISH other 1 retain; PUBLISH t/1 2; PUBLISH t/1 3"),
+        ("t/1", "PUBLISH t/1 2; PUBLISH t/1 3; PUBLISH t/1 3 retain"),
+    ] {
+        with_three_retained(Rig::new()).play(&format!(
+            "s connects
+             p > PUBLISH other 1 retain
+             s > SUBSCRIBE t/#,{second}
+             replays step
+             p > PUBLISH t/1 2 retain; PUBLISH t/1 3 retain
+             replays resume
+             s < SUBACK 0x00,0x00; {ALL}; {expected}"
+        ));
+    }
+}
+
+#[test]
+fn a_subscribe_that_ends_with_its_connection_holds_back_nothing() {
+    with_three_retained(Rig::new()).play(
+        "s connects session_expiry=100
+         s > SUBSCRIBE live,t/#
+         again > CONNECT s resume
+         again < CONNACK present
+         s < DISCONNECT 0x8e; CLOSED
+         p > PUBLISH live 1
+         replays resume
+         again < PUBLISH live 1",
+    );
+}
+
+#[test]
+fn only_a_filter_that_would_send_more_than_all_retained_messages_is_refused() {
+    let rig = Rig::with(|limits| (limits.backlog_bytes, limits.retained_bytes) = (1_000, 500_000));
+    with_three_retained(rig).play(
+        "s connects
+         s > SUBSCRIBE t/1,t/2,t/3,t/1,t/2,none/#
+         s < SUBACK 0x00,0x00,0x00,0x00,0x97,0x00; PUBLISH t/1 *; PUBLISH t/2 *; PUBLISH t/3 *; PUBLISH t/1 *",
+    );
+}
