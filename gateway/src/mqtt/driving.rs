@@ -281,7 +281,7 @@ impl Core {
     pub fn sleep(&mut self) -> Option<Instant> {
         let is_busy = !self.waiting.is_empty() || !self.takeovers.is_empty() || self.needs_router();
         let until = if is_busy { self.next_tick.min(self.next_inbox_check) } else { self.next_tick };
-        let has_work = self.commits.is_wanted() || self.replays.can_go_on(self.commits.finished());
+        let has_work = self.commits.is_wanted() || self.can_continue_replays();
         (!has_work && self.ready.sleep()).then_some(until)
     }
 

@@ -30,13 +30,15 @@ impl Replays {
     pub fn push(&mut self, request: SubscribeRequest) {
         self.waiting.push_back(request);
     }
-
-    pub fn can_go_on(&self, committed: Commit) -> bool {
-        self.current.as_ref().map_or(!self.waiting.is_empty(), |replay| replay.commit <= committed)
-    }
 }
 
 impl Core {
+    /// If so, [`Self::handle_timeout`] has work at once.
+    pub fn can_continue_replays(&self) -> bool {
+        let Replays { current, waiting } = &self.replays;
+        current.as_ref().map_or(!waiting.is_empty(), |replay| replay.commit <= self.commits.finished())
+    }
+
     /// Whether more than a slice would have to be searched for it.
     pub(super) fn has_long_replay(&self, request: &SubscribeRequest) -> bool {
         let candidates = || self.retained.candidates(&request.name.filter).map(|kept| &kept.message);
@@ -45,7 +47,7 @@ impl Core {
 
     /// Queues one slice, or begins the next replay.
     pub(super) fn continue_replays(&mut self, now: Now) {
-        if !self.replays.can_go_on(self.commits.finished()) {
+        if !self.can_continue_replays() {
             return;
         }
         let Some(Replay { request, mut remaining, .. }) = self.replays.current.take() else {

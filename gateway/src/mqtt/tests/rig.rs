@@ -186,8 +186,7 @@ impl Rig {
                 self.uncommitted = Some(Box::new(self.store.atomic()));
                 self.core.finish_commit(commit, self.disk == Disk::Working, self.now);
             }
-            let has_replay =
-                !self.are_replays_paused && self.core.replays.can_go_on(self.core.commits.finished());
+            let has_replay = !self.are_replays_paused && self.core.can_continue_replays();
             if has_replay {
                 self.core.handle_timeout(self.now);
             }
