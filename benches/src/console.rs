@@ -24,6 +24,7 @@ const MESSAGES_A_DEVICE: usize = 20;
 const STALLED_READERS: usize = 8;
 const ROUNDS: usize = 5;
 const MESSAGES_A_ROUND: usize = 40_000;
+const SLICE: usize = 1_000;
 
 pub fn run() -> anyhow::Result<()> {
     let mut bars = Bars::default();
@@ -33,9 +34,17 @@ pub fn run() -> anyhow::Result<()> {
     bars.finish()
 }
 
+/// Each slice ends at QoS 1, which lets the router catch up. Or its inbox would count as the visitors' memory.
 fn publish(gateway: &Gateway, building: &mut Building, count: usize) -> anyhow::Result<()> {
-    let messages = building.take(count).map(|sent| Publish::new(sent.topic, QoS::AtMostOnce, sent.payload));
-    Client::connect(gateway.port, "building", false)?.publish_all(messages, drop)
+    let mut client = Client::connect(gateway.port, "building", false)?;
+    for _ in 0..count / SLICE {
+        let messages = building.take(SLICE).enumerate().map(|(index, sent)| {
+            let qos = if index + 1 == SLICE { QoS::AtLeastOnce } else { QoS::AtMostOnce };
+            Publish::new(sent.topic, qos, sent.payload)
+        });
+        client.publish_all(messages, drop)?;
+    }
+    Ok(())
 }
 
 fn milliseconds(gateway: &Gateway, route: &str) -> anyhow::Result<f64> {
@@ -98,7 +107,7 @@ fn stalled_readers(bars: &mut Bars) -> anyhow::Result<()> {
     // Until the sockets' buffers are full.
     let filling = Instant::now();
     while filling.elapsed() < Duration::from_secs(4) {
-        (0..2).try_for_each(|side| publish(&gateways[side], &mut buildings[side], 2_000))?;
+        (0..2).try_for_each(|side| publish(&gateways[side], &mut buildings[side], SLICE))?;
     }
     let before = gateways[1].process.megabytes("VmRSS")?;
     let mut cpu = |side: usize| {
