@@ -34,7 +34,8 @@ pub fn run() -> anyhow::Result<()> {
     bars.finish()
 }
 
-/// Each slice ends at QoS 1, which lets the router catch up. Or its inbox would count as the visitors' memory.
+/// Each slice ends with a message at QoS 1, whose acknowledgement lets the router catch up, so that its inbox stays small.
+/// A `FencedPublisher` would add a query to the gateway that must have none.
 fn publish(gateway: &Gateway, building: &mut Building, count: usize) -> anyhow::Result<()> {
     let mut client = Client::connect(gateway.port, "building", false)?;
     for _ in 0..count / SLICE {
