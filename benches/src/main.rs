@@ -24,6 +24,7 @@ mod scoring;
 mod site;
 mod situations;
 mod stress;
+mod systems;
 mod transport;
 mod wear;
 
@@ -48,11 +49,13 @@ fn main() -> anyhow::Result<()> {
         ["history"] => history::run(),
         ["console"] => console::run(),
         ["brick", model] => brick::run(model),
+        ["systems", words @ ..] => systems::run(words),
         ["stress", words @ ..] => stress::run(words),
         [peers::AS_RUMQTTD] => peers::be_rumqttd(),
         _ => anyhow::bail!(
             "usage: benches/run matching | scoring | brokers [WORD]... | bystander [CASE]... | scale | footprint [private] | memory [MODE] \
-             | logins | wear [SECONDS] | site | situations | history | console | brick MODEL | stress [WORD]..."
+             | logins | wear [SECONDS] | site | situations | history | console | brick MODEL | stress [WORD]... \
+             | systems [-v] [--first-contact] [--profiles FOLDER] [FILE|FOLDER]..."
         ),
     }
 }

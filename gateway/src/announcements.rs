@@ -70,11 +70,11 @@ impl Announcements {
 impl Observer for Announcements {
     fn on_message(&mut self, routed: &Routed<'_>, outcome: &mut Outcome) {
         let Some(update) = routed.event.discovery_update() else { return };
-        let Message { topic, payload, .. } = routed.message;
+        let Message { topic, .. } = routed.message;
         outcome.must_store = true;
         self.remove(topic);
         if let DiscoveryUpdate::Store(kept) = update {
-            self.insert(topic, payload.slice_ref(kept), routed);
+            self.insert(topic, Bytes::copy_from_slice(kept), routed);
         }
     }
 }

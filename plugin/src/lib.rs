@@ -30,11 +30,13 @@ mod engine;
 mod glob;
 #[doc(hidden)]
 pub mod introspection;
+mod learning;
 mod lexicon;
 mod limits;
 mod matcher;
 mod message;
 mod number;
+mod profile;
 mod query;
 mod render;
 mod resolve;

@@ -1,6 +1,7 @@
 //! What a site can tell the engine. `docs/devices.md` is the user's guide to these.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
@@ -34,6 +35,11 @@ pub struct Settings {
     /// Home Assistant's configs under these may describe any topic, whoever has published them.
     #[serde(deserialize_with = "one_or_many")]
     pub(crate) discovery_prefixes: Vec<String>,
+    /// Whether anything is known of particular vendors.
+    pub(crate) profiles: bool,
+    /// The user's, by name.
+    #[serde(skip)]
+    pub(crate) own_profiles: Vec<(String, Arc<str>)>,
     pub(crate) situations: SituationSettings,
     pub(crate) synonyms: Vec<Vec<String>>,
     pub(crate) opposites: Vec<Vec<String>>,
@@ -53,6 +59,8 @@ impl Default for Settings {
             cache_mb: None,
             memory: MemoryLimits::default(),
             discovery_prefixes: vec!["homeassistant".into()],
+            profiles: true,
+            own_profiles: Vec::new(),
             situations: SituationSettings::default(),
             synonyms: Vec::new(),
             opposites: Vec::new(),
@@ -119,8 +127,18 @@ impl Settings {
         Settings { memory, ..self }
     }
 
+    /// Adds a profile, which wins over the built-in ones and over those added later. `text` is that of its TOML file.
+    ///
+    /// [`Engine::new`](crate::Engine::new) reports what is wrong with it, under the key `profiles.<name>`.
+    pub fn with_profile(mut self, name: &str, text: &str) -> Settings {
+        self.own_profiles.push((name.into(), text.into()));
+        self
+    }
+
     pub(crate) fn lexicon(&self) -> Lexicon {
-        Lexicon::new(&self.quantity, &self.synonyms)
+        let mut lexicon = Lexicon::new(&self.quantity, &self.synonyms);
+        lexicon.vendors.retain(|(_, rules)| self.profiles || rules.is_standard);
+        lexicon
     }
 
     pub(crate) fn rules(&self) -> UserRules<'_> {
@@ -151,7 +169,7 @@ impl Settings {
         let mut report =
             |key: String, fault: Result<(), String>| faults.extend(fault.err().map(|cause| (key, cause)));
         for (index, rule) in self.field.iter().enumerate() {
-            report(format!("field.{index}"), check_rule(rule, lexicon));
+            report(format!("field.{index}"), rule.check(lexicon));
         }
         for (index, rule) in self.device.iter().enumerate() {
             report(format!("device.{index}"), check_device(rule));
@@ -159,7 +177,12 @@ impl Settings {
         for (index, layout) in self.layout.iter().enumerate() {
             report(format!("layout.{index}"), layout.check());
             for unit in layout.fields.iter().filter_map(|field| field.unit.as_ref()) {
-                report(format!("layout.{index}"), check_unit(unit, None, lexicon));
+                report(format!("layout.{index}"), lexicon.check_unit(unit, None));
+            }
+        }
+        for (name, text) in &self.own_profiles {
+            for fault in crate::profile::faults(text, lexicon) {
+                report(format!("profiles.{name}"), Err(fault));
             }
         }
         for (name, setting) in &self.quantity {
@@ -193,26 +216,6 @@ fn check_quantity(name: &String, setting: &QuantitySetting, lexicon: &Lexicon) -
     }
 }
 
-pub(crate) fn check_rule(rule: &FieldRule, lexicon: &Lexicon) -> Result<(), String> {
-    if rule.topic.is_empty() && rule.path.is_empty() {
-        return Err("say which fields are meant, with `topic`, `path` or both".into());
-    } else if rule.scale.is_some_and(|scale| !scale.is_normal())
-        || rule.offset.is_some_and(|offset| !offset.is_finite())
-    {
-        return Err("`scale` and `offset` must be numbers, and `scale` not 0".into());
-    }
-    if let Some(name) =
-        rule.quantity.as_deref().filter(|&name| name != NO_QUANTITY && lexicon.quantity(name).is_none())
-    {
-        let known = lexicon.quantities.iter().map(|quantity| &quantity.name);
-        let nearest = known.min_by_key(|known| strsim::osa_distance(known, name)).map_or("", String::as_str);
-        return Err(format!(
-            "there is no quantity `{name}`; the nearest is `{nearest}`, and [matching.quantity.{name}] would add it"
-        ));
-    }
-    rule.unit.as_ref().map_or(Ok(()), |unit| check_unit(unit, rule.quantity.as_deref(), lexicon))
-}
-
 pub(crate) fn check_device(rule: &DeviceRule) -> Result<(), String> {
     let is_name =
         |name: &String| (1..=MAX_NAME_BYTES).contains(&name.trim().len()) && !name.contains(char::is_control);
@@ -227,19 +230,6 @@ pub(crate) fn check_device(rule: &DeviceRule) -> Result<(), String> {
     }
 }
 
-fn check_unit(symbol: &str, quantity: Option<&str>, lexicon: &Lexicon) -> Result<(), String> {
-    let Some(unit) = lexicon.units.parse(symbol) else {
-        let suggestion = lexicon.units.nearest(symbol).map(|near| format!("; the nearest is `{near}`"));
-        return Err(format!("there is no unit `{symbol}`{}", suggestion.unwrap_or_default()));
-    };
-    match quantity.and_then(|name| lexicon.quantity(name)) {
-        Some(quantity) if !quantity.fits(unit) => {
-            Err(format!("`{symbol}` is not a unit of {}", quantity.name))
-        }
-        _ => Ok(()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -249,7 +239,7 @@ mod tests {
         let lexicon = Lexicon::default();
         assert!(!lexicon.vendors.is_empty());
         for (vendor, rules) in &lexicon.vendors {
-            rules.field.iter().for_each(|rule| assert_eq!(check_rule(rule, &lexicon), Ok(()), "{vendor}"));
+            rules.field.iter().for_each(|rule| assert_eq!(rule.check(&lexicon), Ok(()), "{vendor}"));
         }
     }
 }

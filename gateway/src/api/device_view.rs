@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
-use tildemq_plugin::introspection::{Doubt, Field, Mark, Part};
+use tildemq_plugin::introspection::{Doubt, Field, Mark, Part, Withheld};
 use tildemq_plugin::{Engine, Event, QueryId};
 use tokio::runtime::Handle;
 
@@ -74,6 +74,8 @@ pub struct FieldSummary {
     /// The unit that the device sends.
     pub unit: Option<String>,
     pub doubt: Option<Doubt>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Withheld>,
     pub minor: bool,
 }
 
@@ -89,7 +91,7 @@ pub fn is_minor(field: &Field<'_>) -> bool {
         Some(Doubt::Unrecognised) => {
             [last_word, field.name].iter().any(|word| is_listed("word", &word.to_lowercase()))
         }
-        None => false,
+        Some(Doubt::Withheld) | None => false,
     }
 }
 
@@ -334,7 +336,15 @@ fn summary(part: Part<'_>, topic: &str, field_lists: &mut HashSet<Arc<[FieldSumm
         texts.extend(text.map(|text| (field.name.into(), text.into())));
         let [quantity, unit] = [field.quantity, field.sent_in].map(|text| text.map(String::from));
         let (path, name, minor) = (field.path.to_string(), field.name.into(), is_minor(&field));
-        fields.push(FieldSummary { path, name, quantity, unit, doubt: field.doubt, minor });
+        fields.push(FieldSummary {
+            path,
+            name,
+            quantity,
+            unit,
+            doubt: field.doubt,
+            withheld: field.withheld,
+            minor,
+        });
     }
     let fields = field_lists.get(fields.as_slice()).cloned().unwrap_or_else(|| fields.into());
     field_lists.insert(fields.clone());

@@ -88,6 +88,17 @@ fn is_collection(level: &str, lexicon: &Lexicon) -> bool {
     collections.has(level) || level.strip_suffix(['s', 'S']).is_some_and(|singular| collections.has(singular))
 }
 
+/// Whether the topics below a level may be of devices that have nothing to do with each other.
+pub fn is_shared_level(level: &str, lexicon: &Lexicon) -> bool {
+    let words = &lexicon.devices;
+    let stem = level.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_place =
+        words.topics.rooms.has(stem) || words.topics.owners.has(stem) || words.topics.hubs.has(stem);
+    is_place
+        || (words.topics.shared.has(stem) || is_collection(level, lexicon))
+            && !words.channels.owners.has(level)
+}
+
 fn is_kind(level: &str, lexicon: &Lexicon) -> bool {
     let words = &lexicon.devices;
     words.topics.kinds.has(level) || words.topics.last_kinds.has(level) || words.availability.names.has(level)
@@ -176,8 +187,7 @@ fn owner_in(name: &str, in_collection: bool, lexicon: &Lexicon) -> Option<String
         let is_plain = |word: &Word| {
             is_about_the_value(word, lexicon)
                 || lexicon.grammar.fillers.has(&word.meaning)
-                || !lexicon.names_with(&word.meaning).is_empty()
-                    && lexicon.qualifiers_of(&word.meaning).is_empty()
+                || lexicon.is_in_names(&word.meaning) && lexicon.qualifiers_of(&word.meaning).is_empty()
                 || lexicon.is_name(&word.meaning)
                 || !lexicon.units.in_name(&word.spelling).is_empty()
                 || is_number(&word.meaning) && words.len() > 1

@@ -8,7 +8,7 @@ mod point;
 mod quality;
 mod senders;
 
-pub use address::{Address, Naming};
+pub use address::{Address, Naming, is_shared_level};
 pub use availability::{Availability, Cause};
 pub use directory::Directory;
 pub use owner::{numbered_owner, room_in};

@@ -2,6 +2,7 @@
 
 mod event;
 mod hearing;
+mod learning;
 mod lookahead;
 mod parts;
 mod regrouping;
@@ -21,13 +22,15 @@ use tildemq_relatedness::{Relatedness, Table};
 use crate::decode::{Decoder, MAX_TOPIC_BYTES, NodeId, Refusal, data_topic, is_birth};
 use crate::device::{Directory, Senders};
 use crate::discovery::{Announcement, Discovery, MayWrite, is_gateways_own, may_announce};
+use crate::learning::{Circuits, Learnt};
 use crate::lexicon::{Lexicon, covers};
 use crate::matcher::{Matcher, QueryId, Scores, Woken, related};
 use crate::message::Message;
+use crate::profile::Profiles;
 use crate::query::{self, Filter, QueryError};
 use crate::render::{self, Score};
 use crate::resolve::Resolver;
-use crate::settings::{Overrides, Settings, SettingsError, check_device, check_rule};
+use crate::settings::{Overrides, Settings, SettingsError, check_device};
 use crate::site::Site;
 use crate::situation::{Freshness, Situations};
 
@@ -63,6 +66,9 @@ pub struct Engine {
     pub(crate) table: Table,
     pub(crate) decoder: Decoder,
     pub(crate) discovery: Discovery,
+    pub(crate) circuits: Circuits,
+    /// What to store for the latest topic that has taught something.
+    pub(crate) record: Vec<u8>,
 }
 
 impl Engine {
@@ -90,10 +96,20 @@ impl Engine {
         let part = limits.cache / 48;
         let scores =
             Scores::new(Relatedness::new(table.clone(), &settings.synonyms, &settings.opposites), 9 * part);
+        let profiles = Profiles::new(&settings.own_profiles, settings.profiles);
+        let learnt = Learnt::new(limits.announcements / 8);
         Engine {
             lexicon,
             zone,
-            resolver: Resolver::new(MIN_SHAPE_BYTES.max(19 * part), part > 0, limits.devices / 12),
+            resolver: Resolver::new(
+                MIN_SHAPE_BYTES.max(19 * part),
+                part > 0,
+                limits.devices / 24,
+                profiles,
+                learnt,
+            ),
+            circuits: Circuits::new(limits.devices / 24),
+            record: Vec::new(),
             matcher: Matcher::new(scores, 20 * part),
             parts: Parts::default(),
             old_readings: Vec::new(),
@@ -132,7 +148,7 @@ impl Engine {
 
     /// Checks overrides as [`Self::set_overrides`] would, without applying them.
     pub fn check_overrides(&self, overrides: &Overrides) -> Result<(), SettingsError> {
-        let fields = overrides.field.iter().map(|rule| check_rule(rule, &self.lexicon)).enumerate();
+        let fields = overrides.field.iter().map(|rule| rule.check(&self.lexicon)).enumerate();
         let devices = overrides.device.iter().map(check_device).enumerate();
         let checked = fields.map(|one| ("field", one)).chain(devices.map(|one| ("device", one)));
         let faults: Vec<_> = checked
@@ -281,7 +297,9 @@ impl Engine {
     /// Applies a stored [discovery update](Event::discovery_update), with the rights that its publisher had. It is matched against no
     /// query, and no clock moves.
     pub fn learn(&mut self, topic: &str, payload: &[u8], may_write: &dyn Fn(&str) -> bool) {
-        let _ = self.decode(&Message::new(topic, payload, UNIX_EPOCH), Some(Pass::Live(Some(may_write))));
+        if !self.resolver.learnt.restore(topic, payload) {
+            let _ = self.decode(&Message::new(topic, payload, UNIX_EPOCH), Some(Pass::Live(Some(may_write))));
+        }
     }
 
     /// Matches a retained message against one query, and learns nothing from it.
@@ -313,6 +331,8 @@ impl Engine {
         // The gateway's own Home Assistant topics have no readings, so all share one shape.
         let read_as = if is_repeat { Message::new("", &[], UNIX_EPOCH) } else { message };
         self.read_parts(&read_as, found.map(|(shape, _)| shape));
+        let has_learnt =
+            matches!(pass, Pass::Live(may_write) if !is_repeat && self.study(&message, may_write));
         // Also when no situation listens, since one may start from it later.
         if let Pass::Live(Some(may_write)) = pass {
             message.is_apart = self.is_intruder(message.topic, may_write);
@@ -323,7 +343,7 @@ impl Engine {
             self.notify_situations(&message, pass);
         }
         self.match_parts(replayed_for);
-        Event::new(self, message, refusal, discovery_update)
+        Event::new(self, message, refusal, has_learnt.then_some(&self.record[..]).or(discovery_update))
     }
 
     /// Notes which device each part is of. Where that is another than before, its state moves there.

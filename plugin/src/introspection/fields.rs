@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::device::Cause;
 use crate::engine::Event;
 use crate::matcher::{Target, plainness};
-use crate::render::shown;
+use crate::render::{Withheld, shown};
 use crate::resolve::{self, Reading, Resolved, Shape, UnitFrom, Why};
 use crate::site::Enrichment;
 use crate::situation::Timestamps;
@@ -60,11 +60,14 @@ pub struct Field<'a> {
     /// It repeats another in a second unit.
     pub is_echo: bool,
     pub doubt: Option<Doubt>,
+    pub confidence: Option<f64>,
+    pub withheld: Option<Withheld>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Doubt {
+    Withheld,
     GuessedUnit,
     Unrecognised,
 }
@@ -182,36 +185,37 @@ impl<'a> Part<'a> {
     /// In the order of `inspect`.
     pub fn fields(self) -> impl Iterator<Item = Field<'a>> {
         let message = self.resolved();
-        self.shape().readings().iter().enumerate().filter(|(_, reading)| !reading.is_shared).map(
-            move |(position, reading)| {
-                let (value, quantity) = (message.value(reading), reading.quantity.as_ref());
-                let doubt = match (&reading.unit, &reading.why, value) {
-                    (Some((_, UnitFrom::Assumed)), ..) => Some(Doubt::GuessedUnit),
-                    (_, Why::UnknownName, resolve::Value::Number(_) | resolve::Value::Truth(_)) => {
-                        Some(Doubt::Unrecognised)
-                    }
-                    _ => None,
-                };
-                let is_flag = quantity.is_some_and(|quantity| quantity.is_flag);
-                Field {
-                    path: message.rule_path(reading),
-                    first_path: reading.lasting_path(message.document),
-                    point: message.point(reading),
-                    position,
-                    name: &reading.names.own,
-                    quantity: quantity.map(|quantity| quantity.name.as_str()),
-                    value: shown(reading, message, None),
-                    unit: reading.delivered_in().map(|unit| unit.symbol.as_str()),
-                    sent_in: reading.sent_in().map(|unit| unit.symbol.as_str()),
-                    truth: if let resolve::Value::Truth(truth) = value { Some(truth) } else { None },
-                    is_flag,
-                    is_inverted: is_flag && reading.is_read_inverted(message.document, message.lexicon),
-                    is_internal: quantity.is_some() && plainness(reading, message.lexicon) == 0.0,
-                    is_echo: reading.is_echo,
-                    doubt,
+        self.shape().listed_readings().map(move |(position, reading)| {
+            let (value, quantity) = (message.value(reading), reading.quantity.as_ref());
+            let doubt = match (&reading.unit, &reading.why, value) {
+                _ if reading.is_withheld() => Some(Doubt::Withheld),
+                (Some((_, UnitFrom::Assumed)), ..) => Some(Doubt::GuessedUnit),
+                (_, Why::UnknownName, resolve::Value::Number(_) | resolve::Value::Truth(_)) => {
+                    Some(Doubt::Unrecognised)
                 }
-            },
-        )
+                _ => None,
+            };
+            let is_flag = quantity.is_some_and(|quantity| quantity.is_flag);
+            Field {
+                path: message.rule_path(reading),
+                first_path: reading.lasting_path(message.document),
+                point: message.point(reading),
+                position,
+                name: &reading.names.own,
+                quantity: quantity.map(|quantity| quantity.name.as_str()),
+                value: shown(reading, message, None),
+                unit: reading.delivered_in().map(|unit| unit.symbol.as_str()),
+                sent_in: reading.sent_in().map(|unit| unit.symbol.as_str()),
+                truth: if let resolve::Value::Truth(truth) = value { Some(truth) } else { None },
+                is_flag,
+                is_inverted: is_flag && reading.is_read_inverted(message.document, message.lexicon),
+                is_internal: quantity.is_some() && plainness(reading, message.lexicon) == 0.0,
+                is_echo: reading.is_echo,
+                doubt,
+                confidence: quantity.map(|_| reading.confidence.chance()),
+                withheld: Withheld::of(reading),
+            }
+        })
     }
 
     /// What one of its fields is called among its device's points.

@@ -12,6 +12,7 @@ pub use crate::device::Cause;
 use crate::engine::Engine;
 use crate::matcher::QueryId;
 use crate::render::Occurrence;
+pub use crate::render::Withheld;
 
 /// A quantity, and the units that a device could send it in.
 #[derive(Serialize)]
@@ -33,7 +34,11 @@ impl Engine {
     /// Changes whenever a message might be read differently.
     #[doc(hidden)]
     pub fn revision(&self) -> u64 {
-        self.discovery.revision() + self.resolver.generation + self.overrides_revision + self.senders.revision
+        self.discovery.revision()
+            + self.resolver.learnt.revision
+            + self.resolver.generation
+            + self.overrides_revision
+            + self.senders.revision
     }
 
     /// Returns a closure that builds an engine which reads messages as this one does now. The call is quick, and the
@@ -68,7 +73,7 @@ impl Engine {
     pub fn quantities(&self) -> Vec<Choice> {
         let choice = |quantity: &crate::lexicon::Quantity| {
             let usual = || quantity.unit.iter().chain(&quantity.us_unit).chain(&quantity.other_units);
-            let guessed = quantity.guesses.iter().map(|(_, unit)| unit);
+            let guessed = quantity.guesses.iter().map(|guess| &guess.unit);
             let mut units = Vec::new();
             for unit in usual()
                 .chain(guessed)

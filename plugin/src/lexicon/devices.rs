@@ -41,6 +41,7 @@ pub struct Topics {
     pub last_kinds: KeyList,
     pub collections: KeyList,
     pub shared: KeyList,
+    pub hubs: KeyList,
     pub owners: KeyList,
     pub rooms: KeyList,
 }

@@ -12,6 +12,13 @@ pub struct Grammar {
     pub labels: WordSet,
     pub equipment: WordSet,
     pub plain: WordSet,
+    pub phases: Vec<String>,
+    pub instances: WordSet,
+    pub terms: WordSet,
+    pub totals: KeyList,
+    pub affixes: Affixes,
+    pub letter_units: LetterUnits,
+    pub confidence: Weights,
     pub not_measurements: NotMeasurements,
     pub qualifiers: Qualifiers,
     pub errors: Errors,
@@ -29,6 +36,52 @@ pub struct NotMeasurements {
     pub periods: WordSet,
     pub spans: WordSet,
     pub parents: WordSet,
+    pub derived: WordSet,
+    pub on_plant: WordSet,
+    pub records: WordSet,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Affixes {
+    pub before: WordSet,
+    pub after: WordSet,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LetterUnits {
+    pub at_end: WordSet,
+    pub after_places: WordSet,
+    pub like_places: WordSet,
+    pub before_litres: WordSet,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Weights {
+    pub stated: f32,
+    pub unlisted: f32,
+    pub setting_on_plant: f32,
+    pub alarm_on_plant: f32,
+    pub usual_unit: f32,
+    pub unit_of_name: f32,
+    pub unusual_size: f32,
+    pub kept: f32,
+    pub likely: f32,
+    pub shown: f32,
+    pub on_plant: NameWeights,
+    pub elsewhere: NameWeights,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NameWeights {
+    pub with_unit: f32,
+    pub strong: f32,
+    pub loose: f32,
+    pub alone: f32,
+    pub unknown_word: f32,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +111,11 @@ pub struct QualifierDefinition {
     pub unasked: f32,
     /// Stands for the whole group when it comes last (`boiler room`), and yields otherwise (`room supply`).
     pub is_default: bool,
-    pub only_for: Option<String>,
+    pub only_for: WordSet,
+    pub akin: WordSet,
+    pub is_strict_on_plant: bool,
+    pub is_part: bool,
+    pub excludes_parts: bool,
 }
 
 impl Default for QualifierDefinition {
@@ -68,7 +125,11 @@ impl Default for QualifierDefinition {
             unstated: 0.25,
             unasked: 0.95,
             is_default: false,
-            only_for: None,
+            only_for: WordSet::default(),
+            akin: WordSet::default(),
+            is_strict_on_plant: false,
+            is_part: false,
+            excludes_parts: false,
         }
     }
 }
@@ -121,6 +182,7 @@ pub struct Truth {
 #[serde(deny_unknown_fields)]
 pub struct Keys {
     pub value: KeyList,
+    pub like_value: WordSet,
     pub name: KeyList,
     pub name_in_lists: KeyList,
     pub unit: KeyList,
@@ -137,12 +199,16 @@ pub struct Topics {
 }
 
 /// Words written with spaces between them.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct WordSet(HashSet<String>);
 
 impl WordSet {
     pub fn has(&self, word: &str) -> bool {
         self.0.contains(word)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &String> {

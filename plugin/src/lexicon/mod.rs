@@ -1,6 +1,8 @@
 //! What the gateway knows of words, units, quantities and vendors: the files of `data/` and the user's additions.
 
+mod checks;
 mod devices;
+mod equipment;
 mod grammar;
 mod quantities;
 mod rules;
@@ -13,10 +15,11 @@ use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
 pub use devices::{DeviceConvention, DeviceWords};
+pub use equipment::{Equipment, Kind, Kinds, RoleRule};
 use grammar::Starts;
-pub use grammar::{Grammar, Qualifier, ShortKey};
+pub use grammar::{Grammar, Qualifier, ShortKey, WordSet};
 use quantities::QuantityEntry;
-pub use quantities::{Name, Quantity, QuantitySetting, Range, Strength};
+pub use quantities::{Guess, Name, Quantity, QuantitySetting, Range, Strength};
 pub use rules::{
     DeviceRule, FieldRule, NO_QUANTITY, PathPattern, Rules, SourceRule, ThemeRule, UnitSystem, covers,
     one_or_many,
@@ -51,6 +54,7 @@ pub struct Lexicon {
     pub units: Units,
     pub grammar: Grammar,
     pub devices: DeviceWords,
+    pub equipment: Equipment,
     pub quantities: Vec<Quantity>,
     pub vendors: Vec<(&'static str, Rules)>,
     vocabulary: Vocabulary,
@@ -91,6 +95,7 @@ impl Lexicon {
             units: Units::new(&built_in(include_str!("../../data/units.toml"))),
             grammar: built_in(include_str!("../../data/grammar.toml")),
             devices: built_in(include_str!("../../data/devices.toml")),
+            equipment: built_in(include_str!("../../data/equipment.toml")),
             quantities: Vec::new(),
             vendors: VENDORS.iter().map(|(name, file)| (*name, built_in(file))).collect(),
             vocabulary: Vocabulary::new(include_str!("../../data/words.txt")),
@@ -100,25 +105,26 @@ impl Lexicon {
             state_starts: Starts::default(),
         };
         lexicon.learn_grammar();
-        for (name, entry) in
-            built_in::<BTreeMap<String, QuantityEntry>>(include_str!("../../data/quantities.toml"))
-        {
-            lexicon.add_quantity(name, entry);
-        }
+        let entries: BTreeMap<String, QuantityEntry> = built_in(include_str!("../../data/quantities.toml"));
+        let (yielding, firm): (Vec<_>, Vec<_>) = entries.into_iter().partition(|(_, entry)| entry.yields());
+        firm.into_iter().for_each(|(name, entry)| lexicon.add_quantity(name, entry));
         for (name, setting) in quantities {
             let spellings = std::iter::once(name).chain(&setting.names);
             let mut entry = QuantityEntry::default();
             entry.names = spellings.map(|spelling| lexicon.meanings(spelling).join(" ")).collect();
             (entry.kind, entry.unit, entry.tags, entry.valid) =
                 (setting.kind, setting.unit.clone(), setting.tags.clone(), setting.valid);
+            entry.is_users = true;
             lexicon.add_quantity(name.clone(), entry);
         }
+        for (name, entry) in yielding.into_iter().filter(|(name, _)| !quantities.contains_key(name)) {
+            lexicon.add_quantity(name, entry);
+        }
         synonyms.iter().for_each(|group| lexicon.add_synonyms(group));
-        let names_by_itself = |name: &Name| {
-            name.words.len() == 1 && name.strength > Strength::Alone && name.needs_unit.is_none()
-        };
+        let names_by_itself = |name: &Name| name.is_one_word() && name.strength > Strength::Alone;
         let quantity_words = lexicon.names.iter().filter(|(_, names)| names.iter().any(names_by_itself));
         lexicon.vocabulary.set_quantity_words(quantity_words.map(|(word, _)| word.clone()).collect());
+        lexicon.vocabulary.affixes = std::mem::take(&mut lexicon.grammar.affixes);
         lexicon.state_starts = Starts::of(lexicon.states.keys().map(String::as_str));
         lexicon
     }
@@ -129,6 +135,12 @@ impl Lexicon {
         } = &self.grammar;
         for set in
             [values, fillers, labels, equipment, plain, &not_measurements.anywhere, &not_measurements.after]
+        {
+            set.iter().for_each(|word| self.vocabulary.know(word));
+        }
+        let of_kinds = self.equipment.kinds.iter().flat_map(|kind| [&kind.names, &kind.clues]);
+        for set in
+            of_kinds.chain([&self.equipment.parts, &not_measurements.on_plant, &not_measurements.parents])
         {
             set.iter().for_each(|word| self.vocabulary.know(word));
         }
@@ -149,7 +161,14 @@ impl Lexicon {
     }
 
     fn add_quantity(&mut self, name: String, entry: QuantityEntry) {
-        let (quantity, names) = entry.build(name, &mut self.units);
+        let yields = entry.yields();
+        let (quantity, mut names) = entry.build(name, &mut self.units);
+        let is_taken = |name: &Name| {
+            self.names_with(&name.words[0])
+                .iter()
+                .any(|other| other.quantity.is_users && other.words == name.words)
+        };
+        names.retain(|name| !yields || !is_taken(name));
         for name in names {
             for word in &name.words {
                 self.vocabulary.know(word);
@@ -192,7 +211,16 @@ impl Lexicon {
 
     /// Whether a word can name a quantity by itself.
     pub fn is_name(&self, word: &str) -> bool {
-        self.names_with(word).iter().any(|name| name.words.len() == 1 && name.needs_unit.is_none())
+        self.names_with(word).iter().any(Name::is_one_word)
+    }
+
+    /// Whether a word is part of what a measurement is called, and so says nothing of whose it is.
+    pub fn is_in_names(&self, word: &str) -> bool {
+        self.names_with(word).iter().any(|name| !name.quantity.keeps_field && name.on.is_empty())
+    }
+
+    pub fn knows(&self, word: &str) -> bool {
+        self.vocabulary.knows(word) || !self.units.in_name(word).is_empty()
     }
 
     pub fn qualifiers_of(&self, word: &str) -> &[Qualifier] {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use tildemq_relatedness::words;
 
-use super::grammar::ShortKey;
+use super::grammar::{ShortKey, WordSet};
 use super::units::{Dimension, Unit, Units};
 
 pub type Quantity = Arc<QuantityDefinition>;
@@ -19,7 +19,17 @@ pub struct QuantityDefinition {
     pub us_unit: Option<Unit>,
     /// What a reading of another dimension is delivered in.
     pub other_units: Vec<Unit>,
-    pub guesses: Vec<(Range, Unit)>,
+    pub guesses: Vec<Guess>,
+    /// The other units that a device may well send it in, each with a scale.
+    pub rivals: Vec<(Unit, f64)>,
+    /// Its field stays what it is for every term that does not ask for this quantity.
+    pub keeps_field: bool,
+    pub is_users: bool,
+    pub is_alarm: bool,
+    /// Of a flag: every number but 0 is true.
+    pub is_code: bool,
+    /// What the second of a pair of numbers can be, if it is the first one's uncertainty.
+    pub uncertainty: Option<Range>,
     pub tags: Vec<String>,
     pub phased: bool,
     pub is_fraction: bool,
@@ -33,6 +43,21 @@ pub struct QuantityDefinition {
     pub truth_words: Vec<(String, bool)>,
     /// How false and true are delivered.
     pub shown_as: Option<[String; 2]>,
+}
+
+/// What a value that states no unit is taken to be in.
+#[derive(Debug)]
+pub struct Guess {
+    pub range: Option<Range>,
+    pub is_whole: Option<bool>,
+    pub on: WordSet,
+    pub with: WordSet,
+    pub unit: Unit,
+    pub scale: Option<f64>,
+    pub confidence: f32,
+    pub is_kept: bool,
+    pub holds_for_device: bool,
+    pub shows_registers: bool,
 }
 
 impl QuantityDefinition {
@@ -106,11 +131,27 @@ pub struct Name {
     /// The name settles the dimension, as `rain rate` does.
     pub states_dimension: bool,
     pub inverted: bool,
+    /// The kinds of equipment that it counts on, if not on all.
+    pub on: Arc<WordSet>,
+    /// What a value in its `unit` usually is.
+    pub usual: Option<Range>,
+    /// The value must not be a number.
+    pub no_numbers: bool,
+    /// The value may be any number, though the quantity is a flag.
+    pub any_number: bool,
+    /// What it says besides the quantity.
+    pub role: Option<String>,
 }
 
 impl Name {
     pub fn is_conditional(&self) -> bool {
-        self.range.is_some() || self.words_only || self.needs_unit.is_some()
+        self.range.is_some() || self.words_only || self.needs_unit.is_some() || !self.on.is_empty()
+    }
+
+    /// Whether one word names a measurement, wherever it stands.
+    pub fn is_one_word(&self) -> bool {
+        let is_state = self.quantity.keeps_field && self.quantity.is_flag;
+        self.words.len() == 1 && self.needs_unit.is_none() && self.on.is_empty() && !is_state
     }
 }
 
@@ -122,6 +163,14 @@ pub struct QuantityEntry {
     pub tags: Vec<String>,
     pub names: Vec<String>,
     pub valid: Option<Range>,
+    #[serde(skip)]
+    pub is_users: bool,
+    yields: bool,
+    keeps_field: bool,
+    is_alarm: bool,
+    is_code: bool,
+    uncertainty: Option<Range>,
+    rivals: Vec<String>,
     us_unit: Option<String>,
     other_units: Vec<String>,
     guesses: Vec<GuessEntry>,
@@ -148,11 +197,19 @@ pub enum Kind {
     Flag,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct GuessEntry {
-    range: Range,
+    range: Option<Range>,
+    is_whole: Option<bool>,
+    on: WordSet,
+    with: WordSet,
     unit: String,
+    scale: Option<f64>,
+    confidence: f32,
+    is_kept: bool,
+    holds_for_device: bool,
+    shows_registers: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -169,11 +226,38 @@ struct SpecialEntry {
     us_unit: Option<String>,
     states_dimension: bool,
     inverted: bool,
+    on: Arc<WordSet>,
+    usual: Option<Range>,
+    no_numbers: bool,
+    any_number: bool,
+    role: Option<String>,
 }
 
 impl QuantityEntry {
+    pub fn yields(&self) -> bool {
+        self.yields || self.keeps_field
+    }
+
     pub fn build(self, name: String, units: &mut Units) -> (Quantity, Vec<Name>) {
         let mut unit = |symbol: &String| units.parse_or_define(symbol);
+        let rival = |text: &String| match text.split_once(' ') {
+            Some((scale, symbol)) => (unit(&symbol.into()), scale.parse().unwrap_or(1.0)),
+            None => (unit(text), 1.0),
+        };
+        let rivals = self.rivals.iter().map(rival).collect();
+        let guess = |entry: GuessEntry| Guess {
+            range: entry.range,
+            is_whole: entry.is_whole,
+            on: entry.on,
+            with: entry.with,
+            unit: unit(&entry.unit),
+            scale: entry.scale,
+            confidence: entry.confidence,
+            is_kept: entry.is_kept,
+            holds_for_device: entry.holds_for_device,
+            shows_registers: entry.shows_registers,
+        };
+        let guesses = self.guesses.into_iter().map(guess).collect();
         let truths = [(self.true_words, true), (self.false_words, false)];
         let quantity = Arc::new(QuantityDefinition {
             name,
@@ -181,7 +265,13 @@ impl QuantityEntry {
             unit: self.unit.as_ref().map(&mut unit),
             us_unit: self.us_unit.as_ref().map(&mut unit),
             other_units: self.other_units.iter().map(&mut unit).collect(),
-            guesses: self.guesses.iter().map(|guess| (guess.range, unit(&guess.unit))).collect(),
+            guesses,
+            rivals,
+            keeps_field: self.keeps_field,
+            is_users: self.is_users,
+            is_alarm: self.is_alarm,
+            is_code: self.is_code,
+            uncertainty: self.uncertainty,
             tags: self.tags,
             phased: self.phased,
             is_fraction: self.is_fraction,
@@ -216,6 +306,11 @@ impl QuantityEntry {
                 us_unit: entry.us_unit.as_ref().map(&mut unit),
                 states_dimension: entry.states_dimension,
                 inverted: entry.inverted,
+                on: entry.on.clone(),
+                usual: entry.usual,
+                no_numbers: entry.no_numbers,
+                any_number: entry.any_number,
+                role: entry.role.clone(),
             }));
         }
         (quantity, names)

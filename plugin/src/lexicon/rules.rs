@@ -27,11 +27,20 @@ pub struct FieldRule {
     /// Reads the field as if it had this name.
     pub name: Option<String>,
     pub quantity: Option<String>,
+    /// Words that say what it is for, in place of those in its name: `outdoor`, `solar today`.
+    pub role: Option<String>,
     pub unit: Option<String>,
     pub scale: Option<f64>,
     pub offset: Option<f64>,
     /// Whether the device's true is the quantity's false.
     pub invert: Option<bool>,
+    /// What the device sends for true and for false. `*` is anything else.
+    #[serde(deserialize_with = "one_or_many")]
+    pub r#true: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub r#false: Vec<String>,
+    /// What it sends when it has no value.
+    pub errors: Vec<f64>,
     pub ignore: bool,
 }
 
@@ -88,6 +97,8 @@ pub enum UnitSystem {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
+    /// It is of an open standard, and so applies with `profiles = false` too.
+    pub is_standard: bool,
     pub field: Vec<FieldRule>,
     pub source: Vec<SourceRule>,
     pub device: Vec<DeviceConvention>,

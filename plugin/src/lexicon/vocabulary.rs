@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use tildemq_relatedness::words;
 
+use super::grammar::Affixes;
 use super::units::Units;
 
 /// Of a longer name, only the last words are read.
@@ -12,9 +13,6 @@ const MAX_GLUED_BYTES: usize = 40;
 const MAX_JOINED: usize = 4;
 /// A quantity's word of this length is recognised inside any other word, and despite a typing error.
 const LONG_WORD: usize = 7;
-/// Parts of a glued word that are too short to count unless a quantity's word stands beside them.
-const AFFIXES: [&str; 16] =
-    ["c", "f", "v", "a", "w", "in", "ch", "hi", "lo", "mv", "ma", "mm", "cm", "ms", "rh", "ww"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Word {
@@ -34,6 +32,7 @@ pub struct Vocabulary {
     quantity_words: HashSet<String>,
     /// The meanings that say where a reading is taken.
     pub places: HashSet<String>,
+    pub affixes: Affixes,
     /// Spellings of quantities' words that are recognised inside unknown words, the longest first.
     anchors: Vec<String>,
 }
@@ -247,10 +246,8 @@ impl<'a> Reader<'a> {
             3.. => self.is_known(part),
             2 if self.is_point && (self.vocabulary.points.contains_key(part) || part == "kw") => true,
             1 if self.is_point && part == "t" => is_last && !before.is_empty(),
-            2 if before.is_empty() => {
-                ["in", "hi", "lo", "ww", "hw", "hp", "pv", "ac", "dc"].contains(&part) && !is_last
-            }
-            length => AFFIXES.contains(&part) && (is_last || length == 2) && after_quantity(),
+            2 if before.is_empty() => self.vocabulary.affixes.before.has(part) && !is_last,
+            length => self.vocabulary.affixes.after.has(part) && (is_last || length == 2) && after_quantity(),
         }
     }
 

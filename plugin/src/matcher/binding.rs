@@ -77,7 +77,7 @@ impl Binding {
             readings.iter().map(|reading| term.score(reading, target)).enumerate().collect();
         ranked.retain(|&(at, score)| match term.text {
             Some(_) => reaches(score, term.min),
-            None => readings[at].quantity.is_some(),
+            None => readings[at].quantity.is_some() && !readings[at].is_withheld(),
         });
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
         if term.text.is_none() {

@@ -7,7 +7,7 @@ use crate::query::{
 };
 
 /// Each sensor of these watches its own door or pipe, so two that differ do not disagree.
-const SEPARATE_QUANTITIES: [&str; 4] = ["contact", "leak", "smoke", "battery_low"];
+const SEPARATE_QUANTITIES: [&str; 6] = ["contact", "leak", "smoke", "battery_low", "running", "fault"];
 
 pub struct Definition {
     pub text: String,

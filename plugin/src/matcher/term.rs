@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use tildemq_relatedness::words::is_number;
+
 use super::enrichment::Enricher;
 use super::scores::{Role, Scores, Text, Themes};
 use crate::lexicon::{Dimension, Lexicon, Name, Quantity, Strength};
 use crate::number::Number;
 use crate::query::{Predicate, Query, QueryError};
-use crate::resolve::{Clues, Qualifiers, Reading, Segment, Shape, Why, understand};
+use crate::resolve::{Clues, Qualifiers, Reading, Segment, Shape, View, Why, understand};
 use crate::site::{self, Enrichment, Fusion, Place};
 
 /// The score of a reading of the term's quantity under another name.
@@ -19,6 +21,8 @@ const INDIRECT: f32 = 0.95;
 /// What a setting loses against a term that names none.
 const SETTING: f32 = 0.3;
 const ECHO: f32 = 0.99;
+/// The score of a name that has all of a term's words among others, as `ozoneShortTermAvg` has `ozone`.
+const CONTAINED: f32 = 0.7;
 
 pub struct Term {
     /// `None` is `*`.
@@ -73,14 +77,14 @@ impl Term {
         };
         let Some(written) = &predicate.term else { return Ok(term) };
         let segments = [Segment::new(&written.text, false, false, lexicon)];
-        let suits = |name: &Name| suits(predicate, name, lexicon).then_some(-i8::from(name.is_conditional()));
+        // An exact term means the field as it is written.
+        let counts = |name: &Name| name.on.is_empty() && (written.approximate || !name.quantity.keeps_field);
+        let suits = |name: &Name| {
+            (counts(name) && suits(predicate, name, lexicon)).then_some(-i8::from(name.is_conditional()))
+        };
         let meaning = understand(&segments, &Clues { unit: predicate.unit(), suits: &suits }, lexicon);
         if predicate.unit.is_some() && (meaning.name.is_none() || meaning.is_by_unit) {
-            let by_words = understand(
-                &segments,
-                &Clues { unit: None, suits: &|name| (!name.is_conditional()).then_some(0) },
-                lexicon,
-            );
+            let by_words = understand(&segments, &Clues { unit: None, suits: &is_unconditional }, lexicon);
             check_unit(predicate, by_words.name.filter(|_| !by_words.is_by_unit), meaning.name, lexicon)?;
         }
         term.is_setting = meaning.dismissed_by.is_some();
@@ -147,7 +151,13 @@ impl Term {
     pub fn score(&self, reading: &Reading, target: Target<'_>) -> f32 {
         let Some(text) = &self.text else { return plainness(reading, target.lexicon) };
         let has_name = reading.names.has(&text.key);
-        if !self.approximate {
+        let asks_quantity = self.approximate && self.quantity.is_some();
+        let keeps_field = self.quantity.as_ref().is_some_and(|quantity| quantity.keeps_field);
+        if reading.view == View::Measured && !(asks_quantity && self.quantity == reading.quantity)
+            || reading.is_withheld() && asks_quantity
+        {
+            return 0.0;
+        } else if !self.approximate {
             return f32::from(has_name);
         }
         let has_dimension = || {
@@ -155,9 +165,13 @@ impl Term {
         };
         match (&self.quantity, &reading.quantity) {
             (Some(wanted), Some(found)) if wanted == found && has_dimension() => {
-                let qualifiers = self
-                    .qualifiers
-                    .score(&reading.qualifiers, target.lexicon, |word| self.mention(word, reading, target));
+                // A pump that runs is not the heating, whatever else its topic speaks of.
+                let has_subject =
+                    found.is_flag && keeps_field && reading.qualifiers.names_equipment(target.lexicon);
+                let is_other = |word: &str| has_subject && target.lexicon.equipment.runs.has(word);
+                let mention =
+                    |word: &str| if is_other(word) { 0.0 } else { self.mention(word, reading, target) };
+                let qualifiers = self.qualifiers.score(&reading.qualifiers, target.lexicon, mention);
                 let is_plainly_named = has_name && self.qualifiers.others == reading.qualifiers.others;
                 qualifiers
                     * if is_plainly_named { 1.0 } else { SAME_QUANTITY }
@@ -167,6 +181,13 @@ impl Term {
                 let is_narrower = found.name.ends_with(&format!("_{}", wanted.name)) || self.is_ambiguous;
                 if has_name && is_narrower && has_dimension() { SAME_NAME } else { 0.0 }
             }
+            // These have many names that the lexicon lacks, and values that are no truth or number.
+            (Some(_), None)
+                if keeps_field && reading.view == View::Only && reading.why == Why::UnknownName =>
+            {
+                if has_name { SAME_NAME } else { SAME_NAME * self.relatedness(text, reading, target) }
+            }
+            (Some(_), None) if keeps_field => 0.0,
             (Some(_), None) if self.is_ambiguous && has_name && matches!(reading.why, Why::UnknownName) => {
                 SAME_NAME
             }
@@ -189,11 +210,33 @@ impl Term {
         if !reading.names.parent.is_empty() {
             best = best.max(INDIRECT * score(&format!("{} {}", reading.names.parent, reading.names.own)));
         }
+        if best < CONTAINED && self.is_contained(text, reading, target) {
+            best = CONTAINED;
+        }
         match &reading.quantity {
+            Some(_) if reading.is_withheld() => best * SETTING,
             Some(quantity) => best.max(INDIRECT * score(&quantity.name)) * plainness(reading, target.lexicon),
             None if reading.is_setting && !self.is_setting => best * SETTING,
             None => best,
         }
+    }
+
+    /// Whether a name is the term's with only words that say how, or over what time, it was measured.
+    fn is_contained(&self, text: &Text, reading: &Reading, target: Target<'_>) -> bool {
+        let Target { scores, lexicon, .. } = target;
+        let (own, asked) =
+            (scores.meanings(&reading.names.own, lexicon), scores.meanings(&text.written, lexicon));
+        let says_little = |word: &String| {
+            let grammar = &lexicon.grammar;
+            [&grammar.values, &grammar.fillers, &grammar.terms].iter().any(|set| set.has(word))
+                || !lexicon.qualifiers_of(word).is_empty()
+                || !lexicon.units.in_name(word).is_empty()
+                || is_number(word)
+        };
+        self.place.is_none()
+            && !asked.iter().all(says_little)
+            && asked.iter().all(|word| own.contains(word))
+            && own.iter().all(|word| asked.contains(word) || says_little(word))
     }
 
     /// How clearly a reading's topic or path has a word of the term, such as the `kitchen` of `kitchen temperature`.
@@ -225,11 +268,7 @@ pub fn related(asked: &str, found: &str, tags: &[String], lexicon: &Lexicon, sco
     let by_table = scores.score(Role::Value, (&scores.text(asked), &themes), (&scores.text(found), &themes));
     let [asked, found] = [asked, found].map(|text| {
         let segments = [Segment::new(text, false, false, lexicon)];
-        let meaning = understand(
-            &segments,
-            &Clues { unit: None, suits: &|name| (!name.is_conditional()).then_some(0) },
-            lexicon,
-        );
+        let meaning = understand(&segments, &Clues { unit: None, suits: &is_unconditional }, lexicon);
         let named = meaning
             .name
             .map(|name| (name, (meaning.is_inverted(), meaning.qualifiers(&[], &name.quantity, lexicon))));
@@ -249,14 +288,20 @@ pub fn related(asked: &str, found: &str, tags: &[String], lexicon: &Lexicon, sco
     }
 }
 
+fn is_unconditional(name: &Name) -> Option<i8> {
+    (!name.is_conditional() && !name.quantity.keeps_field).then_some(0)
+}
+
 /// Whether a predicate's value is of the kind that a name's quantity has.
 fn suits(predicate: &Predicate, name: &Name, lexicon: &Lexicon) -> bool {
     let quantity = &name.quantity;
     match &predicate.comparison {
         _ if predicate.unit.is_some() => !quantity.is_flag,
+        // Without a comparison, `pump~` asks for whatever is called so.
+        None if quantity.is_flag && quantity.keeps_field => name.strength == Strength::Strong,
         None => !name.words_only,
         Some((operator, operand)) => match operand.number.map(Number::whole) {
-            Some(Some(0 | 1)) if !operator.orders() => !name.words_only,
+            Some(Some(0 | 1)) if !operator.orders() => !name.words_only && !name.no_numbers,
             Some(_) => !quantity.is_flag,
             None if name.words_only => quantity.own_truth(&operand.written.text).is_some(),
             None => quantity.is_flag && lexicon.truth(&operand.written.text, quantity, false).is_some(),

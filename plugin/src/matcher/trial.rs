@@ -6,7 +6,7 @@ use super::{Binding, Bound, Matcher, Target, Term, plainness};
 use crate::lexicon::{Lexicon, Unit};
 use crate::number::reaches;
 use crate::query::{Operator, QueryError};
-use crate::resolve::{Reading, Resolved, Why};
+use crate::resolve::{Reading, Resolved, View, Why};
 
 /// Lower scores are noise.
 const MIN_SCORE: f32 = 0.2;
@@ -108,7 +108,10 @@ impl Tried {
 
     /// Why a reading that looks like the term is not taken for it.
     fn exclusion(&self, reading: &Reading, lexicon: &Lexicon) -> Option<String> {
-        if self.term.quantity.is_some() && self.term.quantity == reading.quantity {
+        let is_same = self.term.quantity.is_some() && self.term.quantity == reading.quantity;
+        if let Some(doubt) = reading.confidence.withheld().filter(|_| is_same) {
+            return Some(format!("It is withheld: {}", doubt.reason()));
+        } else if is_same {
             let is_internal = plainness(reading, lexicon) == 0.0;
             return Some(
                 if is_internal {
@@ -118,7 +121,10 @@ impl Tried {
                 }
                 .into(),
             );
-        } else if self.stem.len() < 3 || !reading.names.own.to_lowercase().contains(&self.stem) {
+        } else if reading.view == View::Written
+            || self.stem.len() < 3
+            || !reading.names.own.to_lowercase().contains(&self.stem)
+        {
             return None;
         }
         Some(match (&reading.quantity, &reading.why) {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Score, Shown, to_json};
+use super::{Score, Shown, Withheld, to_json};
 use crate::lexicon::Lexicon;
 use crate::matcher::{Binding, Matcher, Term};
 use crate::query::{Options, Query, QueryError};
-use crate::resolve::{Context, Shape, UnitFrom, Value};
+use crate::resolve::{Confidence, Context, Shape, UnitFrom, Value};
 
 const MAX_BINDINGS: usize = 200;
 
@@ -30,6 +30,19 @@ struct Explanation<'a> {
     bindings: Vec<BoundField<'a>>,
     /// How many more there are than were listed.
     omitted: usize,
+    /// Readings of a term's quantity that it does not bind, since they are probably wrong.
+    withheld: Vec<WithheldField<'a>>,
+}
+
+#[derive(Serialize)]
+struct WithheldField<'a> {
+    term: &'a str,
+    source: &'a str,
+    topic: &'a str,
+    path: &'a str,
+    confidence: Confidence,
+    #[serde(flatten)]
+    reason: Withheld,
 }
 
 #[derive(Serialize)]
@@ -55,6 +68,8 @@ struct BoundField<'a> {
     unit: Option<String>,
     unit_from: Option<UnitFrom>,
     score: Score,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confidence: Option<Confidence>,
 }
 
 #[derive(Serialize)]
@@ -124,6 +139,7 @@ pub fn explain(
                     unit: reading.sent_in().map(|unit| unit.symbol.clone()),
                     unit_from: reading.unit.as_ref().map(|(_, from)| *from),
                     score: Score(candidate.score),
+                    confidence: reading.quantity.as_ref().map(|_| reading.confidence),
                 }));
             }
         }
@@ -136,6 +152,7 @@ pub fn explain(
     });
     let omitted = bindings.len().saturating_sub(MAX_BINDINGS);
     bindings.truncate(MAX_BINDINGS);
+    let withheld = withheld(&terms, &predicates, shapes);
     to_json(&Explanation {
         query: text,
         read_as: query.spelt_out(),
@@ -144,5 +161,36 @@ pub fn explain(
         options: query.options,
         bindings,
         omitted,
+        withheld,
     })
+}
+
+fn withheld<'a>(terms: &[Term], read: &[ReadPredicate<'a>], shapes: &[&'a Shape]) -> Vec<WithheldField<'a>> {
+    let (mut fields, mut seen) = (Vec::new(), BTreeSet::new());
+    let readings =
+        shapes.iter().flat_map(|shape| shape.readings().iter().map(move |reading| (*shape, reading)));
+    for (shape, reading) in readings {
+        let is_asked = |(term, _): &(&Term, _)| {
+            term.approximate
+                && reading.quantity.is_some()
+                && (term.text.is_none() || term.quantity == reading.quantity)
+        };
+        let Some((_, read)) = terms.iter().zip(read).find(is_asked) else { continue };
+        let (source, topic, path) = (&*shape.source, &*shape.topic, &*reading.path);
+        // A field's newest shape says how it is read now.
+        if seen.insert((source, topic, path)) {
+            let field = |reason| WithheldField {
+                term: read.term,
+                source,
+                topic,
+                path,
+                confidence: reading.confidence,
+                reason,
+            };
+            fields.extend(Withheld::of(reading).map(field));
+        }
+    }
+    fields.sort_by_key(|field| (field.source, field.topic, field.path));
+    fields.truncate(MAX_BINDINGS);
+    fields
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Entry, to_json};
+use super::{Entry, Withheld, to_json};
 use crate::lexicon::NO_QUANTITY;
 use crate::matcher::plainness;
 use crate::resolve::{Reading, Resolved, UnitFrom, Value, Why};
@@ -39,6 +39,8 @@ struct Inspected<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     time: Option<String>,
     why: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    withheld: Option<Withheld>,
     /// The config that would state what was decided, to paste and correct.
     r#override: String,
 }
@@ -53,7 +55,7 @@ pub fn inspect(
     let (mut readings, mut entities) = (Vec::new(), Vec::new());
     for &(message, time) in parts {
         let Resolved { shape, document, whose, .. } = message;
-        for reading in shape.readings().iter().filter(|reading| !reading.is_shared) {
+        for reading in shape.listed_readings().map(|(_, reading)| reading) {
             let entry = Entry::new(reading, message, None, plainness(reading, message.lexicon));
             if let Value::Suspect(reason) = message.value(reading) {
                 remarks.push(format!(
@@ -68,6 +70,7 @@ pub fn inspect(
                 source: (parts.len() > 1).then_some(whose.source),
                 time: (parts.len() > 1).then(|| time.to_string()),
                 why: why(reading, message),
+                withheld: Withheld::of(reading),
                 r#override: override_for(reading, message),
             };
             readings.push((document.placing(reading.node).origin, inspected));
@@ -106,6 +109,7 @@ fn why(reading: &Reading, message: Resolved<'_>) -> String {
         Why::Discovery => "the device announced it".into(),
         Why::Site => "by its class in the site's files".into(),
         Why::Convention(vendor) => format!("by the {vendor} conventions"),
+        Why::Profile(name) => format!("by the {name} profile"),
         Why::Name(words) => format!("its name or unit says `{words}`"),
         Why::Dismissed(word) => format!("`{word}` makes it no measurement"),
         Why::UnknownName => "no quantity has such a name and value".into(),
@@ -117,6 +121,8 @@ fn why(reading: &Reading, message: Resolved<'_>) -> String {
             UnitFrom::Discovery => "the device's announcement",
             UnitFrom::Site => "the site's files",
             UnitFrom::Convention => "its vendor's conventions",
+            UnitFrom::Profile => "the profile",
+            UnitFrom::Inferred => "the rest of its device",
             UnitFrom::Assumed => "a guess",
         };
         why += &format!("; sent in {}, going by {from}", unit.symbol);
@@ -126,6 +132,9 @@ fn why(reading: &Reading, message: Resolved<'_>) -> String {
     }
     if reading.quantity.is_some() && plainness(reading, message.lexicon) == 0.0 {
         why += "; it is the device's own, so only a term that asks for that binds it";
+    }
+    if let Some(doubt) = reading.confidence.withheld() {
+        why += &format!("; withheld: {}", doubt.reason());
     }
     why
 }

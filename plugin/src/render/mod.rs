@@ -5,6 +5,7 @@ mod explanation;
 mod inspection;
 mod occurrence;
 mod senml;
+mod withholding;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -14,12 +15,13 @@ pub use explanation::explain;
 pub use inspection::inspect;
 pub use occurrence::{Occurrence, RenderedContribution, occur};
 use serde::{Serialize, Serializer};
+pub use withholding::Withheld;
 
 use crate::decode::Content;
 use crate::lexicon::Unit;
 use crate::matcher::SiteValue;
 use crate::number::Number;
-use crate::resolve::{Reading, Resolved, UnitFrom, Value};
+use crate::resolve::{Confidence, Reading, Resolved, UnitFrom, Value};
 
 /// A reading's value as a delivery would have it.
 pub fn shown(reading: &Reading, message: Resolved<'_>, unit: Option<&Unit>) -> serde_json::Value {
@@ -59,6 +61,9 @@ struct Entry<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     raw: Option<Shown<'a>>,
     score: Score,
+    /// Of a reading with a quantity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    confidence: Option<Confidence>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     suspect: bool,
 }
@@ -102,6 +107,7 @@ impl<'a> Entry<'a> {
                 _ => Shown::Null,
             }),
             score: Score(score),
+            confidence: reading.quantity.as_ref().map(|_| reading.confidence),
             suspect: matches!(value, Value::Suspect(_)),
         }
     }

@@ -255,7 +255,7 @@ impl<'s, 'l> Phrase<'s, 'l> {
                 || !self.lexicon.qualifiers_of(word).is_empty()
                     && (name.strength > Strength::Alone || !is_other_quantity(word))
                 || name.quantity.despite.iter().any(|despite| despite == word)
-                || name.quantity.phased && ["a", "b", "c", "n"].contains(&word)
+                || name.quantity.phased && grammar.phases.iter().any(|phase| phase == word)
         };
         let first = candidate.used.iter().copied().min().unwrap_or_default();
         let follows_place = first > 0 && (self.is_place(first - 1) || self.words[first - 1].meaning == "air");
@@ -313,16 +313,14 @@ impl<'s, 'l> Phrase<'s, 'l> {
         let unit = self.units_at(position).find(|unit| unit.implies.is_some())?;
         let is_last = position == self.last_word();
         let before = self.words[position - 1].meaning.as_str();
+        let letters = &self.lexicon.grammar.letter_units;
         let is_likely = match self.words[position].spelling.as_str() {
-            "v" | "mv" | "ma" | "pa" | "bar" | "var" | "va" | "mw" => is_last,
             "a" => is_last && position > 1 && self.words[position - 2].meaning == "phase",
-            "c" | "f" | "w" => {
-                self.is_place(position - 1)
-                    || ["target", "setpoint", "air", "solar", "grid", "load", "consumption", "production"]
-                        .contains(&before)
+            "l" => letters.before_litres.has(before) && is_last,
+            own if letters.after_places.has(own) => {
+                self.is_place(position - 1) || letters.like_places.has(before)
             }
-            "l" => ["total", "consumption", "water", "today"].contains(&before) && is_last,
-            _ => false,
+            own => letters.at_end.has(own) && is_last,
         };
         is_likely.then(|| (position, unit.clone()))
     }

@@ -2,10 +2,11 @@
 
 use tildemq_relatedness::words;
 
+use super::confidence::Confidence;
 use super::decoding::Decoding;
 use super::names::Names;
 use super::outline::{Class, classify};
-use super::reading::{Reading, Why};
+use super::reading::{Reading, View, Why};
 use super::unit::UnitFrom;
 use crate::decode::Document;
 use crate::lexicon::Lexicon;
@@ -71,6 +72,8 @@ impl Reading {
             quantity: None,
             unit,
             qualifiers: Default::default(),
+            confidence: Confidence::CERTAIN,
+            view: View::Only,
             is_setting: false,
             is_echo: false,
             is_shared: false,

@@ -4,7 +4,7 @@ use super::fields::Field;
 use super::interpret::Advice;
 use super::unit::{ChosenUnit, UnitFrom};
 use crate::device::{Quality, QualityFields};
-use crate::lexicon::{Quantity, Range};
+use crate::lexicon::{FieldRule, Quantity, Range};
 use crate::number::Number;
 
 #[derive(Default, PartialEq)]
@@ -14,8 +14,8 @@ pub struct Decoding {
     pub inverted: bool,
     /// The user said so, and so it holds for words such as `open` too.
     pub always_inverted: bool,
-    /// What the device announced that it sends for false and for true.
-    pub announced_truths: Option<Box<[String; 2]>>,
+    /// Few readings have any.
+    pub stated: Option<Box<StatedValues>>,
     /// In the device's unit.
     pub valid: Option<Range>,
     /// What the sensor reads after a reset, in the device's unit, and the key of its last good value within its shape.
@@ -23,6 +23,33 @@ pub struct Decoding {
     pub has_wrong_unit: bool,
     pub unit_in_value: bool,
     pub quality: QualityFields,
+}
+
+/// What an announcement or a rule says that particular values mean.
+#[derive(Default, PartialEq)]
+pub struct StatedValues {
+    /// What is sent for false and for true. `*` is anything else.
+    pub truths: [Vec<String>; 2],
+    /// A rule has listed both, so that no other word is one.
+    pub is_closed: bool,
+    pub errors: Vec<f64>,
+}
+
+impl StatedValues {
+    fn new(advice: &Advice<'_>, is_announced: bool) -> Option<Box<StatedValues>> {
+        let Advice { config, discovery, convention, .. } = advice;
+        let lists = |rule: &&FieldRule| rule.r#true.len() + rule.r#false.len() > 0;
+        let announced = discovery.truths.clone().filter(|_| is_announced);
+        let rule =
+            Some(config).filter(lists).or(Some(convention).filter(lists).filter(|_| announced.is_none()));
+        let ruled = rule.map(|rule| [rule.r#false.clone(), rule.r#true.clone()]);
+        let stated = StatedValues {
+            is_closed: ruled.as_ref().is_some_and(|both| both.iter().all(|list| !list.is_empty())),
+            truths: ruled.or(announced.map(|both| both.map(|one| vec![one]))).unwrap_or_default(),
+            errors: [&config.errors[..], &convention.errors].concat(),
+        };
+        (stated != StatedValues::default()).then(|| stated.into())
+    }
 }
 
 impl Decoding {
@@ -39,8 +66,10 @@ impl Decoding {
         let (scale, offset) = match unit.known.as_ref().map(|(_, from)| from) {
             _ if config.scale.is_some() || config.offset.is_some() => (config.scale, config.offset),
             Some(UnitFrom::Config | UnitFrom::Payload | UnitFrom::Site) => (None, None),
-            Some(UnitFrom::Convention) => (convention.scale, convention.offset),
-            _ => discovery.scale_and_offset.unzip(),
+            Some(UnitFrom::Convention | UnitFrom::Profile) => (convention.scale, convention.offset),
+            Some(UnitFrom::Discovery) => discovery.scale_and_offset.unzip(),
+            _ if discovery.scale_and_offset.is_some() => discovery.scale_and_offset.unzip(),
+            _ => (convention.scale.or(unit.scale), convention.offset),
         };
         let percent = unit
             .known
@@ -53,7 +82,7 @@ impl Decoding {
             _ => Some(value),
         };
         let is_announced = discovery.quantity.is_some() && config.invert.is_none();
-        let is_inverted_by_name = convention.invert.unwrap_or(is_named_inversely);
+        let is_inverted_by_name = convention.invert.unwrap_or(is_named_inversely && advice.profile.is_none());
         // Beside a pollutant, `"quality": "bad"` is about the air.
         let is_of_air = quantity.is_some_and(|quantity| quantity.tags.iter().any(|tag| tag == "air quality"));
         let is_value = quantity.is_some() || field.keys.last() == Some(&"value");
@@ -64,7 +93,7 @@ impl Decoding {
             scale_and_offset: (scale != 1.0 || offset != 0.0).then_some((scale, offset)),
             inverted: config.invert.is_none() && !is_announced && is_inverted_by_name,
             always_inverted: config.invert == Some(true),
-            announced_truths: discovery.truths.clone().filter(|_| is_announced).map(Box::new),
+            stated: StatedValues::new(advice, is_announced),
             valid: quantity
                 .and_then(|quantity| quantity.valid)
                 .and_then(|valid| Some(Range(as_sent(valid.0)?, as_sent(valid.1)?))),

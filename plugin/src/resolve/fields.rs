@@ -81,6 +81,11 @@ struct Base<'a> {
 }
 
 impl<'a> Field<'a> {
+    /// Whether only its topic names it.
+    pub fn is_whole_payload(&self) -> bool {
+        self.keys.iter().all(|key| *key == "value")
+    }
+
     fn child(&self, node: NodeId, step: &str) -> Field<'a> {
         let path = if self.node == 0 { step.to_string() } else { format!("{}.{step}", self.path) };
         let (keys, shared_units) = (self.keys.clone(), self.shared_units.clone());
@@ -168,7 +173,7 @@ impl<'a> Walker<'_, 'a> {
             member.unit = ShortKey::new(key)
                 .and_then(|key| units.get(key.as_str()).copied())
                 .filter(|_| !key.is_empty());
-            if is_value(node) || ["state", "data"].contains(&key) && outline.is_leaf(node) {
+            if is_value(node) || keys.like_value.has(key) && outline.is_leaf(node) {
                 member.unit = member.unit.or(units.get("").copied()).or(base.unit).or(object.unit);
             }
             if self.is_series(node) {

@@ -193,7 +193,7 @@ impl ShapeBuilder<'_> {
         // Tasmota's `POWER2` is a point, where `STATUS10` wraps some.
         is_listed && !self.outline.is_empty() && !self.outline.is_leaf(0)
             || topics.kinds.has(level)
-            || topics.last_kinds.has(level) && !["total", "sum"].contains(&level)
+            || topics.last_kinds.has(level) && !self.lexicon.grammar.totals.has(level)
     }
 
     fn availability(
@@ -234,8 +234,7 @@ impl ShapeBuilder<'_> {
         for reading in
             readings.iter_mut().filter(|reading| found.is_some() && is_named_so && reading.node == 0)
         {
-            (reading.quantity, reading.unit, reading.why) =
-                (None, None, Why::Dismissed("availability".into()));
+            reading.dismiss("availability");
         }
         found
     }

@@ -1,25 +1,41 @@
 //! Settles one field's quantity and unit from everything that speaks of it, by precedence.
 
+use std::sync::Arc;
+
+use tildemq_relatedness::words::is_number;
+
 use super::candidates::Clues;
+use super::confidence::{Confidence, Doubt};
 use super::decoding::Decoding;
 use super::fields::Field;
 use super::meaning::{Meaning, Segment, names_equipment, understand};
 use super::names::Names;
 use super::outline::{Class, Outline};
 use super::qualifiers::Qualifiers;
-use super::reading::{Reading, Why};
+use super::reading::{Reading, View, Why};
+use super::roles;
 use super::segments::Segments;
+use super::survey::Survey;
 use super::unit::UnitEvidence;
 use crate::decode::NodeId;
+use crate::device::stable_hash;
 use crate::discovery::Hint;
-use crate::lexicon::{FieldRule, Lexicon, Name, Quantity, Range, Unit};
+use crate::learning::{Fact, Lesson};
+use crate::lexicon::{FieldRule, Lexicon, Name, Quantity, Range, Strength, Unit};
 
 /// What the config, a device's announcements and its vendor's conventions say of a field.
+#[derive(Clone, Default)]
 pub struct Advice<'a> {
     pub config: FieldRule,
     pub discovery: Hint,
     pub convention: FieldRule,
     pub vendor: &'static str,
+    /// The profile that `convention` is from.
+    pub profile: Option<Arc<str>>,
+    /// A profile lists all measurements beside it, and not this.
+    pub is_unlisted: bool,
+    /// It is read without the quantities that keep their fields.
+    pub is_as_written: bool,
     /// A unit published on a topic beside the value's.
     pub sibling_unit: Option<&'a str>,
     pub site_unit: Option<&'a str>,
@@ -28,6 +44,11 @@ pub struct Advice<'a> {
 }
 
 impl Advice<'_> {
+    /// A user's own name for the field says its role too.
+    fn role(&self) -> Option<&str> {
+        self.config.role.as_deref().or(self.convention.role.as_deref().filter(|_| self.config.name.is_none()))
+    }
+
     /// The name to read the field by, in place of its own.
     pub fn new_name(&self) -> Option<&str> {
         self.config.name.as_deref().or(self.convention.name.as_deref())
@@ -41,6 +62,8 @@ pub struct Interpreter<'a> {
     pub topic: Vec<Segment<'a>>,
     pub near_equipment: bool,
     pub assumes_us_units: bool,
+    pub topic_length: usize,
+    pub survey: &'a Survey<'a>,
 }
 
 /// A reading, and the level of the topic that names it, if one does.
@@ -49,6 +72,10 @@ pub struct Interpreted {
     pub named_by_level: Option<usize>,
     /// Only its unit says what it is.
     pub is_by_unit: bool,
+    /// Equal for the measures of one phase, string or outlet, on whichever topics.
+    pub circuit: u64,
+    pub is_firmly_named: bool,
+    pub lesson: Option<Lesson>,
 }
 
 impl<'a> Interpreter<'a> {
@@ -59,7 +86,17 @@ impl<'a> Interpreter<'a> {
         let (segments, meaning) = self.best_meaning(field, advice, &own, units.telling(), units.in_value());
         let (quantity, why) = self.quantity(&meaning, advice);
         let name = meaning.name.filter(|name| Some(&name.quantity) == quantity.as_ref());
-        let mut unit = units.choose(quantity.as_ref(), name, meaning.unit.as_ref());
+        let above = segments[..meaning.head].iter().rev().take(2).flat_map(Segment::meanings);
+        let role = advice.role().map(|role| self.segments.read(role, false, false, self.lexicon));
+        let words: Vec<&str> = match &role {
+            Some(role) => role.meanings().collect(),
+            None => meaning.words().chain(above).collect(),
+        };
+        let mut unit = units.choose(quantity.as_ref(), name, (meaning.unit.as_ref(), &words));
+        let confidence = quantity.as_ref().map_or(Confidence::CERTAIN, |quantity| {
+            let of_quantity = self.confidence(field, (quantity, &why), &meaning, advice);
+            unit.confidence.map_or(of_quantity, |of_unit| of_quantity.and(of_unit))
+        });
         let decoding = Decoding::new(
             field,
             advice,
@@ -67,12 +104,19 @@ impl<'a> Interpreter<'a> {
             name.is_some() && meaning.is_inverted(),
             &mut unit,
         );
-        let qualifiers =
-            quantity.as_ref().map(|quantity| self.qualifiers(&meaning, &segments, quantity, advice));
+        let qualifiers = quantity.as_ref().map(|quantity| {
+            let mut qualifiers = self.qualifiers(&meaning, (&segments, role.as_ref()), quantity, advice);
+            let is_stated = role.is_some() || advice.new_name().is_some();
+            roles::apply(&mut qualifiers, (quantity, &words), (self.survey, is_stated), self.lexicon);
+            qualifiers
+        });
+        let places = meaning.words().filter(|word| is_number(word) || self.lexicon.equipment.parts.has(word));
+        let circuit = segments[..meaning.head].iter().map(|segment| segment.text).chain(places);
+        let circuit = circuit.fold(0u64, |all, word| all.rotate_left(7) ^ stable_hash(word));
 
         // A renamed field still goes by its own name, and its siblings are still those of its own topic.
         let (naming, head) = match advice.new_name() {
-            Some(_) => (&own, self.read(field.node, &own, None).head),
+            Some(_) => (&own, self.read(field.node, &own, None, advice).head),
             None => (&segments, meaning.head),
         };
         let mut names = Names::new(field, self.outline.key(field.node), naming, head, &self.lexicon.grammar);
@@ -90,6 +134,8 @@ impl<'a> Interpreter<'a> {
             quantity,
             unit: unit.known,
             qualifiers: qualifiers.unwrap_or_default(),
+            confidence,
+            view: View::Only,
             is_setting,
             is_echo: false,
             is_shared: self.outline.placing(field.node).is_shared,
@@ -102,16 +148,41 @@ impl<'a> Interpreter<'a> {
             reading,
             named_by_level: naming.get(head).filter(|segment| segment.in_topic).map(|_| head),
             is_by_unit: meaning.is_by_unit,
+            circuit,
+            is_firmly_named: name.is_none_or(|name| name.strength == Strength::Strong),
+            lesson: unit.lesson.filter(|_| confidence.withheld().is_none_or(Doubt::is_of_unit)),
+        }
+    }
+
+    fn confidence(
+        &self,
+        field: &Field<'_>,
+        (quantity, why): (&Quantity, &Why),
+        meaning: &Meaning<'_>,
+        advice: &Advice<'_>,
+    ) -> Confidence {
+        let weights = &self.lexicon.grammar.confidence;
+        match why {
+            Why::Name(_) if advice.is_unlisted => Confidence::new(weights.unlisted, Doubt::Unlisted),
+            Why::Name(_) if quantity.phased && self.survey.knows(&Fact::Falls(field.path.clone())) => {
+                Confidence::new(weights.unusual_size, Doubt::Falls)
+            }
+            _ => Confidence::of_quantity((quantity, why), meaning, self.survey, self.lexicon),
         }
     }
 
     fn qualifiers(
         &self,
         meaning: &Meaning<'_>,
-        segments: &[Segment<'_>],
+        (segments, role): (&[Segment<'_>], Option<&Segment<'_>>),
         quantity: &Quantity,
         advice: &Advice<'_>,
     ) -> Qualifiers {
+        if let Some(role) = role {
+            let mut stated = Qualifiers::new(&role.words, &[], &[], quantity, self.lexicon);
+            stated.number_as(meaning.qualifiers(&[], quantity, self.lexicon));
+            return stated;
+        }
         // An announced name is as free as a topic, and qualifies as one does.
         let announced =
             advice.discovery.name.as_deref().map(|name| self.segments.read(name, true, false, self.lexicon));
@@ -171,11 +242,11 @@ impl<'a> Interpreter<'a> {
         let mut read: Vec<_> = ways
             .into_iter()
             .map(|segments| {
-                let mut meaning = self.read(field.node, &segments, unit.or(doubtful_unit));
+                let mut meaning = self.read(field.node, &segments, unit.or(doubtful_unit), advice);
                 // `"3F"` is a floor, unless the name is a temperature's.
                 if unit.is_none()
                     && doubtful_unit.is_some()
-                    && self.read(field.node, &segments, None).name.is_none()
+                    && self.read(field.node, &segments, None, advice).name.is_none()
                 {
                     meaning.name = None;
                 }
@@ -189,23 +260,35 @@ impl<'a> Interpreter<'a> {
         read.swap_remove(best.unwrap_or(0))
     }
 
-    fn read(&self, node: NodeId, segments: &[Segment<'_>], unit: Option<&Unit>) -> Meaning<'a> {
-        let suits = |name: &Name| self.suits(node, name).then_some(i8::from(name.is_conditional()));
+    fn read(
+        &self,
+        node: NodeId,
+        segments: &[Segment<'_>],
+        unit: Option<&Unit>,
+        advice: &Advice<'_>,
+    ) -> Meaning<'a> {
+        let counts = |name: &Name| {
+            !(advice.is_as_written && name.quantity.keeps_field) && self.survey.kinds.meets(&name.on)
+        };
+        let suits =
+            |name: &Name| (counts(name) && self.suits(node, name)).then_some(i8::from(name.is_conditional()));
         understand(segments, &Clues { unit, suits: &suits }, self.lexicon)
     }
 
     fn suits(&self, node: NodeId, name: &Name) -> bool {
         let (outline, quantity) = (self.outline, &name.quantity);
         match outline.class(node) {
-            Class::Missing => name.range.is_none() && !name.words_only,
+            Class::Missing => name.range.is_none() && !name.words_only && !name.no_numbers,
             Class::Bool => quantity.is_flag && !name.words_only,
             Class::State if quantity.is_flag => {
                 let word = outline.text(node).unwrap_or_default();
                 quantity.own_truth(word).is_some()
                     || !name.words_only && self.lexicon.truth(word, quantity, false).is_some()
             }
+            Class::Number if name.any_number => true,
             Class::Number if quantity.is_flag => {
                 !name.words_only
+                    && !name.no_numbers
                     && (outline.is_within(node, Range(0.0, 0.0)) || outline.is_within(node, Range(1.0, 1.0)))
             }
             Class::Number | Class::Amount { .. } => {
@@ -225,17 +308,22 @@ impl<'a> Interpreter<'a> {
             (None, None) => (None, Why::UnknownName),
         };
         let dimension = |quantity: &Option<Quantity>| Some(quantity.as_ref()?.unit.as_ref()?.dimension);
-        if let Some(name) = &advice.config.quantity {
+        if advice.is_as_written {
+            (None, if by_name.0.is_some() { Why::UnknownName } else { by_name.1 })
+        } else if let Some(name) = &advice.config.quantity {
             (named(name), Why::Config)
         } else if advice.config.name.is_some() {
             (by_name.0, Why::Config)
+        } else if let (Some(profile), Some(name)) = (&advice.profile, &advice.convention.quantity) {
+            (named(name), Why::Profile(profile.clone()))
         } else if let Some(announced) = advice.discovery.quantity.as_ref().map(named) {
             // Announced classes are coarse: a dew point and a calibration are both `temperature`.
             let is_finer = dimension(&announced).is_some() && dimension(&announced) == dimension(&by_name.0);
+            let lists = &self.lexicon.grammar.not_measurements;
             let is_setting = meaning
                 .dismissed_by
                 .as_ref()
-                .is_some_and(|word| self.lexicon.grammar.not_measurements.parents.has(word));
+                .is_some_and(|word| lists.parents.has(word) || lists.derived.has(word));
             if is_finer && !advice.discovery.is_exact || is_setting {
                 by_name
             } else {

@@ -60,8 +60,8 @@ impl<'a> ShapeBuilder<'a> {
 
     /// The point that the whole message is from.
     pub(super) fn sender(&self, links: &Links) -> Point<'a> {
-        let is_value =
-            |level: &str| self.lexicon.grammar.keys.value.has(level) || ["state", "data"].contains(&level);
+        let keys = &self.lexicon.grammar.keys;
+        let is_value = |level: &str| keys.value.has(level) || keys.like_value.has(level);
         let subject = self
             .topic
             .rsplit_once('/')
@@ -75,10 +75,10 @@ impl<'a> ShapeBuilder<'a> {
         &self,
         interpreter: &Interpreter<'_>,
         (field, fields): (&Field<'_>, &[Field<'_>]),
-        mut advice: Advice<'a>,
+        advice: &Advice<'a>,
         sender: Point<'a>,
     ) -> Interpreted {
-        let own = interpreter.interpret(field, &advice);
+        let own = interpreter.interpret(field, advice);
         let is_number = |field: &Field<'_>| matches!(self.outline.class(field.node), Class::Number);
         let is_senders = || {
             field.keys.iter().all(|key| self.lexicon.grammar.keys.value.has(key))
@@ -93,10 +93,10 @@ impl<'a> ShapeBuilder<'a> {
             None if (sender.class.is_some() || sender.unit.is_some()) && is_senders() => sender,
             None => return own,
         };
-        advice.site_unit = unit;
+        let mut advice = Advice { site_unit: unit, ..advice.clone() };
         let with_unit = interpreter.interpret(field, &advice);
-        (advice.convention, advice.is_of_site) =
-            (FieldRule { name: class.map(String::from), ..FieldRule::default() }, true);
+        (advice.convention, advice.profile, advice.is_of_site) =
+            (FieldRule { name: class.map(String::from), ..FieldRule::default() }, None, true);
         let by_class = interpreter.interpret(field, &advice);
         let names_unit = matches!(with_unit.reading.unit, Some((_, UnitFrom::Payload)))
             && !matches!(by_class.reading.unit, Some((_, UnitFrom::Payload)))

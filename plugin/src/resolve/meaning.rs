@@ -83,7 +83,23 @@ impl Meaning<'_> {
 
     /// What else the name says, given the segments above it and the quantity that was settled on.
     pub fn qualifiers(&self, above: &[Segment<'_>], quantity: &Quantity, lexicon: &Lexicon) -> Qualifiers {
-        Qualifiers::new(&self.words, &self.used, above, quantity, lexicon)
+        let mut qualifiers = Qualifiers::new(&self.words, &self.used, above, quantity, lexicon);
+        let role = self.name.filter(|name| name.quantity == *quantity).and_then(|name| name.role.as_deref());
+        qualifiers.others.extend(role.into_iter().flat_map(str::split_whitespace).map(String::from));
+        qualifiers
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().map(|word| word.meaning.as_str())
+    }
+
+    /// Those that are not of the quantity's name or the unit.
+    pub fn spare_words(&self) -> impl Iterator<Item = &str> {
+        self.words().enumerate().filter(|(at, _)| !self.used.contains(at)).map(|(_, word)| word)
+    }
+
+    pub fn unknown_words(&self, lexicon: &Lexicon) -> usize {
+        self.spare_words().filter(|word| word.len() > 1 && !is_number(word) && !lexicon.knows(word)).count()
     }
 }
 
@@ -161,8 +177,7 @@ fn head(segments: &[Segment<'_>], lexicon: &Lexicon) -> usize {
 /// Whether the segment below `above` could be an instance of it, as in `temperature.kitchen`.
 fn may_step_up(segments: &[Segment<'_>], above: usize, lexicon: &Lexicon) -> bool {
     let below = &segments[above + 1];
-    let asks_which = below.words.len() == 1
-        && ["channel", "sensor", "group", "input"].contains(&below.words[0].meaning.as_str());
+    let asks_which = below.words.len() == 1 && lexicon.grammar.instances.has(&below.words[0].meaning);
     segments[above].in_topic == below.in_topic
         && !asks_which
         && !below.meanings().any(|word| lexicon.is_name(word) && lexicon.qualifiers_of(word).is_empty())

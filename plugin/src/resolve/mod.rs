@@ -1,9 +1,11 @@
 //! From fields to readings. A shape is understood the first time that it is seen, and looked up afterwards.
 
 mod candidates;
+mod confidence;
 mod context;
 mod decoding;
 mod fields;
+mod guessing;
 mod identity;
 mod ids;
 mod interpret;
@@ -15,9 +17,14 @@ mod outline;
 mod points;
 mod qualifiers;
 mod reading;
+mod readings;
+mod recognition;
+mod roles;
 mod segments;
 mod shape;
 mod shape_cache;
+mod study;
+mod survey;
 mod time;
 mod unit;
 
@@ -29,23 +36,27 @@ use foldhash::fast::RandomState;
 use foldhash::quality::FixedState;
 
 pub use candidates::Clues;
+pub use confidence::Confidence;
 pub use context::{CONTEXT_BYTES, Context};
 pub use meaning::{Segment, understand};
 use models::Models;
 use outline::{Outline, Probe, append_outline, append_text};
 pub use qualifiers::Qualifiers;
-pub use reading::{Reading, Value, Why};
+pub use reading::{Reading, Value, View, Why};
 use segments::Segments;
 use shape::ShapeBuilder;
 pub use shape::{Shape, UserRules};
 use shape_cache::{Entry, ShapeCache, Signature};
+pub use study::MAX_WATCHED;
 pub use time::Clock;
 pub use unit::UnitFrom;
 
 use crate::cache::Cache;
 use crate::decode::{Document, NodeId};
 use crate::discovery::Discovery;
+use crate::learning::Learnt;
 use crate::lexicon::Lexicon;
+use crate::profile::Profiles;
 use crate::site::Graph;
 use crate::tag;
 
@@ -76,6 +87,8 @@ pub struct Resolver {
     pub generation: u64,
     last_values: Cache<u64, f64>,
     hasher: RandomState,
+    profiles: Profiles,
+    pub learnt: Learnt,
 }
 
 /// A message's values, with what they mean.
@@ -157,9 +170,20 @@ fn is_reset(value: f64, reset: f64, key: u64, last_values: &Cache<u64, f64>) -> 
     value == reset && last_values.get(&key).is_some_and(|last| (last - reset).abs() > RESET_JUMP)
 }
 
+/// A hash of all that other messages have said about a topic.
+fn fingerprint(topic: &str, discovery: &Discovery, learnt: &Learnt) -> u64 {
+    discovery.fingerprint(topic) ^ learnt.fingerprint(topic)
+}
+
 impl Resolver {
     /// Without `reuses`, shapes are remembered only for explanations.
-    pub fn new(bytes: usize, reuses: bool, last_value_bytes: usize) -> Resolver {
+    pub fn new(
+        bytes: usize,
+        reuses: bool,
+        last_value_bytes: usize,
+        profiles: Profiles,
+        learnt: Learnt,
+    ) -> Resolver {
         let last_values = Cache::new(last_value_bytes);
         Resolver {
             shapes: ShapeCache::new(bytes / 32 * 28),
@@ -172,13 +196,16 @@ impl Resolver {
             generation: 0,
             last_values,
             hasher: RandomState::default(),
+            profiles,
+            learnt,
         }
     }
 
-    /// Keeps each probe's last good value, and drops the shapes, whose keys for those values are by another hasher.
+    /// Keeps what has been learnt and each probe's last good value, and drops the shapes, whose keys for those values are by another hasher.
     pub fn inherit(&mut self, earlier: Resolver) {
         self.last_values.inherit(earlier.last_values);
         self.hasher = earlier.hasher;
+        self.learnt.inherit(earlier.learnt);
         self.shapes.retain(|_| false);
     }
 
@@ -209,12 +236,13 @@ impl Resolver {
         let first = self.shapes.first(message.topic, signature)?;
         first.signature.probes.iter().for_each(|probe| probe.append_answer(signature, document, site));
         let entry = self.shapes.answered(first, signature)?;
-        if entry.checked.get() != discovery.revision()
-            && entry.announced == discovery.fingerprint(message.topic)
+        let revision = discovery.revision() + self.learnt.revision;
+        if entry.checked.get() != revision
+            && entry.announced == fingerprint(message.topic, discovery, &self.learnt)
         {
-            entry.checked.set(discovery.revision());
+            entry.checked.set(revision);
         }
-        let is_current = entry.generation == self.generation && entry.checked.get() == discovery.revision();
+        let is_current = entry.generation == self.generation && entry.checked.get() == revision;
         (is_current && self.reuses).then(|| entry.shape.clone())
     }
 
@@ -241,6 +269,8 @@ impl Resolver {
             segments: &self.segments,
             settings,
             discovery,
+            profiles: &self.profiles,
+            learnt: &self.learnt,
             outline: &outline,
             site,
             topic: message.topic,
@@ -268,8 +298,8 @@ impl Resolver {
             shape: shape.clone(),
             signature: self.shapes.share(signature, &mut bytes),
             generation: self.generation,
-            announced: discovery.fingerprint(message.topic),
-            checked: discovery.revision().into(),
+            announced: fingerprint(message.topic, discovery, &self.learnt),
+            checked: (discovery.revision() + self.learnt.revision).into(),
         };
         self.shapes.insert(entry, bytes);
         shape

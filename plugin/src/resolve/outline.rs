@@ -107,6 +107,8 @@ pub enum Probe {
     Within(NodeId, Range),
     /// Whether it was written with a decimal point.
     Fraction(NodeId),
+    /// Whether it is a whole number, however it was written.
+    Whole(NodeId),
     /// Its value if the site knows that, so that a field which is new in each message makes no new shape.
     Identifier(NodeId),
     /// The position, address or time that its key leaves out.
@@ -120,6 +122,7 @@ impl Probe {
             Probe::Fraction(node) => (node, 1, 0, 0),
             Probe::Identifier(node) => (node, 3, 0, 0),
             Probe::Step(node) => (node, 4, 0, 0),
+            Probe::Whole(node) => (node, 5, 0, 0),
             Probe::Within(node, range) => (node, 2, range.0.to_bits(), range.1.to_bits()),
         };
         key(self).cmp(&key(other))
@@ -130,6 +133,7 @@ impl Probe {
         let (Probe::Value(node)
         | Probe::Within(node, _)
         | Probe::Fraction(node)
+        | Probe::Whole(node)
         | Probe::Identifier(node)
         | Probe::Step(node)) = self;
         signature.extend_from_slice(&(node as u16).to_le_bytes());
@@ -159,6 +163,7 @@ impl Probe {
                 append_text(signature, document.step(node));
             }
             (Probe::Fraction(_), _) => signature.push(4 + u8::from(self.holds(document))),
+            (Probe::Whole(_), _) => signature.push(10 + u8::from(self.holds(document))),
             (Probe::Within(_, range), _) => {
                 signature.push(6 + u8::from(self.holds(document)));
                 signature.extend_from_slice(&range.0.to_le_bytes());
@@ -174,6 +179,7 @@ impl Probe {
                 number(document, node).is_some_and(|number| range.contains(number.as_f64()))
             }
             Probe::Fraction(node) => matches!(number(document, node), Some(Number::Float(_))),
+            Probe::Whole(node) => number(document, node).is_some_and(|number| number.as_f64().fract() == 0.0),
         }
     }
 }
@@ -306,6 +312,10 @@ impl<'a> Outline<'a> {
 
     pub fn is_within(&self, node: NodeId, range: Range) -> bool {
         self.ask(Probe::Within(node, range))
+    }
+
+    pub fn is_whole(&self, node: NodeId) -> bool {
+        self.ask(Probe::Whole(node))
     }
 
     pub fn is_fraction(&self, node: NodeId) -> bool {

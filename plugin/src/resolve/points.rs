@@ -13,10 +13,6 @@ use crate::lexicon::Quantity;
 /// So many members of an object or a list are looked through for each field in it.
 const MAX_SEARCHED: usize = 64;
 
-fn is_total(name: &str) -> bool {
-    ["total", "sum", "all"].iter().any(|word| name.eq_ignore_ascii_case(word))
-}
-
 impl ShapeBuilder<'_> {
     /// By its path, without what only says whose it is, when it was measured or where in a list it came.
     pub(super) fn point(&self, field: &Field<'_>, reading: &Reading) -> PointKey {
@@ -73,7 +69,7 @@ impl ShapeBuilder<'_> {
         let names = ["id", "name", "label", "phase", "channel"]
             .into_iter()
             .filter_map(|key| outline.text(member(key)?));
-        let total = names.map(str::to_lowercase).find(|name| is_total(name));
+        let total = names.map(str::to_lowercase).find(|name| self.lexicon.grammar.totals.has(name));
         total.or_else(|| outline.name(member("id")?).filter(|name| name.len() <= 3))
     }
 
@@ -82,7 +78,13 @@ impl ShapeBuilder<'_> {
         let (outline, words) = (self.outline, &self.lexicon.devices);
         let number = |name: &str| {
             let name = channel_in(name, self.lexicon).map_or(name, |(_, number)| number);
-            let lettered = ["a", "b", "c"].iter().position(|letter| name.eq_ignore_ascii_case(letter));
+            let lettered = self
+                .lexicon
+                .grammar
+                .phases
+                .iter()
+                .take(3)
+                .position(|letter| name.eq_ignore_ascii_case(letter));
             lettered.map(|at| at as u8 + 1).or_else(|| name.parse().ok())
         };
         let of_object = |object: NodeId| {
@@ -128,8 +130,10 @@ impl ShapeBuilder<'_> {
         let mut keys = HashMap::default();
         for reading in readings.iter().filter(|reading| is_measured(reading)) {
             let parent = outline.parent(reading.node);
-            if let Some(name) =
-                channels.get(&parent).and_then(|node| outline.name(*node)).filter(|name| !is_total(name))
+            if let Some(name) = channels
+                .get(&parent)
+                .and_then(|node| outline.name(*node))
+                .filter(|name| !self.lexicon.grammar.totals.has(name))
             {
                 keys.entry(parent).or_insert_with(|| PointKey::of([(name.as_str(), true)], self.lexicon));
             }

@@ -4,12 +4,14 @@ use tildemq_relatedness::words::is_number;
 
 use super::meaning::Segment;
 use crate::device::stable_hash;
-use crate::lexicon::{Lexicon, Qualifier, Quantity, Word};
+use crate::lexicon::{Lexicon, Qualifier, Quantity, Word, WordSet};
 
 /// The score of a reading with words in its name that the term did not ask for.
 const UNASKED_WORDS: f32 = 0.95;
 /// The score of a reading that lacks a word of the term. It is below the default `min`.
 const MISSING_WORD: f32 = 0.3;
+/// The score of a reading with a qualifier that stands in for the one asked.
+const AKIN: f32 = 0.95;
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Qualifiers {
@@ -20,13 +22,15 @@ pub struct Qualifiers {
     names_channel: bool,
     /// Which phase or channel a reading is, counted from 1, where its place in the message or the topic says so.
     pub channel: Option<u8>,
+    /// Its device is plant, on which what is not said is not the usual thing.
+    pub is_on_plant: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 struct Stated {
     qualifier: Qualifier,
-    /// One from the topic holds for the whole message, so it ranks no reading below another.
-    in_topic: bool,
+    /// It is from the topic or from the kind of equipment, so it ranks no reading below another.
+    is_implied: bool,
 }
 
 impl Qualifiers {
@@ -42,7 +46,7 @@ impl Qualifiers {
             !used.contains(&position) || grammar.qualifiers.group(qualifier).counts_in_name
         });
         let mut stated: Vec<Stated> =
-            own.iter().map(|&(_, qualifier)| Stated { qualifier, in_topic: false }).collect();
+            own.iter().map(|&(_, qualifier)| Stated { qualifier, is_implied: false }).collect();
         for segment in above.iter().rev() {
             let counts = |position: usize, qualifier: Qualifier| {
                 !grammar.qualifiers.only_in_names.has(&segment.words[position].meaning)
@@ -51,7 +55,7 @@ impl Qualifiers {
             };
             let found = find_qualifiers(&segment.words, quantity, lexicon, counts);
             stated.extend(
-                found.into_iter().map(|(_, qualifier)| Stated { qualifier, in_topic: segment.in_topic }),
+                found.into_iter().map(|(_, qualifier)| Stated { qualifier, is_implied: segment.in_topic }),
             );
         }
         let spare = words
@@ -64,12 +68,13 @@ impl Qualifiers {
                 && !quantity.despite.iter().any(|despite| despite == word)
         });
         let phase = |word: &str| {
-            ["a", "b", "c"].iter().position(|letter| *letter == word).filter(|_| quantity.phased)
+            grammar.phases.iter().take(3).position(|letter| letter == word).filter(|_| quantity.phased)
         };
         Qualifiers {
             stated,
             names_channel: words.iter().any(|word| ["phase", "channel"].contains(&word.meaning.as_str())),
             channel: None,
+            is_on_plant: false,
             others: others
                 .map(|word| phase(word).map_or(word.into(), |index| (index + 1).to_string()))
                 .collect(),
@@ -78,8 +83,45 @@ impl Qualifiers {
 
     pub fn add(&mut self, word: &str, lexicon: &Lexicon) {
         self.stated.extend(
-            lexicon.qualifiers_of(word).iter().map(|&qualifier| Stated { qualifier, in_topic: false }),
+            lexicon.qualifiers_of(word).iter().map(|&qualifier| Stated { qualifier, is_implied: false }),
         );
+    }
+
+    pub fn imply(&mut self, word: &str, quantity: &Quantity, lexicon: &Lexicon) {
+        for &qualifier in lexicon.qualifiers_of(word) {
+            let is_open =
+                qualifier.is_place() || self.stated.iter().all(|own| own.qualifier.group != qualifier.group);
+            if is_open && !self.has(qualifier) && applies(qualifier, quantity, lexicon) {
+                self.stated.push(Stated { qualifier, is_implied: true });
+            }
+        }
+    }
+
+    pub fn remove(&mut self, word: &str, lexicon: &Lexicon) {
+        self.stated.retain(|stated| !lexicon.qualifiers_of(word).contains(&stated.qualifier));
+    }
+
+    /// Takes the phase or the number from a field's own name, if a stated role has none.
+    pub fn number_as(&mut self, own: Qualifiers) {
+        if !self.others.iter().any(|word| is_number(word)) {
+            self.others.extend(own.others.into_iter().filter(|word| is_number(word)));
+        }
+    }
+
+    pub fn names_equipment(&self, lexicon: &Lexicon) -> bool {
+        self.others.iter().any(|word| lexicon.equipment.runs.has(word))
+    }
+
+    pub fn has_word(&self, word: &str, lexicon: &Lexicon) -> bool {
+        lexicon.qualifiers_of(word).iter().any(|qualifier| self.has(*qualifier))
+    }
+
+    /// Those of the topic count only where no words are excepted.
+    pub fn has_place_besides(&self, words: &WordSet, lexicon: &Lexicon) -> bool {
+        let counts = |stated: &&Stated| !stated.is_implied || words.is_empty();
+        let mut places =
+            self.stated.iter().filter(counts).map(|stated| stated.qualifier).filter(|one| one.is_place());
+        places.any(|place| !is_among(place, words, lexicon))
     }
 
     /// Equal for names that say the same, whether in a topic or in a key.
@@ -101,17 +143,34 @@ impl Qualifiers {
     ) -> f32 {
         let definitions = &lexicon.grammar.qualifiers;
         let mut score = 1.0;
-        for &Stated { qualifier, .. } in self.stated.iter().filter(|asked| !reading.has(asked.qualifier)) {
-            let says_otherwise =
-                reading.stated.iter().any(|stated| stated.qualifier.group == qualifier.group);
-            score *= if says_otherwise { 0.0 } else { definitions.get(qualifier).unstated };
+        for &Stated { qualifier, .. } in &self.stated {
+            let asked = definitions.get(qualifier);
+            let of_group = || {
+                reading
+                    .stated
+                    .iter()
+                    .map(|stated| stated.qualifier)
+                    .filter(|one| one.group == qualifier.group)
+            };
+            let is_unasked_part = |found: Qualifier| definitions.get(found).is_part && !self.has(found);
+            let says_any = of_group().next().is_some();
+            score *= match () {
+                _ if asked.excludes_parts && of_group().any(is_unasked_part) => 0.0,
+                _ if reading.has(qualifier) => 1.0,
+                _ if says_any && !of_group().any(|found| is_among(found, &asked.akin, lexicon)) => 0.0,
+                _ if asked.is_strict_on_plant && reading.is_on_plant => MISSING_WORD,
+                _ if says_any => AKIN,
+                _ => asked.unstated,
+            };
         }
         // Places and unknown words cost once between them, so that `boiler_temp` ties with `kitchen_temp`.
         let mut specific =
             if reading.others.iter().any(|word| !self.others.contains(word)) { UNASKED_WORDS } else { 1.0 };
         for stated in reading.stated.iter().filter(|stated| !self.has(stated.qualifier)) {
             let unasked = definitions.get(stated.qualifier).unasked;
-            if stated.in_topic && unasked > 0.0 {
+            let stands_for =
+                |asked: &Stated| is_among(stated.qualifier, &definitions.get(asked.qualifier).akin, lexicon);
+            if stated.is_implied && unasked > 0.0 || self.stated.iter().any(stands_for) {
                 continue;
             } else if stated.qualifier.is_place() {
                 specific = unasked.min(specific);
@@ -134,6 +193,21 @@ impl Qualifiers {
     }
 }
 
+fn is_among(qualifier: Qualifier, words: &WordSet, lexicon: &Lexicon) -> bool {
+    words.iter().any(|word| lexicon.qualifiers_of(word).contains(&qualifier))
+}
+
+fn applies(qualifier: Qualifier, quantity: &Quantity, lexicon: &Lexicon) -> bool {
+    let only_for = &lexicon.grammar.qualifiers.get(qualifier).only_for;
+    match () {
+        _ if !only_for.is_empty() => only_for.has(&quantity.name),
+        // What runs is told by the words that are left.
+        _ if quantity.is_flag && quantity.keeps_field => false,
+        // The `low` of `battery_low` is no minimum.
+        _ => qualifier.is_place() || !quantity.is_flag,
+    }
+}
+
 /// The qualifiers among `words`, with their positions.
 fn find_qualifiers(
     words: &[Word],
@@ -150,12 +224,11 @@ fn find_qualifiers(
             .iter()
             .any(|near| is_number(&near.meaning));
         for &qualifier in lexicon.qualifiers_of(&word.meaning) {
-            let only_for = grammar.qualifiers.get(qualifier).only_for.as_ref();
-            // The `low` of `battery_low` is no minimum.
-            let applies =
-                only_for.map_or(qualifier.is_place() || !quantity.is_flag, |only| *only == quantity.name);
             // `floor 2` is a storey, where `floor` is what is underfoot.
-            if !applies || !counts(position, qualifier) || is_label && is_numbered && !is_default(qualifier) {
+            if !applies(qualifier, quantity, lexicon)
+                || !counts(position, qualifier)
+                || is_label && is_numbered && !is_default(qualifier)
+            {
                 continue;
             }
             if is_label && is_default(qualifier) {

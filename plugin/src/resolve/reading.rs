@@ -1,12 +1,15 @@
 //! One field as it was understood, and its value in a message.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use super::confidence::Confidence;
 use super::context::Context;
 use super::decoding::Decoding;
 use super::names::Names;
 use super::outline;
 use super::qualifiers::Qualifiers;
+use super::recognition::is_listed_as;
 use super::unit::UnitFrom;
 use crate::decode::{Amount, Content, Document, NodeId, amount};
 use crate::device::PointKey;
@@ -21,6 +24,8 @@ pub struct Reading {
     /// The unit that the device sends it in.
     pub unit: Option<(Unit, UnitFrom)>,
     pub qualifiers: Qualifiers,
+    pub confidence: Confidence,
+    pub view: View,
     /// A threshold, an offset or a fault of whatever the rest of its name says.
     pub is_setting: bool,
     /// It repeats another reading of the message in a second unit.
@@ -34,6 +39,16 @@ pub struct Reading {
     pub context: Option<Box<Context>>,
 }
 
+/// A field such as `error_code` has two readings: a fault, and the number that it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    Only,
+    /// It answers only terms for its quantity.
+    Measured,
+    /// It answers all other terms, and is not listed.
+    Written,
+}
+
 /// What settled the quantity.
 #[derive(PartialEq)]
 pub enum Why {
@@ -41,6 +56,7 @@ pub enum Why {
     Discovery,
     Site,
     Convention(&'static str),
+    Profile(Arc<str>),
     Name(String),
     Dismissed(String),
     UnknownName,
@@ -68,6 +84,15 @@ impl Reading {
         let path = self.whole_path(document);
         let is_listed = path.split('.').any(|step| step.parse::<usize>().is_ok());
         if is_listed && !path.contains(&*self.names.own) { (*self.names.own).into() } else { path }
+    }
+
+    pub fn is_withheld(&self) -> bool {
+        self.confidence.withheld().is_some()
+    }
+
+    pub(super) fn dismiss(&mut self, word: &str) {
+        (self.quantity, self.unit, self.why) = (None, None, Why::Dismissed(word.into()));
+        self.confidence = Confidence::CERTAIN;
     }
 
     pub fn sent_in(&self) -> Option<&Unit> {
@@ -121,6 +146,7 @@ impl Reading {
             Value::Suspect("is in a unit that is unknown or of another kind")
         } else if quantity.errors.contains(&number.as_f64())
             || lexicon.grammar.errors.numbers.contains(&sent.as_f64())
+            || self.decoding.stated.as_ref().is_some_and(|stated| stated.errors.contains(&sent.as_f64()))
         {
             Value::Suspect("is what sensors send when they fail")
         } else if !number.as_f64().is_finite()
@@ -180,14 +206,26 @@ impl Reading {
 
     fn truth(&self, document: &Document, quantity: &Quantity, lexicon: &Lexicon) -> Option<bool> {
         let (written, number) = (self.written_truth(document), outline::number(document, self.node));
-        let is_announced = |announced: &String| {
-            announced.eq_ignore_ascii_case(written) || number.is_some() && Number::parse(announced) == number
-        };
-        let announced =
-            self.decoding.announced_truths.iter().flat_map(|truths| truths.iter()).position(is_announced);
-        announced
-            .map(|position| position == 1)
-            .or_else(|| lexicon.truth(written, quantity, self.decoding.inverted))
+        if let Some(stated) = &self.decoding.stated {
+            let is_sent = |listed: &String| {
+                is_listed_as(listed, written) || number.is_some() && Number::parse(listed) == number
+            };
+            let has_value =
+                || !matches!(outline::classify(document, self.node, lexicon), outline::Class::Missing);
+            let side =
+                |fits: &dyn Fn(&String) -> bool| stated.truths.iter().position(|all| all.iter().any(fits));
+            if number.is_some_and(|number| stated.errors.contains(&number.as_f64())) {
+                return None;
+            } else if let Some(side) = side(&is_sent).or_else(|| side(&|listed| listed == "*" && has_value()))
+            {
+                return Some(side == 1);
+            } else if stated.is_closed {
+                return None;
+            }
+        }
+        let by_code =
+            || Some((number.filter(|_| quantity.is_code)?.as_f64() != 0.0) != self.decoding.inverted);
+        lexicon.truth(written, quantity, self.decoding.inverted).or_else(by_code)
     }
 
     /// Of a message's own readings, which have no context.
@@ -199,6 +237,8 @@ impl Reading {
             quantity,
             unit,
             qualifiers,
+            confidence,
+            view,
             is_setting,
             is_echo,
             is_shared,
@@ -211,7 +251,8 @@ impl Reading {
             == (&other.node, &other.path, &other.names, &other.quantity, &other.unit)
             && (qualifiers, is_setting, is_echo, decoding, why)
                 == (&other.qualifiers, &other.is_setting, &other.is_echo, &other.decoding, &other.why)
-            && (is_shared, point) == (&other.is_shared, &other.point)
+            && (is_shared, point, confidence, view)
+                == (&other.is_shared, &other.point, &other.confidence, &other.view)
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -8,19 +8,24 @@ use tildemq_relatedness::words::is_number;
 
 use super::fields::{Field, fields};
 use super::identity::{Identity, SenderFields};
-use super::interpret::{Advice, Interpreter};
+use super::interpret::Interpreter;
 use super::meaning::{Segment, names_equipment};
 use super::models::{Model, Models};
 use super::outline::Outline;
-use super::reading::{Reading, Why};
+use super::reading::{Reading, View};
+use super::readings::{Read, add_measured, mark_echoes};
+use super::recognition::Recognition;
 use super::segments::Segments;
+use super::study::Study;
 use super::time::Clock;
 use crate::decode::Layout;
 use crate::device::Naming;
 use crate::discovery::Discovery;
+use crate::learning::Learnt;
 use crate::lexicon::{
     DeviceRule, FieldRule, Lexicon, PathPattern, SourceRule, ThemeRule, UnitSystem, covers,
 };
+use crate::profile::Profiles;
 use crate::site::{Graph, Links, Walk};
 use crate::tag;
 
@@ -43,6 +48,7 @@ pub struct Shape {
     pub salt: u64,
     /// Most shapes have none.
     links: Option<Box<Links>>,
+    pub study: Option<Box<Study>>,
 }
 
 /// A shape before it shares anything with others.
@@ -56,6 +62,7 @@ pub struct Draft {
     tags: Vec<String>,
     clock: Clock,
     links: Links,
+    study: Option<Study>,
 }
 
 impl Shape {
@@ -67,7 +74,7 @@ impl Shape {
         models: &mut Models,
         hasher: &RandomState,
     ) -> (Shape, usize) {
-        let Draft { source, with_ids, mut identity, sender, readings, tags, clock, links } = draft;
+        let Draft { source, with_ids, mut identity, sender, readings, tags, clock, links, study } = draft;
         let (salt, topic) = (hasher.hash_one((topic, with_ids)), Arc::<str>::from(topic));
         let mut bytes = size_of::<Shape>() + 32 + topic.len();
         let source = if *source == *topic {
@@ -78,13 +85,39 @@ impl Shape {
         };
         let links = (links.heap_bytes() > 0).then(|| Box::new(links));
         bytes += links.as_ref().map_or(0, |links| size_of::<Links>() + links.heap_bytes());
+        bytes += study.as_ref().map_or(0, Study::heap_bytes);
         bytes += identity.share_texts(&source);
         let model = models.share(readings, tags, (clock, sender), &mut bytes);
-        (Shape { id, kind, topic, source, identity, may_split, model, salt, links }, bytes)
+        (
+            Shape {
+                id,
+                kind,
+                topic,
+                source,
+                identity,
+                may_split,
+                model,
+                salt,
+                links,
+                study: study.map(Box::new),
+            },
+            bytes,
+        )
     }
 
     pub fn readings(&self) -> &[Reading] {
         &self.model.readings
+    }
+
+    /// Those that are shown, with their positions, in the order of their fields.
+    pub fn listed_readings(&self) -> impl Iterator<Item = (usize, &Reading)> {
+        let all = || self.readings().iter().enumerate();
+        let mut measured = all().filter(|(_, reading)| reading.view == View::Measured);
+        all().filter(|(_, reading)| !reading.is_shared).filter_map(move |own| match own.1.view {
+            View::Only => Some(own),
+            View::Written => measured.next(),
+            View::Measured => None,
+        })
     }
 
     /// Sorted.
@@ -114,6 +147,8 @@ pub struct ShapeBuilder<'a> {
     pub segments: &'a Segments,
     pub settings: UserRules<'a>,
     pub discovery: &'a Discovery,
+    pub profiles: &'a Profiles,
+    pub learnt: &'a Learnt,
     pub outline: &'a Outline<'a>,
     pub site: &'a Graph,
     pub topic: &'a str,
@@ -121,85 +156,33 @@ pub struct ShapeBuilder<'a> {
     pub client: Option<&'a str>,
 }
 
-impl ShapeBuilder<'_> {
+impl<'a> ShapeBuilder<'a> {
     pub fn build(&self, published_tags: &[String], hasher: &RandomState) -> Draft {
         let Self { lexicon, settings, outline, topic, .. } = *self;
         let names_paths =
             |rule: &FieldRule| covers(&rule.topic, topic) && rule.path.len() + rule.with.len() > 0;
         let is_literal = settings.field.iter().any(names_paths) || self.discovery.speaks_of(topic);
         let fields = fields(outline, lexicon, is_literal);
-        let levels: Vec<&str> = topic.split('/').collect();
+        let levels: Vec<&'a str> = topic.split('/').collect();
         let skipped = levels.len().saturating_sub(MAX_LEVELS);
         let near_equipment = names_equipment(topic, lexicon);
+        let read = |level: &&'a str| self.segments.read(level, true, near_equipment, lexicon);
+        let segments: Vec<_> = levels[skipped..].iter().map(read).collect();
+        let recognition = Recognition::new(topic, &fields, (outline, lexicon), (self.profiles, self.learnt));
+        let survey = self.survey(&segments, &fields, recognition.equipment());
         let interpreter = Interpreter {
             lexicon,
             segments: self.segments,
             outline,
-            topic: levels[skipped..]
-                .iter()
-                .map(|level| self.segments.read(level, true, near_equipment, lexicon))
-                .collect(),
+            topic: segments,
             near_equipment,
             assumes_us_units: settings.units == UnitSystem::Us,
+            topic_length: topic.len(),
+            survey: &survey,
         };
-        let is_for = |source: &Option<String>| source.as_ref().is_none_or(|one| self.is_source(one, &fields));
-        let applies = |rule: &&FieldRule| {
-            covers(&rule.topic, topic) && has_all(&fields, &rule.with) && is_for(&rule.source)
-        };
-        let overrides: Vec<_> = settings.field.iter().filter(applies).map(|rule| ("", rule)).collect();
-        let conventions: Vec<_> = lexicon
-            .vendors
-            .iter()
-            .flat_map(|(vendor, rules)| rules.field.iter().filter(applies).map(|rule| (*vendor, rule)))
-            .collect();
-        let layout = settings
-            .layout
-            .iter()
-            .filter(|layout| layout.topic.matches(topic))
-            .flat_map(|layout| &layout.fields);
-
         let links = self.links(&fields);
-        let sender = self.sender(&links);
-        let (mut readings, mut named_by_level, mut is_by_unit) = (Vec::new(), None, false);
-        for field in &fields {
-            let (mut config, _) = self.merged(&overrides, field);
-            if config.ignore {
-                continue;
-            }
-            config.unit =
-                config.unit.or_else(|| layout.clone().find(|packed| packed.name == field.path)?.unit.clone());
-            let (convention, vendor) = self.merged(&conventions, field);
-            let is_whole_payload = field.keys.iter().all(|key| *key == "value");
-            let sibling_unit = self.discovery.sibling_unit(topic).filter(|_| is_whole_payload);
-            let advice = Advice {
-                config,
-                discovery: self.discovery.hint(topic, &field.path),
-                convention,
-                vendor,
-                sibling_unit,
-                site_unit: None,
-                is_of_site: false,
-            };
-            let interpreted = self.interpret_with_site(&interpreter, (field, &fields), advice, sender);
-            named_by_level = named_by_level.or(interpreted.named_by_level.filter(|_| is_whole_payload));
-            is_by_unit |= interpreted.is_by_unit && is_whole_payload;
-            let mut reading = interpreted.reading;
-            // A value's `status` code would take its quantity from the topic, as the value does.
-            let is_measured = reading.quantity.as_ref().is_some_and(|quantity| quantity.unit.is_some());
-            if is_measured
-                && reading.why != Why::Config
-                && field.quality.iter().any(|(node, _)| *node == field.node)
-            {
-                (reading.quantity, reading.unit, reading.why) =
-                    (None, None, Why::Dismissed("quality".into()));
-            }
-            // The envelope's measurements are a part of their own.
-            if !reading.is_shared || reading.quantity.is_none() {
-                reading.point = self.point(field, &reading);
-                reading.qualifiers.channel = reading.quantity.as_ref().and_then(|_| self.channel_of(field));
-                readings.push(reading);
-            }
-        }
+        let Read { mut readings, measured, named_by_level, is_by_unit, lessons, watched } =
+            self.read_fields(&fields, &interpreter, &recognition, &links);
         let with_ids = self.with_ruled_ids(&fields);
         let merged = match named_by_level {
             Some(level) if self.is_one_of_siblings(&interpreter.topic[level], &readings) => {
@@ -211,20 +194,29 @@ impl ShapeBuilder<'_> {
         let naming = named_by_level.map(|level| Naming { level: skipped + level, names_quantity });
         let (source, identity, sender) =
             self.identify((&fields, &mut readings), (naming, &links), &with_ids, merged);
+        add_measured(&mut readings, measured);
         mark_echoes(&mut readings);
+        let lessons = [recognition.lessons, survey.lessons.clone(), lessons].concat();
+        let study = Study::new(lessons, watched, self.is_bare(&fields), &readings);
         for reading in &mut readings {
             if let Some((_, key)) = &mut reading.decoding.reset {
                 *key = hasher.hash_one((&reading.path, &reading.names.own));
             }
         }
         let chosen = [published_tags, &Walk::tags(self.site, topic, &links)].concat();
-        let themes = settings.theme.iter().filter(|rule| covers(&rule.topic, topic) && is_for(&rule.source));
+        let themes = settings
+            .theme
+            .iter()
+            .filter(|rule| covers(&rule.topic, topic) && self.is_for(&rule.source, &fields));
         let tags = tag::tags(
             lexicon,
             themes.flat_map(|rule| tag::given(&rule.tags)),
             topic,
             &chosen,
-            readings.iter().filter_map(|reading| reading.quantity.as_ref()),
+            readings
+                .iter()
+                .filter(|reading| reading.view == View::Only)
+                .filter_map(|reading| reading.quantity.as_ref()),
         );
         Draft {
             source,
@@ -235,31 +227,8 @@ impl ShapeBuilder<'_> {
             tags,
             clock: Clock::find(&fields, outline, &lexicon.grammar),
             links,
+            study,
         }
-    }
-
-    /// Merges the rules that fit a field; the earliest wins. Also returns the vendor whose rule named the field.
-    fn merged(&self, rules: &[(&'static str, &FieldRule)], field: &Field<'_>) -> (FieldRule, &'static str) {
-        let fits = |rule: &FieldRule| {
-            let is_named = |pattern: &PathPattern| {
-                pattern.matches(&field.path)
-                    || field.labels.first().is_some_and(|label| pattern.matches(label))
-            };
-            (rule.path.is_empty() || rule.path.iter().any(is_named))
-                && rule.range.is_none_or(|range| self.outline.is_within(field.node, range))
-        };
-        let (mut merged, mut vendor) = (FieldRule::default(), "");
-        for &(whose, rule) in rules.iter().rev().filter(|(_, rule)| fits(rule)) {
-            if rule.quantity.is_some() || rule.name.is_some() {
-                (merged.quantity, merged.name, vendor) = (rule.quantity.clone(), rule.name.clone(), whose);
-            }
-            merged.unit = rule.unit.clone().or(merged.unit);
-            merged.scale = rule.scale.or(merged.scale);
-            merged.offset = rule.offset.or(merged.offset);
-            merged.invert = rule.invert.or(merged.invert);
-            merged.ignore |= rule.ignore;
-        }
-        (merged, vendor)
     }
 
     /// Whether the level that names a bare value is a property of some device, not the device.
@@ -282,26 +251,4 @@ impl ShapeBuilder<'_> {
 
 pub(super) fn has_all(fields: &[Field<'_>], paths: &[PathPattern]) -> bool {
     paths.iter().all(|path| fields.iter().any(|field| path.matches(&field.path)))
-}
-
-/// Marks readings that repeat a neighbour in another unit, as `tF` does `tC`. Such a copy is rounded separately, and
-/// may cross a threshold that the original does not.
-fn mark_echoes(readings: &mut [Reading]) {
-    const NEIGHBOURS: usize = 8;
-    let is_usual = |reading: &Reading| {
-        reading.sent_in().map(|unit| &unit.symbol) == reading.delivered_in().map(|unit| &unit.symbol)
-    };
-    let above = |reading: &Reading| reading.path.rsplit_once('.').map(|(above, _)| above.to_string());
-    for i in 0..readings.len() {
-        let this = &readings[i];
-        let near = &readings[i.saturating_sub(NEIGHBOURS)..readings.len().min(i + NEIGHBOURS)];
-        let is_original = |other: &Reading| {
-            other.quantity == this.quantity
-                && is_usual(other)
-                && other.sent_in().map(|unit| unit.dimension) == this.sent_in().map(|unit| unit.dimension)
-                && other.qualifiers == this.qualifiers
-                && above(other) == above(this)
-        };
-        readings[i].is_echo = this.quantity.is_some() && !is_usual(this) && near.iter().any(is_original);
-    }
 }

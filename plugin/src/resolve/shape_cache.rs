@@ -28,9 +28,9 @@ pub struct Entry {
     pub signature: Arc<Signature>,
     /// Of the site and the overrides that it was resolved with.
     pub generation: u64,
-    /// A hash of what had been announced about its topic.
+    /// A hash of what had been announced and learnt about its topic.
     pub announced: u64,
-    /// The revision of the announcements at which that was last found unchanged.
+    /// The revision of both at which that was last found unchanged.
     pub checked: Cell<u64>,
 }
 

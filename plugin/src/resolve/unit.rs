@@ -1,10 +1,13 @@
-//! Settles a field's unit: the config, then the payload, an announcement, the site, a convention, and last a guess.
+//! Settles a field's unit: the config, then the payload, an announcement, the site, a profile or a convention, and last a guess.
 
 use serde::Serialize;
 
+use super::confidence::Confidence;
 use super::fields::Field;
+use super::guessing::us_unit;
 use super::interpret::{Advice, Interpreter};
 use super::outline::Class;
+use crate::learning::Lesson;
 use crate::lexicon::{Name, Quantity, Unit};
 
 /// In order of precedence.
@@ -15,7 +18,9 @@ pub enum UnitFrom {
     Payload,
     Discovery,
     Site,
+    Profile,
     Convention,
+    Inferred,
     Assumed,
 }
 
@@ -26,6 +31,10 @@ pub struct ChosenUnit {
     pub is_wrong: bool,
     /// The value is a string that ends in its unit.
     pub is_in_value: bool,
+    /// These are of a guess.
+    pub scale: Option<f64>,
+    pub confidence: Option<Confidence>,
+    pub lesson: Option<Lesson>,
 }
 
 /// The units that are stated for a field outside its name.
@@ -84,7 +93,7 @@ impl<'a> UnitEvidence<'a> {
         &self,
         quantity: Option<&Quantity>,
         name: Option<&Name>,
-        in_name: Option<&Unit>,
+        (in_name, words): (Option<&Unit>, &[&str]),
     ) -> ChosenUnit {
         let Interpreter { lexicon, outline, .. } = self.interpreter;
         let in_value = if quantity.is_some() { self.in_value() } else { self.clearly_in_value() };
@@ -96,7 +105,10 @@ impl<'a> UnitEvidence<'a> {
         let fits = |unit: &&Unit| quantity.is_none_or(|quantity| quantity.fits(unit));
         let (config, convention) = (&self.advice.config, &self.advice.convention);
         let in_name = in_name.filter(fits);
-        let in_own_name = in_name.filter(|_| self.advice.new_name().is_none());
+        // A profile knows better than a name, which may end in a letter by chance.
+        let is_profiled = self.advice.profile.is_some() && convention.unit.is_some();
+        let in_own_name = in_name.filter(|_| self.advice.new_name().is_none() && !is_profiled);
+        let by_vendor = if is_profiled { UnitFrom::Profile } else { UnitFrom::Convention };
         let shared = quantity.and_then(|quantity| self.shared(quantity, name));
         let conventional = convention.unit.as_deref().and_then(|unit| lexicon.units.parse(unit));
         let sources = [
@@ -104,20 +116,32 @@ impl<'a> UnitEvidence<'a> {
             (in_value.or(self.beside).or(in_own_name).or(shared.as_ref()), UnitFrom::Payload),
             (self.announced, UnitFrom::Discovery),
             (self.of_site, UnitFrom::Site),
-            (conventional.filter(|_| quantity.is_some()).filter(fits).or(in_name), UnitFrom::Convention),
+            (conventional.filter(|_| quantity.is_some()).filter(fits).or(in_name), by_vendor),
         ];
         let stated = sources.into_iter().find_map(|(unit, from)| Some((unit?, from)));
         let is_wrong = match stated {
             Some((unit, _)) => !fits(&unit),
             None => quantity.is_some_and(|quantity| quantity.unit.is_some()) && self.states_unknown_unit(),
         };
-        let known = stated
-            .or_else(|| Some((self.assumed(quantity?, name)?, UnitFrom::Assumed)))
-            .filter(|_| !is_wrong);
-        ChosenUnit {
-            known: known.map(|(unit, from)| (unit.clone(), from)),
-            is_wrong,
-            is_in_value: in_value.is_some(),
+        let chosen = ChosenUnit { is_wrong, is_in_value: in_value.is_some(), ..ChosenUnit::default() };
+        let guess = || self.interpreter.guess(self.field, (quantity?, name), words);
+        match stated {
+            _ if is_wrong => chosen,
+            Some((unit, from)) => ChosenUnit { known: Some((unit.clone(), from)), ..chosen },
+            // Who gives a scale has looked at the value, and means the usual unit.
+            None if config.scale.or(convention.scale).is_some()
+                || self.advice.discovery.scale_and_offset.is_some() =>
+            {
+                let usual = quantity.and_then(|quantity| self.interpreter.usual_unit(quantity, name));
+                ChosenUnit { known: usual.map(|unit| (unit.clone(), UnitFrom::Assumed)), ..chosen }
+            }
+            None => guess().map_or(ChosenUnit::default(), |guessed| ChosenUnit {
+                known: Some((guessed.unit, guessed.from)),
+                scale: guessed.scale,
+                confidence: Some(guessed.confidence),
+                lesson: guessed.lesson,
+                ..chosen
+            }),
         }
     }
 
@@ -159,23 +183,4 @@ impl<'a> UnitEvidence<'a> {
             }
         })
     }
-
-    fn assumed<'q>(&self, quantity: &'q Quantity, name: Option<&'q Name>) -> Option<&'q Unit> {
-        let Interpreter { lexicon, outline, assumes_us_units, .. } = self.interpreter;
-        let says_metric =
-            self.field.shared_units.iter().any(|shared| lexicon.grammar.keys.metric_units.has(shared.text));
-        let of_site = us_unit(quantity, name).filter(|_| *assumes_us_units && !says_metric);
-        let by_size = || {
-            quantity
-                .guesses
-                .iter()
-                .find(|(range, _)| outline.is_within(self.field.node, *range))
-                .map(|(_, unit)| unit)
-        };
-        of_site.or(name.and_then(|name| name.unit.as_ref())).or_else(by_size).or(quantity.unit.as_ref())
-    }
-}
-
-fn us_unit<'q>(quantity: &'q Quantity, name: Option<&'q Name>) -> Option<&'q Unit> {
-    name.and_then(|name| name.us_unit.as_ref()).or(quantity.us_unit.as_ref())
 }

@@ -1,0 +1,33 @@
+//! Packs `data/profiles` into the library, so that a new profile is one file and no code.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
+
+fn main() -> io::Result<()> {
+    const FOLDER: &str = "data/profiles";
+    println!("cargo::rerun-if-changed={FOLDER}");
+    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or_else(|| io::Error::other("no OUT_DIR"))?);
+    let mut paths = fs::read_dir(FOLDER)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
+    paths.sort();
+    let mut list = String::new();
+    for path in &paths {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let packed = out.join(format!("{name}.deflate"));
+        deflate(path, &packed)?;
+        list += &format!("({name:?}, include_bytes!({packed:?})),");
+    }
+    fs::write(out.join("profiles.rs"), format!("&[{list}]"))
+}
+
+fn deflate(from: &Path, to: &Path) -> io::Result<()> {
+    let mut encoder = DeflateEncoder::new(fs::File::create(to)?, Compression::best());
+    for line in fs::read_to_string(from)?.lines().filter(|line| !line.starts_with('#')) {
+        writeln!(encoder, "{line}")?;
+    }
+    encoder.finish().map(drop)
+}

@@ -1,0 +1,228 @@
+//! Settles units from how values bear on each other: volts times amperes against watts, and a counter against power.
+
+use std::cell::Cell;
+
+use super::Certainty;
+use crate::cache::Cache;
+
+const HOUR: f64 = 3600.0;
+/// Power that was not reported for longer is not known, in seconds.
+const MAX_GAP: f64 = 900.0;
+/// A counter is compared with power over at least this time, and this many of its steps.
+const MIN_WINDOW: f64 = 300.0;
+const MIN_STEPS: u8 = 3;
+/// So many different observations in a row must agree to overturn what is being delivered.
+const VOTES: u8 = 3;
+/// Power against volts times amperes, from a poor power factor to the total of three phases.
+const POWER_RATIO: std::ops::RangeInclusive<f64> = 0.25..=3.3;
+/// A counter's rise against the energy that power accounts for.
+const SLOPE_RATIO: std::ops::RangeInclusive<f64> = 0.6..=1.6;
+/// A power above this is not in kilowatts, nor a counter's rise an hour above this in kilowatt-hours.
+const SURELY_WATTS: f64 = 200.0;
+const SURELY_WATT_HOURS: f64 = 5000.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    Voltage,
+    Current,
+    Power,
+    /// `is_daily` starts from 0 each day or session. `may_be_other` has a name that a power may have too.
+    Energy {
+        is_daily: bool,
+        may_be_other: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct Observation {
+    pub measure: Measure,
+    /// Equal for the measures of one phase, string or outlet.
+    pub circuit: u64,
+    pub point: u64,
+    /// As it was sent if `is_open`, and otherwise in volts, amperes or watts.
+    pub value: f64,
+    /// Its unit is still to be settled.
+    pub is_open: bool,
+    pub is_withheld: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Unit { unit: &'static str, tenths: bool, certainty: Certainty },
+    Falls,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Circuit {
+    voltage: f64,
+    /// Each with whether its unit is open.
+    current: (f64, bool),
+    power: (f64, bool),
+    power_time: f64,
+    peak: f64,
+    watt_hours: f64,
+    /// Incremented when `watt_hours` has missed some.
+    gaps: u32,
+}
+
+/// What is remembered of a point whose unit is open.
+#[derive(Clone, Copy, Default)]
+struct Trial {
+    last: f64,
+    candidate: (&'static str, bool),
+    votes: u8,
+    falls: u8,
+    /// The counter's step at which its window began: value, time, and the circuit's `watt_hours` and `gaps`.
+    start: Option<(f64, f64, f64, u32)>,
+    steps: u8,
+}
+
+pub struct Circuits {
+    circuits: Cache<u64, Cell<Circuit>>,
+    trials: Cache<u64, Cell<Trial>>,
+}
+
+impl Circuits {
+    pub fn new(bytes: usize) -> Circuits {
+        Circuits { circuits: Cache::new(bytes / 2), trials: Cache::new(bytes / 2) }
+    }
+
+    /// `time` is in seconds.
+    pub fn note(&mut self, seen: Observation, time: f64) {
+        let Some(cell) = self.circuits.get(&seen.circuit) else {
+            // Only a circuit with something to settle is worth remembering.
+            if seen.is_open {
+                self.circuits.insert(seen.circuit, Cell::default(), 0);
+                self.circuits
+                    .get(&seen.circuit)
+                    .inspect(|cell| cell.set(Circuit::default().with(seen, time)));
+            }
+            return;
+        };
+        cell.set(cell.get().with(seen, time));
+    }
+
+    /// For an open point, once all of its message has been noted.
+    pub fn judge(&mut self, seen: Observation, time: f64) -> Option<Verdict> {
+        let circuit = self.circuits.get(&seen.circuit)?.get();
+        let by_product = match seen.measure {
+            Measure::Current => Some(circuit.units()?.0),
+            Measure::Power => Some(circuit.units()?.1),
+            _ => None,
+        };
+        if self.trials.get(&seen.point).is_none() {
+            self.trials.insert(seen.point, Trial { last: f64::NAN, ..Trial::default() }.into(), 0);
+        }
+        let cell = self.trials.get(&seen.point)?;
+        let mut trial = cell.get();
+        let verdict = match by_product {
+            _ if seen.value == trial.last && !seen.is_withheld => None,
+            Some(unit @ ("A" | "W")) => {
+                Some(Verdict::Unit { unit, tenths: false, certainty: Certainty::Final })
+            }
+            Some(unit) => trial.vote((unit, false), seen),
+            None => trial.judge_counter(seen, circuit, time),
+        };
+        cell.set(Trial { last: seen.value, ..trial });
+        verdict
+    }
+}
+
+impl Circuit {
+    fn with(mut self, Observation { measure, value, is_open, .. }: Observation, time: f64) -> Circuit {
+        match measure {
+            Measure::Voltage => self.voltage = value.abs(),
+            Measure::Current => self.current = (value.abs(), is_open),
+            Measure::Power => {
+                let elapsed = time - self.power_time;
+                if (0.0..=MAX_GAP).contains(&elapsed) {
+                    self.watt_hours += (self.power.0 + value.abs()) / 2.0 * elapsed / HOUR;
+                } else {
+                    self.gaps = self.gaps.wrapping_add(1);
+                }
+                (self.power, self.power_time) = ((value.abs(), is_open), time);
+                self.peak = self.peak.max(value.abs());
+            }
+            Measure::Energy { .. } => {}
+        }
+        self
+    }
+
+    /// Those of the current and of the power.
+    fn units(&self) -> Option<(&'static str, &'static str)> {
+        let ((current, is_current_open), (power, is_power_open)) = (self.current, self.power);
+        let fits = |factor: f64| POWER_RATIO.contains(&(factor * power / (self.voltage * current)));
+        let looks_milli = current.fract() == 0.0 && current >= 20.0;
+        match () {
+            _ if fits(1.0) => Some(("A", "W")),
+            _ if fits(1e3) && is_current_open && (looks_milli || !is_power_open) => Some(("mA", "W")),
+            _ if fits(1e3) && is_power_open => Some(("A", "kW")),
+            _ if fits(1e6) && is_current_open && is_power_open => Some(("mA", "kW")),
+            _ => None,
+        }
+    }
+
+    fn has_watts(&self) -> bool {
+        self.peak > 0.0 && (!self.power.1 || self.peak >= SURELY_WATTS)
+    }
+}
+
+impl Trial {
+    /// One observation is enough to deliver what was withheld.
+    fn vote(&mut self, candidate: (&'static str, bool), seen: Observation) -> Option<Verdict> {
+        let is_same = std::mem::replace(&mut self.candidate, candidate) == candidate;
+        self.votes = if is_same { self.votes.saturating_add(u8::from(seen.value != self.last)) } else { 1 };
+        let certainty = match self.votes {
+            VOTES.. => Certainty::Final,
+            _ if seen.is_withheld => Certainty::Likely,
+            _ => return None,
+        };
+        Some(Verdict::Unit { unit: candidate.0, tenths: candidate.1, certainty })
+    }
+
+    fn judge_counter(&mut self, seen: Observation, circuit: Circuit, time: f64) -> Option<Verdict> {
+        let (Measure::Energy { is_daily, may_be_other }, value) = (seen.measure, seen.value) else {
+            return None;
+        };
+        if value < self.last {
+            self.start = None;
+            // A reset goes to about nothing.
+            self.falls = self.falls.saturating_add(u8::from(value > self.last / 5.0));
+            return (may_be_other && !is_daily && self.falls >= VOTES).then_some(Verdict::Falls);
+        }
+        // Ten days at the highest power that was seen would not give so many kilowatt-hours.
+        let by_rating = circuit.peak * 0.24..=circuit.peak * 24.0;
+        if is_daily && seen.is_withheld && circuit.has_watts() && by_rating.contains(&value) {
+            return Some(Verdict::Unit { unit: "Wh", tenths: false, certainty: Certainty::Likely });
+        } else if self.last.is_nan() || value == self.last {
+            return None;
+        }
+        // Windows run from one step to another, so that a coarse counter is not judged between its steps.
+        let here = (value, time, circuit.watt_hours, circuit.gaps);
+        let (first, since, watt_hours, gaps) = *self.start.get_or_insert_with(|| {
+            self.steps = 0;
+            here
+        });
+        self.steps = self.steps.saturating_add(1);
+        if self.steps <= MIN_STEPS || time - since < MIN_WINDOW {
+            return None;
+        }
+        (self.start, self.steps) = (Some(here), 1);
+        let (rise, accounted) = (value - first, circuit.watt_hours - watt_hours);
+        let sizes =
+            [("kWh", false, 1e3), ("Wh", false, 1.0), ("Wmin", false, 1.0 / 60.0), ("J", false, 1.0 / HOUR)];
+        let tenths = (seen.is_withheld || self.candidate.1).then_some(("kWh", true, 100.0));
+        let mut sizes = sizes.into_iter().chain(tenths);
+        if circuit.has_watts() && gaps == circuit.gaps {
+            let (unit, tenths, _) =
+                sizes.find(|(.., size)| SLOPE_RATIO.contains(&(rise * size / accounted)))?;
+            return self.vote((unit, tenths), seen);
+        }
+        let is_fast = (SURELY_WATT_HOURS..30.0 * SURELY_WATT_HOURS).contains(&(rise / (time - since) * HOUR));
+        (seen.is_withheld && is_fast).then_some(Verdict::Unit {
+            unit: "Wh",
+            tenths: false,
+            certainty: Certainty::Likely,
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! Why a reading is withheld, and what it is likely to be.
+
+use serde::Serialize;
+
+use crate::lexicon::{NO_QUANTITY, Unit};
+use crate::resolve::Reading;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Withheld {
+    pub why: &'static str,
+    /// Each would settle it, as the keys of an override.
+    pub likely: Vec<Answer>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Answer {
+    quantity: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<String>,
+    /// The bits of a float, so that answers can be compared.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_float")]
+    scale: Option<u64>,
+}
+
+fn as_float<S: serde::Serializer>(bits: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+    bits.map(f64::from_bits).serialize(serializer)
+}
+
+impl Withheld {
+    pub fn of(reading: &Reading) -> Option<Withheld> {
+        let (doubt, quantity) = (reading.confidence.withheld()?, reading.quantity.as_ref()?);
+        let answer = |unit: Option<&Unit>, scale: f64| Answer {
+            quantity: quantity.name.clone(),
+            unit: unit.map(|unit| unit.symbol.clone()),
+            scale: (scale != 1.0).then_some(scale.to_bits()),
+        };
+        let as_read =
+            answer(reading.sent_in(), reading.decoding.scale_and_offset.map_or(1.0, |(scale, _)| scale));
+        let mut likely = if doubt.is_of_unit() {
+            let rivals = quantity.rivals.iter().map(|(unit, scale)| answer(Some(unit), *scale));
+            rivals.filter(|rival| *rival != as_read).collect()
+        } else {
+            vec![Answer { quantity: NO_QUANTITY.into(), unit: None, scale: None }]
+        };
+        likely.insert(likely.len().min(1), as_read);
+        Some(Withheld { why: doubt.reason(), likely })
+    }
+}

@@ -1,0 +1,114 @@
+//! The chance that a reading's quantity, unit and scale are all right, and the reason where it is low.
+
+use serde::{Serialize, Serializer};
+
+use super::meaning::Meaning;
+use super::reading::Why;
+use super::survey::Survey;
+use crate::lexicon::{Lexicon, Quantity, Strength};
+
+/// Below this, a reading answers no approximate term for its quantity.
+const DELIVERED_FROM: u8 = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Confidence {
+    percent: u8,
+    /// The weakest link.
+    doubt: Option<Doubt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Doubt {
+    Name,
+    Setting,
+    Alarm,
+    Unlisted,
+    Unit,
+    Registers,
+    Falls,
+}
+
+impl Doubt {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Doubt::Name => "its name says too little, on such equipment",
+            Doubt::Setting => "on such equipment, a field of this name is more often a setting or a limit",
+            Doubt::Alarm => "its name may mean something else, and a false alarm is worse than none",
+            Doubt::Unlisted => "its system's profile does not list it as a measurement",
+            Doubt::Unit => "nothing states its unit, and its size does not settle it",
+            Doubt::Registers => "its device sends raw registers, and nothing states the scale of this one",
+            Doubt::Falls => "it falls as well as rises, so it is no counter",
+        }
+    }
+
+    pub fn is_of_unit(self) -> bool {
+        matches!(self, Doubt::Unit | Doubt::Registers)
+    }
+}
+
+impl Confidence {
+    pub const CERTAIN: Confidence = Confidence { percent: 100, doubt: None };
+
+    pub fn new(chance: f32, doubt: Doubt) -> Confidence {
+        Confidence { percent: (chance * 100.0).round() as u8, doubt: Some(doubt) }
+    }
+
+    /// The chance that both hold.
+    pub fn and(self, other: Confidence) -> Confidence {
+        let weaker = if other.percent < self.percent { other } else { self };
+        let percent = (u16::from(self.percent) * u16::from(other.percent) + 50) / 100;
+        // Two mild doubts do not withhold what neither would: the weights are not that exact.
+        Confidence { percent: (percent as u8).max(weaker.percent.min(DELIVERED_FROM)), ..weaker }
+    }
+
+    /// Why it is withheld, if it is.
+    pub fn withheld(self) -> Option<Doubt> {
+        self.doubt.filter(|_| self.percent < DELIVERED_FROM)
+    }
+
+    pub fn chance(self) -> f64 {
+        f64::from(self.percent) / 100.0
+    }
+
+    /// That the field is of this quantity.
+    pub fn of_quantity(
+        (quantity, why): (&Quantity, &Why),
+        meaning: &Meaning<'_>,
+        survey: &Survey<'_>,
+        lexicon: &Lexicon,
+    ) -> Confidence {
+        let (weights, lists) = (&lexicon.grammar.confidence, &lexicon.grammar.not_measurements);
+        let (Why::Name(_), Some(name)) = (why, meaning.name) else {
+            return match why {
+                Why::Config => Confidence::CERTAIN,
+                _ => Confidence::new(weights.stated, Doubt::Name),
+            };
+        };
+        let (is_plant, unknown) = (survey.kinds.is_plant(), meaning.unknown_words(lexicon));
+        let has = |set: &crate::lexicon::WordSet| meaning.spare_words().any(|word| set.has(word));
+        if is_plant
+            && !quantity.is_flag
+            && has(&lists.on_plant)
+            && !has(&lists.periods)
+            && !has(&lists.records)
+        {
+            return Confidence::new(weights.setting_on_plant, Doubt::Setting);
+        } else if is_plant && quantity.is_alarm && (name.strength < Strength::Strong || unknown > 0) {
+            return Confidence::new(weights.alarm_on_plant, Doubt::Alarm);
+        }
+        let names = if is_plant { &weights.on_plant } else { &weights.elsewhere };
+        let by_strength = match name.strength {
+            _ if meaning.unit.is_some() || meaning.is_by_unit => names.with_unit,
+            Strength::Strong => names.strong,
+            Strength::Loose => names.loose,
+            Strength::Alone => names.alone,
+        };
+        Confidence::new(by_strength * names.unknown_word.powi(unknown.min(3) as i32), Doubt::Name)
+    }
+}
+
+impl Serialize for Confidence {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        crate::number::Number::Float(self.chance()).serialize(serializer)
+    }
+}
