@@ -33,6 +33,11 @@ impl PartialEq for UnitDefinition {
 pub type Unit = Arc<UnitDefinition>;
 
 impl UnitDefinition {
+    /// In the base of its dimension.
+    pub fn size(&self) -> f64 {
+        self.size
+    }
+
     /// `None` if `target` measures something else, or the result is too large for a number.
     #[inline]
     pub fn convert(&self, value: Number, target: &UnitDefinition) -> Option<Number> {
@@ -54,6 +59,9 @@ impl UnitDefinition {
 pub struct Units {
     by_spelling: HashMap<String, Unit>,
     by_lower_case: HashMap<String, Unit>,
+    /// Those that start with `m` or `M`, in lower case but for that letter.
+    by_prefix_case: HashMap<String, Unit>,
+    undecided: Vec<String>,
     /// As they appear in names, where `km/h` is `km_h`.
     by_name_word: HashMap<String, Vec<Unit>>,
     ambiguous: HashSet<String>,
@@ -66,6 +74,7 @@ pub struct Units {
 #[serde(deny_unknown_fields)]
 pub struct UnitsFile {
     ambiguous: String,
+    undecided: String,
     dimension: Vec<DimensionEntry>,
 }
 
@@ -104,6 +113,7 @@ impl Units {
     pub fn new(file: &UnitsFile) -> Units {
         let mut units = Units {
             ambiguous: file.ambiguous.split_whitespace().map(String::from).collect(),
+            undecided: file.undecided.split_whitespace().map(String::from).collect(),
             ..Units::default()
         };
         let entries = |name: &String| {
@@ -133,12 +143,19 @@ impl Units {
                 }
             }
         }
+        for spelling in &units.undecided {
+            units.by_spelling.remove(spelling);
+        }
         units
     }
 
     /// Each part is looked up by itself when parsing, so only the symbols are needed there.
     fn add_quotient(&mut self, above: &UnitEntry, below: &UnitEntry, unit: &Unit) {
-        self.add(plain(&unit.symbol), unit, true);
+        let in_names = above.in_names.or(below.in_names).unwrap_or(true);
+        self.add(plain(&unit.symbol), unit, in_names);
+        if !in_names {
+            return;
+        }
         let above = plain(&above.symbol).to_lowercase();
         for below in below.spellings().iter().filter(|below| !below.ends_with('s') || below.len() == 1) {
             for word in [format!("{above}{below}"), format!("{above}per{below}")] {
@@ -151,6 +168,11 @@ impl Units {
         let lower = spelling.to_lowercase();
         if in_names {
             self.by_name_word.entry(lower.replace(['/', '(', ')'], "")).or_default().push(unit.clone());
+        }
+        if spelling.starts_with(['m', 'M']) {
+            self.by_prefix_case
+                .entry(format!("{}{}", &spelling[..1], &lower[1..]))
+                .or_insert_with(|| unit.clone());
         }
         self.by_lower_case.entry(lower).or_insert_with(|| unit.clone());
         self.by_spelling.entry(spelling).or_insert_with(|| unit.clone());
@@ -179,6 +201,9 @@ impl Units {
             return self.by_spelling.get(text);
         }
         self.by_spelling.get(text).or_else(|| {
+            if self.undecided.iter().any(|undecided| undecided == numerator(text).trim()) {
+                return None;
+            }
             let Spelling(spelling) = Spelling::plain(text);
             self.look_up(&spelling).or_else(|| {
                 let (above, below) = spelling.split_once('/')?;
@@ -191,8 +216,23 @@ impl Units {
     }
 
     fn look_up(&self, spelling: &str) -> Option<&Unit> {
-        let lower = || Spelling::of(spelling.chars().flat_map(char::to_lowercase));
-        self.by_spelling.get(spelling).or_else(|| self.by_lower_case.get(lower().0.as_str()))
+        self.by_spelling.get(spelling).or_else(|| self.look_up_folded(spelling))
+    }
+
+    /// Case is ignored, except where it tells milli from mega.
+    fn look_up_folded(&self, spelling: &str) -> Option<&Unit> {
+        let Spelling(lower) = Spelling::of(spelling.chars().flat_map(char::to_lowercase));
+        let (folded, head) = (self.by_lower_case.get(lower.as_str())?, numerator(spelling));
+        if !head.starts_with(['m', 'M']) || !head.contains(char::is_uppercase) {
+            return Some(folded);
+        }
+        let Spelling(with_prefix) = Spelling::of(head.chars().take(1).chain(lower.chars().skip(1)));
+        self.by_prefix_case.get(with_prefix.as_str()).or_else(|| {
+            let is_prefix =
+                self.by_lower_case.get(&lower[1..]).is_some_and(|bare| bare.dimension == folded.dimension);
+            // A writer of capitals alone, as in `MBAR`, says nothing by them.
+            (!is_prefix || !head.contains(char::is_lowercase)).then_some(folded)
+        })
     }
 
     /// The units that a lower-case word of a name may stand for.
@@ -223,6 +263,10 @@ impl Units {
             .map(|(spelling, unit)| (strsim::osa_distance(spelling, &text), &unit.symbol));
         scored.filter(|(distance, _)| distance * 3 <= text.len()).min().map(|(_, symbol)| symbol.as_str())
     }
+}
+
+fn numerator(spelling: &str) -> &str {
+    spelling.split_once('/').map_or(spelling, |(above, _)| above)
 }
 
 /// It needs no allocation, since any text that starts with a number may end in a unit.

@@ -196,6 +196,6 @@ mod tests {
             assert_eq!(symbol(name), Some(expected), "{name}");
         }
         let unknown: Vec<_> = VOCABULARY.qudt.keys().filter(|name| symbol(name).is_none()).collect();
-        assert_eq!(unknown, ["FT2", "M2", "NUM", "UNITLESS"]);
+        assert_eq!(unknown, ["NUM", "UNITLESS"]);
     }
 }
