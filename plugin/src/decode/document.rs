@@ -196,6 +196,11 @@ impl Document {
         }
     }
 
+    /// Both the old and the new content are a leaf's.
+    pub fn replace(&mut self, id: NodeId, content: Content) {
+        self.nodes[id].content = content;
+    }
+
     pub fn remark(&mut self, remark: &'static str) {
         if !self.remarks.contains(&remark) {
             self.remarks.push(remark);

@@ -1,7 +1,7 @@
 //! JSON as firmware writes it: a fault costs the field that it is in, not the message.
 
 use super::document::Span;
-use super::{Content, Document, Refusal, text};
+use super::{Content, Document, NodeId, Refusal, text, wrapper};
 use crate::number::Number;
 
 const MALFORMED: Refusal = Refusal::Malformed("JSON");
@@ -9,6 +9,14 @@ const MALFORMED: Refusal = Refusal::Malformed("JSON");
 pub fn decode(source: &str, document: &mut Document) -> Result<(), Refusal> {
     let mut parser = Parser::new(source, 0, document);
     parser.value(Span::default(), document)?;
+    // Whether a frame is decoded elsewhere in the message is known only at its end.
+    if parser.has_base64
+        && let Some(frame) = undecoded_frame(document)
+    {
+        document.clear();
+        parser = Parser { frame: Some(frame), ..Parser::new(source, 0, document) };
+        parser.value(Span::default(), document)?;
+    }
     let is_object = source.starts_with('{');
     if parser.peek().is_some() {
         // `[info] started` is a line of text, not an array.
@@ -26,6 +34,26 @@ pub fn decode(source: &str, document: &mut Document) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// The frame of an uplink from The Things Stack or ChirpStack, if the network has not decoded it.
+#[cold]
+fn undecoded_frame(document: &Document) -> Option<NodeId> {
+    let is_filled = |node: NodeId| document.end(node) > node + 1;
+    (1..document.nodes().len()).find(|&node| {
+        let uplink = document.parent(node).unwrap_or_default();
+        let beside = |keys: &'static [&str]| {
+            document.children(uplink).filter(|&other| keys.contains(&document.key(other)))
+        };
+        let is_frame = || match document.key(node) {
+            "frm_payload" => document.key(uplink) == "uplink_message",
+            "data" => uplink == 0 && beside(&["fCnt", "rxInfo"]).next().is_some(),
+            _ => false,
+        };
+        document.text(node).is_some_and(|text| wrapper::may_be_base64(text.as_bytes()))
+            && is_frame()
+            && !beside(&["decoded_payload", "object", "objectJSON"]).any(is_filled)
+    })
+}
+
 struct Parser<'a> {
     source: &'a str,
     /// The document's copy of it, in which most keys and strings can stay.
@@ -34,11 +62,23 @@ struct Parser<'a> {
     damaged: bool,
     /// How many strings this JSON is inside of.
     embedded: u8,
+    /// Some string starts as base64 of JSON does.
+    has_base64: bool,
+    /// The node whose base64 is to be read.
+    frame: Option<NodeId>,
 }
 
 impl<'a> Parser<'a> {
     fn new(source: &'a str, embedded: u8, document: &mut Document) -> Parser<'a> {
-        Parser { source, copy: document.store(source), at: 0, damaged: false, embedded }
+        Parser {
+            source,
+            copy: document.store(source),
+            at: 0,
+            damaged: false,
+            embedded,
+            has_base64: false,
+            frame: None,
+        }
     }
 
     fn peek(&mut self) -> Option<u8> {
@@ -187,10 +227,20 @@ impl<'a> Parser<'a> {
 
     /// Adds a string, or the JSON that it holds.
     fn text(&mut self, key: Span, text: Span, document: &mut Document) -> Result<(), Refusal> {
-        let holds_json =
-            matches!(document.bytes(text).trim_ascii(), [b'{', .., b'}'] | [b'[', b'{', .., b']']);
-        if holds_json && self.embedded < 2 {
-            let (source, mark) = (document.str(text).to_string(), document.mark());
+        let bytes = document.bytes(text).trim_ascii();
+        let json = match bytes {
+            [b'{', .., b'}'] | [b'[', b'{', .., b']'] if self.embedded < 2 => {
+                Some(document.str(text).to_string())
+            }
+            _ if wrapper::may_be_base64(bytes) => {
+                self.has_base64 = true;
+                let frame = self.frame.take_if(|frame| *frame == document.nodes().len());
+                frame.and_then(|_| Some(text::as_text(&wrapper::from_base64(bytes)?)?.into_owned()))
+            }
+            _ => None,
+        };
+        if let Some(source) = json {
+            let mark = document.mark();
             let mut parser = Parser::new(&source, self.embedded + 1, document);
             if parser.value(key, document).is_ok() && !parser.damaged && parser.peek().is_none() {
                 return Ok(());

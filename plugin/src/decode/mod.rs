@@ -6,11 +6,13 @@ mod json;
 mod layout;
 mod message_pack;
 mod pairs;
+mod senml;
 mod sparkplug;
 mod stored;
 #[cfg(test)]
 mod tests;
 mod text;
+mod wrapper;
 mod xml;
 
 pub use document::{Content, Document, NodeId, Placing, Role, Span};
@@ -29,6 +31,10 @@ pub const MAX_TOPIC_BYTES: usize = 1024;
 pub enum Refusal {
     #[error("the payload is over the limit of {} KiB", MAX_PAYLOAD_BYTES / 1024)]
     TooLarge,
+    #[error("the payload inflates to more than the limit of {} KiB", MAX_PAYLOAD_BYTES / 1024)]
+    TooLargeInflated,
+    #[error("the compressed payload holds another that is compressed or in base64")]
+    NestedWrapper,
     #[error("the topic is over the limit of {MAX_TOPIC_BYTES} bytes")]
     TopicTooLong,
     #[error("the payload is nested deeper than the limit of {MAX_DEPTH} levels")]
@@ -99,12 +105,31 @@ impl Decoder {
         if let (Some((number, [])), b'1'..=b'9') = (Number::short_decimal(payload), payload[0]) {
             return document.push(Span::default(), Content::Number(number));
         }
-        match as_text(payload) {
-            Some(text) => decode_text(&text, document),
-            None => first_that_fits(document, [cbor::decode, message_pack::decode], payload)
-                .unwrap_or(Err(Refusal::UnknownBinary)),
+        match wrapper::may_be_compressed(payload) {
+            true => decode_bytes(wrapper::inflate(payload)?.as_deref().unwrap_or(payload), document)?,
+            false => decode_bytes(payload, document)?,
         }
+        senml::spell_out_units(document);
+        Ok(())
     }
+}
+
+fn decode_bytes(payload: &[u8], document: &mut Document) -> Result<(), Refusal> {
+    match as_text(payload) {
+        Some(text) => decode_text(&text, document),
+        None => first_that_fits(document, [cbor::decode, message_pack::decode], payload)
+            .unwrap_or(Err(Refusal::UnknownBinary)),
+    }
+}
+
+/// `None` if the text is no base64 after all.
+fn decode_base64(text: &str, document: &mut Document) -> Option<Result<(), Refusal>> {
+    let bytes = wrapper::from_base64(text.as_bytes())?;
+    if !wrapper::may_be_compressed(&bytes) {
+        let json = as_text(&bytes).filter(|json| json.starts_with(['{', '[']))?;
+        return first_that_fits(document, [json::decode], &*json);
+    }
+    Some(wrapper::inflate(&bytes).transpose()?.and_then(|inflated| decode_bytes(&inflated, document)))
 }
 
 fn decode_text(text: &str, document: &mut Document) -> Result<(), Refusal> {
@@ -113,15 +138,20 @@ fn decode_text(text: &str, document: &mut Document) -> Result<(), Refusal> {
         Some(b'{') => return json::decode(text, document),
         Some(b'[' | b'"') => first_that_fits(document, [json::decode], text),
         Some(b'<') if text.ends_with('>') => return xml::decode(text, document),
-        Some(_) if text.bytes().any(|byte| matches!(byte, b'=' | b':')) => {
-            first_that_fits(document, [pairs::decode_line_protocol, pairs::decode], text)
+        Some(_) if wrapper::may_be_base64(text.as_bytes()) => {
+            decode_base64(text, document).or_else(|| decode_pairs(text, document))
         }
-        Some(_) => None,
+        Some(_) => decode_pairs(text, document),
     };
     structured.unwrap_or_else(|| {
         let content = text::unquoted(text, document);
         document.push_named("", content)
     })
+}
+
+fn decode_pairs(text: &str, document: &mut Document) -> Option<Result<(), Refusal>> {
+    text.bytes().find(|byte| matches!(byte, b'=' | b':'))?;
+    first_that_fits(document, [pairs::decode_line_protocol, pairs::decode], text)
 }
 
 type Format<T> = fn(&T, &mut Document) -> Result<(), Refusal>;

@@ -78,8 +78,8 @@ pub fn decode_line_protocol(source: &str, document: &mut Document) -> Result<(),
                     Content::Text(document.store(&unescaped(&value[1..value.len() - 1])))
                 }
                 _ if value.contains('=') => return Err(MALFORMED),
-                _ => match value.strip_suffix(['i', 'u']).and_then(Number::parse) {
-                    Some(integer) => Content::Number(integer),
+                _ => match Number::parse(value.strip_suffix(['i', 'u']).unwrap_or(value)) {
+                    Some(number) => Content::Number(number),
                     None => text::unquoted(value, document),
                 },
             };
@@ -95,12 +95,19 @@ pub fn decode_line_protocol(source: &str, document: &mut Document) -> Result<(),
     if document.nodes().len() > 1 { Ok(()) } else { Err(MALFORMED) }
 }
 
-/// Splits at each `separator` that is neither escaped nor quoted.
+/// Splits at each `separator` that is neither escaped nor quoted. A quote opens only a value, so `3"` is inches.
 fn split(text: &str, separator: char) -> impl Iterator<Item = &str> {
-    let (mut quoted, mut escaped) = (false, false);
+    let (mut quoted, mut escaped, mut starts_value) = (false, false, false);
+    let mut quotes_left = text.bytes().filter(|&byte| byte == b'"').count();
     text.split(move |c| {
         let splits = c == separator && !quoted && !escaped;
-        quoted ^= c == '"' && !escaped;
+        if c == '"' {
+            quotes_left -= 1;
+            if !escaped {
+                quoted = !quoted && starts_value && quotes_left > 0;
+            }
+        }
+        starts_value = c == '=' && !escaped || c == ' ' && starts_value;
         escaped = c == '\\' && !escaped;
         splits
     })

@@ -1,5 +1,11 @@
 //! The parsers against independent encoders, against damage, and at their limits.
 
+use std::io::Read;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use flate2::Compression;
+use flate2::bufread::{GzEncoder, ZlibEncoder};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -71,6 +77,14 @@ fn cbor(value: &Value) -> Vec<u8> {
     bytes
 }
 
+/// As gzip and as zlib.
+fn compressed(payload: &[u8], level: u32) -> [Vec<u8>; 2] {
+    let (level, mut both) = (Compression::new(level), [Vec::new(), Vec::new()]);
+    GzEncoder::new(payload, level).read_to_end(&mut both[0]).unwrap();
+    ZlibEncoder::new(payload, level).read_to_end(&mut both[1]).unwrap();
+    both
+}
+
 proptest! {
     #![proptest_config(crate::testing::seeded(256))]
 
@@ -80,6 +94,35 @@ proptest! {
         for payload in [value.to_string().into(), format!("{value:#}").into(), cbor(&value), message_pack] {
             prop_assert_eq!(decoded("t", &payload), Ok(value.clone()), "{:02x?}", payload);
         }
+    }
+
+    #[test]
+    fn wrappers_give_back_what_was_wrapped(value in object(), level in 0..10u32) {
+        let json = value.to_string().into_bytes();
+        for bytes in [compressed(&json, level), compressed(&cbor(&value), level)].concat().into_iter().chain([json]) {
+            for payload in [STANDARD.encode(&bytes).into(), URL_SAFE_NO_PAD.encode(&bytes).into(), bytes] {
+                prop_assert_eq!(decoded("t", &payload), Ok(value.clone()), "{:02x?}", payload);
+            }
+        }
+    }
+
+    #[test]
+    fn a_compressed_payload_that_is_cut_short_gives_no_fields(value in flat_numbers(), cut: prop::sample::Index) {
+        for bytes in compressed(value.to_string().as_bytes(), 6) {
+            prop_assert_ne!(decoded("t", &bytes[..cut.index(bytes.len())]), Ok(value.clone()));
+        }
+    }
+
+    #[test]
+    fn a_word_that_starts_as_a_wrapper_does_stays_a_word(word in "(ey|ew|eJ|W3|H4|HK|XG|x\\^)[a-z0-9]{0,14}") {
+        prop_assert_eq!(decoded("t", word.as_bytes()), Ok(word.into()));
+    }
+
+    #[test]
+    fn a_bigfloat_is_its_mantissa_times_a_power_of_two(mantissa: i32, exponent in -40..40i32) {
+        let payload = [b"\xa1\x61a\xc5".to_vec(), cbor(&json!([exponent, mantissa]))].concat();
+        let expected = f64::from(mantissa) * 2f64.powi(exponent);
+        prop_assert_eq!(decoded("t", &payload).unwrap()["a"].as_f64(), Some(expected));
     }
 
     #[test]
@@ -141,6 +184,26 @@ fn input_past_a_limit_is_refused_by_name() {
         assert_eq!(decoded("t", &payload), Err(refusal), "{:02x?}", &payload[..4]);
     }
     assert_eq!(decoded(&"t".repeat(MAX_TOPIC_BYTES + 1), b"1"), Err(Refusal::TopicTooLong));
+}
+
+#[test]
+fn a_wrapper_is_refused_past_the_limit_or_around_another() {
+    let padded = |length: usize| [b"[1]".to_vec(), vec![b' '; length - 3]].concat();
+    let [gzip, zlib] = compressed(b"[1]", 6);
+    for (inner, outcome) in [
+        (padded(MAX_PAYLOAD_BYTES), Ok(json!([1]))),
+        (padded(MAX_PAYLOAD_BYTES + 1), Err(Refusal::TooLargeInflated)),
+        (padded(16 * MAX_PAYLOAD_BYTES), Err(Refusal::TooLargeInflated)),
+        (STANDARD.encode(&gzip).into(), Err(Refusal::NestedWrapper)),
+        (gzip.clone(), Err(Refusal::NestedWrapper)),
+        (zlib, Err(Refusal::NestedWrapper)),
+    ] {
+        for payload in compressed(&inner, 1) {
+            assert_eq!(decoded("t", &payload), outcome);
+            assert_eq!(decoded("t", STANDARD.encode(payload).as_bytes()), outcome);
+        }
+    }
+    assert_eq!(decoded("t", &gzip[..gzip.len() - 1]), Err(Refusal::Malformed("gzip")));
 }
 
 #[test]
