@@ -4,10 +4,10 @@ use super::{About, Announced, Device, Discovery};
 
 impl Discovery {
     pub fn speaks_of(&self, topic: &str) -> bool {
-        self.index.contains_key(topic)
+        self.places(topic).next().is_some()
     }
 
-    fn devices(&self, topic: &str) -> impl Iterator<Item = &Device> {
+    fn devices<'a, 't>(&'a self, topic: &'t str) -> impl Iterator<Item = &'a Device> + use<'a, 't> {
         self.about(topic).filter_map(Announced::device)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Announced, Hint};
 
@@ -32,22 +33,29 @@ struct Description {
 #[derive(Deserialize)]
 struct Node {
     #[serde(default)]
-    properties: BTreeMap<String, Property>,
+    properties: BTreeMap<String, Value>,
 }
 
-#[derive(Deserialize)]
-struct Property {
-    name: Option<String>,
-    unit: Option<String>,
+/// It is read loosely, so that one faulty property costs only itself.
+fn hint(property: &Value) -> Hint {
+    let text = |key: &str| property[key].as_str();
+    let is_boolean = text("datatype") == Some("boolean");
+    let labels = text("format").filter(|_| is_boolean).and_then(|format| format.split_once(','));
+    Hint {
+        name: text("name").map(String::from),
+        unit: text("unit").map(String::from),
+        is_settable: property["settable"] == true && !is_boolean,
+        labels: labels.map(|(of_false, of_true)| [of_false, of_true].map(|label| label.trim().into())),
+        ..Hint::default()
+    }
 }
 
 pub fn description(device: &str, text: &str) -> Option<Vec<Announced>> {
     let description: Description = serde_json::from_str(text).ok()?;
     let nodes = description.nodes.into_iter().filter(|(id, _)| id.len() <= super::MAX_TEXT_BYTES);
     let properties = nodes.flat_map(|(node, Node { properties })| {
-        properties.into_iter().map(move |(id, Property { name, unit })| {
-            let hint = Hint { name, unit, ..Hint::default() };
-            Announced::field(format!("{device}/{node}/{id}"), Some(String::new()), hint)
+        properties.into_iter().map(move |(id, property)| {
+            Announced::field(format!("{device}/{node}/{id}"), Some(String::new()), hint(&property))
         })
     });
     // As earlier versions give it, on the device's `$name`.

@@ -3,10 +3,11 @@
 mod devices;
 mod home_assistant;
 mod homie;
+mod lwm2m;
 mod template;
 mod zigbee2mqtt;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -15,14 +16,22 @@ use foldhash::quality::RandomState;
 pub use home_assistant::is_gateways_own;
 
 use crate::decode::{MAX_TOPIC_BYTES, as_text};
+use crate::lexicon::Quantity;
+use crate::topic::topic_matches;
 
 /// `bridge/devices` runs to megabytes on a large Zigbee network.
 const MAX_ANNOUNCEMENT_BYTES: usize = 4 << 20;
 const MAX_HINTS_A_TOPIC: usize = 1024;
 const MAX_HINTS_AN_ANNOUNCEMENT: usize = 16_384;
+const MAX_FILTERS_A_KEY: usize = 1024;
 const MAX_TEXT_BYTES: usize = 160;
 /// A unit on `x/unit` is also that of the values on these below `x`.
 const VALUE_LEVELS: [&str; 3] = ["/value", "/state", "/val"];
+
+/// Among a hint's truths, any value but the other.
+pub const ANY_OTHER: &str = "\0other";
+/// As both of a hint's truths: a condition that was not understood decides, so true may mean either.
+pub const UNKNOWN_TRUTH: &str = "\0unknown";
 
 /// Says whether a message's publisher may write a topic.
 pub type MayWrite<'a> = &'a dyn Fn(&str) -> bool;
@@ -53,6 +62,21 @@ pub struct Hint {
     pub is_settable: bool,
     /// It is about the device itself.
     pub is_diagnostic: bool,
+    /// What false and true stand for, such as `closed` and `open`.
+    pub labels: Option<[String; 2]>,
+}
+
+impl Hint {
+    /// What is sent for the false and for the true of the quantity that the field was found to have.
+    pub fn truths_for(&self, quantity: Option<&Quantity>) -> Option<[String; 2]> {
+        let counts = |truths: &[String; 2]| self.quantity.is_some() || truths[0] == UNKNOWN_TRUTH;
+        self.truths.clone().filter(counts).or_else(|| {
+            let (quantity, [of_false, of_true]) = (quantity?, self.labels.as_ref()?);
+            let is_straight =
+                quantity.own_truth(of_true).or(quantity.own_truth(of_false).map(|truth| !truth))?;
+            Some([!is_straight, is_straight].map(|sent| sent.to_string()))
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +86,8 @@ struct Announced {
     path: Option<String>,
     hint: Hint,
     about: About,
+    /// Its entity is worked out from the field, so it yields to one that is the field.
+    is_derived: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -83,7 +109,7 @@ struct Device {
 
 impl Announced {
     fn field(topic: String, path: Option<String>, hint: Hint) -> Announced {
-        Announced { topic, path, hint, about: About::Field }
+        Announced { topic, path, hint, about: About::Field, is_derived: false }
     }
 
     fn device(&self) -> Option<&Device> {
@@ -97,8 +123,11 @@ impl Announced {
     }
 
     fn bytes(&self) -> usize {
-        let Hint { name, quantity, unit, truths, .. } = &self.hint;
-        let texts = [name, quantity, unit, &self.path].into_iter().flatten().chain(truths.iter().flatten());
+        let Hint { name, quantity, unit, truths, labels, .. } = &self.hint;
+        let texts = [name, quantity, unit, &self.path]
+            .into_iter()
+            .flatten()
+            .chain(truths.iter().chain(labels).flatten());
         let device = self.device().into_iter();
         let texts = texts
             .chain(device.flat_map(|own| own.id.iter().chain(&own.name).chain(&own.availability_topics)));
@@ -122,8 +151,8 @@ struct Announcer<'a> {
 
 impl Announcer<'_> {
     fn parse(topic: &str) -> Option<Announcer<'_>> {
-        const ENDINGS: [&str; 7] =
-            ["config", "$description", "devices", "$name", "nit", "nits", "unit_of_measurement"];
+        const ENDINGS: [&str; 8] =
+            ["config", "$description", "devices", "$name", "nit", "nits", "unit_of_measurement", "/5701"];
         if !ENDINGS.iter().any(|ending| topic.ends_with(ending)) {
             return None;
         }
@@ -132,9 +161,18 @@ impl Announcer<'_> {
         let is_whole =
             component.is_some() || last == "$description" || last == "devices" && above.ends_with("/bridge");
         let is_unit = last.len() >= 4
-            && (last.ends_with("nit") || last.ends_with("nits") || last.ends_with("unit_of_measurement"));
+            && (last.ends_with("nit")
+                || last.ends_with("nits")
+                || last.ends_with("unit_of_measurement")
+                || lwm2m::is_unit(topic));
         (is_whole || is_unit || last == "$name").then_some(Announcer { above, last, component, is_whole })
     }
+}
+
+/// For a topic with wildcards, the last level that a match must have. It is empty if any will do.
+fn filter_key(topic: &str) -> Option<&str> {
+    let last = topic.rsplit('/').next().filter(|_| topic.contains(['+', '#']))?;
+    Some(if ["+", "#"].contains(&last) { "" } else { last })
 }
 
 /// Whether a message on this topic could be an announcement.
@@ -160,6 +198,8 @@ pub struct Discovery {
     announcements: HashMap<String, Vec<(Announced, bool)>>,
     /// For each topic that is spoken of, where the announcements about it are that count.
     index: HashMap<String, Vec<(String, usize)>>,
+    /// The index's topics that have wildcards, by their [`filter_key`].
+    filters: HashMap<String, BTreeSet<String>>,
     /// By a device's announced id, how many of the fields in the index are on each of its topics.
     device_topics: HashMap<String, BTreeMap<String, usize>>,
     bytes: usize,
@@ -176,6 +216,7 @@ impl Discovery {
             prefixes,
             announcements: HashMap::default(),
             index: HashMap::default(),
+            filters: HashMap::default(),
             device_topics: HashMap::default(),
             bytes: 0,
             max_bytes,
@@ -191,6 +232,7 @@ impl Discovery {
         *self = Discovery { prefixes, max_bytes: self.max_bytes, ..earlier };
         if !is_same {
             self.index.clear();
+            self.filters.clear();
             self.device_topics.clear();
             let mut announcers: Vec<_> = self.announcements.keys().cloned().collect();
             announcers.sort();
@@ -219,6 +261,10 @@ impl Discovery {
             if is_trusted || *is_own {
                 let places = self.index.entry(one.topic.clone()).or_default();
                 places.extend((places.len() < MAX_HINTS_A_TOPIC).then(|| (announcer.to_string(), position)));
+                if let Some(key) = filter_key(&one.topic) {
+                    let filters = self.filters.entry(key.into()).or_default();
+                    filters.extend((filters.len() < MAX_FILTERS_A_KEY).then(|| one.topic.clone()));
+                }
                 if let Some(id) = one.device().and_then(|device| device.id.clone()) {
                     *self.device_topics.entry(id).or_default().entry(one.topic.clone()).or_default() += 1;
                 }
@@ -252,7 +298,9 @@ impl Discovery {
             Some(component) => home_assistant::read(component, &text, &self.classes)?,
             None if last == "$description" => homie::description(above, &text)?,
             None if is_whole => zigbee2mqtt::read(above.strip_suffix("/bridge")?, &text)?,
-            None => vec![homie::attribute(above, last, &text).filter(|_| text.len() <= MAX_TEXT_BYTES)?],
+            None if text.len() > MAX_TEXT_BYTES => return None,
+            None if lwm2m::is_unit(topic) => lwm2m::unit(above, &text),
+            None => vec![homie::attribute(above, last, &text)?],
         };
         match publisher.map(|may_write| self.replace(topic, announced, may_write)) {
             Some(Err(reason)) => Some(Announcement::Refused(reason)),
@@ -267,7 +315,9 @@ impl Discovery {
         may_write: MayWrite<'_>,
     ) -> Result<(), &'static str> {
         let judged = |one: Announced| {
-            let is_own = one.topics().iter().all(|topic| may_write(topic));
+            // The right to write one topic says nothing of the others that a wildcard reaches.
+            let is_own =
+                filter_key(&one.topic).is_none() && one.topics().iter().all(|topic| may_write(topic));
             (one, is_own)
         };
         let new: Vec<_> =
@@ -296,6 +346,13 @@ impl Discovery {
             places.retain(|(whose, _)| whose != announcer);
             if places.is_empty() {
                 self.index.remove(topic);
+                if let Some(key) = filter_key(topic)
+                    && let Some(filters) = self.filters.get_mut(key)
+                    && filters.remove(topic)
+                    && filters.is_empty()
+                {
+                    self.filters.remove(key);
+                }
             }
         }
         // A fifth is kept for trusted announcers, so that a confined client cannot shut them out.
@@ -311,26 +368,51 @@ impl Discovery {
         verdict
     }
 
-    /// The latest first.
-    fn about(&self, topic: &str) -> impl Iterator<Item = &Announced> {
-        self.index
-            .get(topic)
-            .into_iter()
-            .flatten()
-            .rev()
+    /// Where the announcements about a topic are: the latest first, and those with wildcards last.
+    fn places<'a, 't>(&'a self, topic: &'t str) -> impl Iterator<Item = &'a (String, usize)> + use<'a, 't> {
+        let keys = topic.rsplit('/').next().filter(|last| !last.is_empty()).into_iter().chain([""]);
+        let filters = keys.filter_map(|key| self.filters.get(key)).flatten();
+        let matching = filters
+            .filter(move |filter| topic_matches(filter, topic))
+            .filter_map(|filter| self.index.get(filter));
+        self.index.get(topic).into_iter().chain(matching).flat_map(|places| places.iter().rev())
+    }
+
+    fn about<'a, 't>(&'a self, topic: &'t str) -> impl Iterator<Item = &'a Announced> + use<'a, 't> {
+        self.places(topic)
             .filter_map(|(whose, position)| Some(&self.announcements.get(whose)?.get(*position)?.0))
     }
 
     /// A hash of all that is announced about a topic, so that an announcement outdates only the shapes that it is about.
     pub fn fingerprint(&self, topic: &str) -> u64 {
         let mut hasher = self.hasher.build_hasher();
-        for Announced { path, hint, about, .. } in self.about(topic) {
-            about.hash(&mut hasher);
-            let Hint { name, quantity, is_exact, unit, scale_and_offset, truths, is_settable, is_diagnostic } =
-                hint;
+        for Announced { path, hint, about, is_derived, .. } in self.about(topic) {
+            (about, is_derived).hash(&mut hasher);
+            let Hint {
+                name,
+                quantity,
+                is_exact,
+                unit,
+                scale_and_offset,
+                truths,
+                is_settable,
+                is_diagnostic,
+                labels,
+            } = hint;
             let scale_and_offset =
                 scale_and_offset.map(|(scale, offset)| (scale.to_bits(), offset.to_bits()));
-            (path, name, quantity, is_exact, unit, scale_and_offset, truths, is_settable, is_diagnostic)
+            (
+                path,
+                name,
+                quantity,
+                is_exact,
+                unit,
+                scale_and_offset,
+                truths,
+                is_settable,
+                is_diagnostic,
+                labels,
+            )
                 .hash(&mut hasher);
         }
         (self.sibling_unit(topic), self.device(topic)).hash(&mut hasher);
@@ -338,18 +420,22 @@ impl Discovery {
     }
 
     pub fn is_known_to_home_assistant(&self, topic: &str, path: &str) -> bool {
-        let is_of_field = |whose: &String, position: usize| {
-            self.announcements.get(whose).is_some_and(|all| all[position].0.path.as_deref() == Some(path))
+        let is_field = |one: &Announced| {
+            one.path.as_deref() == Some(path) && (!one.is_derived || one.hint.quantity.is_some())
         };
-        let mut places = self.index.get(topic).into_iter().flatten();
-        places.any(|(whose, position)| whose.ends_with("/config") && is_of_field(whose, *position))
+        self.places(topic).any(|(whose, position)| {
+            whose.ends_with("/config")
+                && self.announcements.get(whose).is_some_and(|all| is_field(&all[*position].0))
+        })
     }
 
     /// All that was announced of a field, the latest announcement winning.
     pub fn hint(&self, topic: &str, path: &str) -> Hint {
         let is_of_field =
             |one: &&Announced| one.path.as_deref() == Some(path) && one.about != About::Availability;
-        let hints = self.about(topic).filter(is_of_field).map(|one| one.hint.clone());
+        let all: Vec<_> = self.about(topic).filter(is_of_field).collect();
+        let are_derived = all.iter().all(|one| one.is_derived);
+        let hints = all.iter().filter(|one| one.is_derived == are_derived).map(|one| one.hint.clone());
         hints
             .reduce(|later, earlier| {
                 let (of_unit, of_quantity) = (
@@ -361,6 +447,7 @@ impl Discovery {
                     unit: of_unit.unit.clone(),
                     scale_and_offset: of_unit.scale_and_offset,
                     is_settable: later.is_settable || earlier.is_settable,
+                    labels: later.labels.clone().or(earlier.labels.clone()),
                     ..of_quantity.clone()
                 }
             })

@@ -45,7 +45,7 @@ impl Decoding {
         let percent = unit
             .known
             .take_if(|_| quantity.is_some_and(|quantity| quantity.is_fraction))
-            .map_or(1.0, |_| 0.01);
+            .map_or(1.0, |(ratio, _)| ratio.size() / 100.0);
         let scale = scale.unwrap_or(1.0) * percent;
         let offset = offset.unwrap_or(0.0) * percent + field.offset * scale;
         let as_sent = |value: f64| match (quantity?.unit.as_ref(), &unit.known) {
@@ -64,7 +64,10 @@ impl Decoding {
             scale_and_offset: (scale != 1.0 || offset != 0.0).then_some((scale, offset)),
             inverted: config.invert.is_none() && !is_announced && is_inverted_by_name,
             always_inverted: config.invert == Some(true),
-            announced_truths: discovery.truths.clone().filter(|_| is_announced).map(Box::new),
+            announced_truths: discovery
+                .truths_for(quantity)
+                .filter(|_| config.invert.is_none())
+                .map(Box::new),
             valid: quantity
                 .and_then(|quantity| quantity.valid)
                 .and_then(|valid| Some(Range(as_sent(valid.0)?, as_sent(valid.1)?))),

@@ -10,7 +10,8 @@ use super::qualifiers::Qualifiers;
 use super::unit::UnitFrom;
 use crate::decode::{Amount, Content, Document, NodeId, amount};
 use crate::device::PointKey;
-use crate::lexicon::{Lexicon, Quantity, Unit};
+use crate::discovery::{ANY_OTHER, UNKNOWN_TRUTH};
+use crate::lexicon::{Lexicon, Quantity, State, Unit};
 use crate::number::Number;
 
 pub struct Reading {
@@ -183,11 +184,17 @@ impl Reading {
         let is_announced = |announced: &String| {
             announced.eq_ignore_ascii_case(written) || number.is_some() && Number::parse(announced) == number
         };
-        let announced =
-            self.decoding.announced_truths.iter().flat_map(|truths| truths.iter()).position(is_announced);
-        announced
-            .map(|position| position == 1)
-            .or_else(|| lexicon.truth(written, quantity, self.decoding.inverted))
+        let truths = || self.decoding.announced_truths.iter().flat_map(|truths| truths.iter());
+        let is_stated =
+            || number.is_some() || !written.is_empty() && lexicon.state(written) != Some(State::Missing);
+        match truths()
+            .position(is_announced)
+            .or_else(|| truths().position(|one| one == ANY_OTHER && is_stated()))
+        {
+            Some(position) => Some(position == 1),
+            None if truths().any(|one| one == UNKNOWN_TRUTH) => quantity.own_truth(written),
+            None => lexicon.truth(written, quantity, self.decoding.inverted),
+        }
     }
 
     /// Of a message's own readings, which have no context.
