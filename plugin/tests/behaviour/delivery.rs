@@ -28,6 +28,15 @@ fn json_has_the_values_and_where_each_came_from() {
 }
 
 #[test]
+fn a_senml_pack_with_a_secondary_unit_says_so_in_its_version() {
+    for (query, version) in [("humidity~", None), ("humidity~, co2~", Some(26))] {
+        let delivery =
+            Rig::new("").deliver(&format!("{query}; format=senml"), "a", r#"{"rh": 40, "co2": 500}"#);
+        assert_eq!(crate::rig::json(&delivery.payload)[0]["bver"].as_u64(), version);
+    }
+}
+
+#[test]
 fn each_format_has_its_bytes_and_its_content_type() {
     let senml = r#"[{"bn":"tele/lab/SENSOR/","bt":1772440200,"n":"temperature","u":"Cel","v":27.5},{"n":"floor","v":2}]"#;
     for (query, payload, content_type) in [
