@@ -53,6 +53,25 @@ async fn a_reading_becomes_an_entity_whose_state_is_in_its_unit() {
 }
 
 #[tokio::test]
+async fn a_meter_has_the_class_of_its_medium_and_a_tank_is_no_meter() {
+    let site = Site::new(ANNOUNCE);
+    let gateway = site.start();
+    let mut assistant = gateway.subscriber(V5, "assistant", "homeassistant/+/+/+/config").await;
+    for (topic, payload, classes) in [
+        ("water_heater/a", r#"{"gas_total": "8 m³"}"#, ["gas", "total_increasing"]),
+        ("tank/b", r#"{"water_consumption": "8 L"}"#, ["water", "total_increasing"]),
+        ("water/c", r#"{"oil_consumption": "8 L"}"#, ["volume", "total_increasing"]),
+        ("cistern/d", r#"{"water_volume": "8 L"}"#, ["volume_storage", "measurement"]),
+        ("yard/e", r#"{"tank_level": "8 L"}"#, ["volume_storage", "measurement"]),
+        ("shed/f", r#"{"remaining_energy": "8 kWh"}"#, ["energy_storage", "measurement"]),
+    ] {
+        assistant.publish(topic, payload).await;
+        let config = assistant.next().await.json();
+        assert_eq!([&config["device_class"], &config["state_class"]], classes, "{payload}");
+    }
+}
+
+#[tokio::test]
 async fn no_gateway_reads_an_announcement_back_also_after_a_restart() {
     let site = Site::new(ANNOUNCE);
     for _ in 0..2 {

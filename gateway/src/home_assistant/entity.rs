@@ -7,10 +7,21 @@ use crate::diagnostics::text;
 
 const CLASSES: &str = include_str!("classes.txt");
 /// A meter's count may be a day's or a lifetime's, and this state class takes both.
-const METERED: [&str; 4] = ["energy", "reactive_energy", "volume", "rain"];
-const ABBREVIATIONS: [&str; 6] = ["co", "co2", "voc", "pm1", "pm2_5", "pm10"];
-const ABOUT_THE_DEVICE: [&str; 5] =
-    ["battery_level", "battery_voltage", "battery_low", "signal_strength", "signal_quality"];
+const METERED: [&str; 6] = ["energy", "thermal_energy", "reactive_energy", "volume", "rain", "run_time"];
+/// Words that tell what is held from what has passed a meter. The one nearest to the value decides.
+const OF_A_METER: [&str; 7] = ["consumption", "meter", "total", "import", "export", "today", "flow"];
+const OF_A_STORE: [&str; 4] = ["remaining", "stored", "capacity", "content"];
+const OF_A_VESSEL: [&str; 6] = ["tank", "cistern", "reservoir", "silo", "barrel", "level"];
+const MEDIA: [&str; 5] = ["gas", "water", "oil", "fuel", "air"];
+const ABBREVIATIONS: [&str; 9] = ["co", "co2", "cop", "no2", "o3", "voc", "pm1", "pm2_5", "pm10"];
+const ABOUT_THE_DEVICE: [&str; 6] = [
+    "battery_level",
+    "battery_health",
+    "battery_voltage",
+    "battery_low",
+    "signal_strength",
+    "signal_quality",
+];
 
 pub struct Description {
     /// The prefix of its `/config` and `/state` topics.
@@ -57,16 +68,8 @@ pub fn describe(
     if !is_alone || field.is_internal {
         name += &format!(" ({})", if field.path.is_empty() { field.name } else { &field.path });
     }
-    let class = text::entries(CLASSES).find_map(|(_, line)| {
-        let mut words = line.split_whitespace();
-        let (own, class) = (words.next()?, words.next()?);
-        (own == quantity && words.next() == field.unit).then_some(class)
-    });
-    let state_class = match quantity {
-        "wind_direction" => "measurement_angle",
-        _ if METERED.contains(&quantity) && field.unit != Some("mm/h") => "total_increasing",
-        _ => "measurement",
-    };
+    let words = if METERED.contains(&quantity) { part.words(field) } else { Vec::new() };
+    let (class, state_class) = classes(quantity, field.unit, &words);
     let mut config = json!({
         "name": name,
         "unique_id": format!("tildemq_{id}"),
@@ -83,6 +86,28 @@ pub fn describe(
     }
     config.as_object_mut()?.retain(|_, value| !value.is_null());
     Some(Description { stem, config: config.to_string() })
+}
+
+/// The device class and the state class. `words` are those of the field, the nearest first.
+fn classes(quantity: &str, unit: Option<&str>, words: &[String]) -> (Option<&'static str>, &'static str) {
+    let words = || words.iter().map(String::as_str);
+    let says_stored =
+        |word: &str| OF_A_STORE.contains(&word) || quantity == "volume" && OF_A_VESSEL.contains(&word);
+    let is_stored = ["volume", "energy", "thermal_energy"].contains(&quantity)
+        && words().find(|word| says_stored(word) || OF_A_METER.contains(word)).is_some_and(says_stored);
+    let kind = if is_stored { Some("stored") } else { words().find(|word| MEDIA.contains(word)) };
+    let class = text::entries(CLASSES).find_map(|(_, line)| {
+        let mut columns = line.split_whitespace();
+        let (own, class) = (columns.next()?, columns.next()?);
+        let fits = own == quantity && columns.next() == unit;
+        (fits && columns.next().is_none_or(|only| Some(only) == kind)).then_some(class)
+    });
+    let state_class = match quantity {
+        "wind_direction" if unit == Some("°") => "measurement_angle",
+        _ if METERED.contains(&quantity) && !is_stored && unit != Some("mm/h") => "total_increasing",
+        _ => "measurement",
+    };
+    (class, state_class)
 }
 
 /// How Home Assistant is told that a value is unknown.

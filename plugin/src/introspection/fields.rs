@@ -219,6 +219,14 @@ impl<'a> Part<'a> {
         self.resolved().point_name(&self.shape().readings()[field.position])
     }
 
+    /// The meanings of the words of a field's name, path and topic, the nearest to its value first.
+    pub fn words(self, field: &Field<'_>) -> Vec<String> {
+        let steps =
+            [field.name].into_iter().chain(field.path.rsplit('.')).chain(self.shape().topic.rsplit('/'));
+        let words = steps.flat_map(|step| self.event.engine.lexicon.words(step, false).into_iter().rev());
+        words.map(|word| word.meaning).collect()
+    }
+
     /// Whether the device has announced this field to Home Assistant itself.
     pub fn is_known_to_home_assistant(self, path: &str) -> bool {
         self.event.engine.discovery.is_known_to_home_assistant(&self.shape().topic, path)
