@@ -260,7 +260,7 @@ fn message(last: &LastMessage, summary: &KindSummary, snapshot: &mut EngineSnaps
     Some(shown)
 }
 
-/// Guessed units and unrecognised fields. Those that are alike on several devices are one entry.
+/// Withheld readings, guessed units and unrecognised fields. Those that are alike on several devices are one entry.
 pub async fn review(call: Call) -> ApiResult {
     let is_visible = call.visibility("#")?;
     with_device_view(&call, move |view| {

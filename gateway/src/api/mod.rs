@@ -14,6 +14,7 @@ mod ingest;
 mod live;
 mod logins;
 mod monitoring;
+mod profile;
 mod rules;
 mod search;
 mod series;
@@ -189,6 +190,7 @@ impl Api {
             ("PUT", "device/name") => device_changes::rename(call).await,
             ("POST", "device/join") => device_changes::join(call).await,
             ("POST", "device/split") => device_changes::split(call).await,
+            ("GET", "profile") => profile::get(call).await,
             ("GET", "review") => devices::review(call).await,
             ("PUT", "corrections") => changes::correct(call).await,
             ("PUT", "tags") => changes::tag(call).await,

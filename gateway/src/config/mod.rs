@@ -34,6 +34,8 @@ pub struct Config {
     tag_plain_deliveries: bool,
     /// Takes the place of the built-in table.
     relatedness_table: Option<PathBuf>,
+    /// The user's own profiles.
+    profile_folder: Option<PathBuf>,
     /// Where the console, its API, `/metrics` and `/healthz` answer.
     pub http: Option<Address>,
     pub console: api::Settings,
@@ -156,16 +158,29 @@ impl Config {
     /// With `None`, the errors are in `faults`.
     fn engine(&self, site: &Site, faults: &mut Faults) -> Option<Engine> {
         let table = faults.check("relatedness_table", self.table()).unwrap_or_else(Table::builtin);
+        let matching = faults.check("profile_folder", self.matching()).unwrap_or_else(|| self.matching.clone());
         let report = |error: tildemq_plugin::SettingsError| {
-            error.faults().for_each(|(key, cause)| faults.add(&format!("matching.{key}"), cause));
+            for (key, cause) in error.faults() {
+                match key.strip_prefix("profiles.") {
+                    Some(name) => faults.add("profile_folder", format!("{name}.toml: {cause}")),
+                    None => faults.add(&format!("matching.{key}"), cause),
+                }
+            }
         };
-        let mut settings = self.matching.clone().with_memory_limits(self.memory.for_engine());
+        let mut settings = matching.with_memory_limits(self.memory.for_engine());
         if let Some(prefix) = self.home_assistant.custom_prefix() {
             settings.add_discovery_prefix(prefix);
         }
         let mut engine = Engine::new(&settings, table).map_err(report).ok()?;
         engine.set_site(site.clone());
         Some(engine)
+    }
+
+    fn matching(&self) -> anyhow::Result<Settings> {
+        match &self.profile_folder {
+            Some(folder) => tildemq_sources::profiles::add(self.matching.clone(), &self.path(folder)),
+            None => Ok(self.matching.clone()),
+        }
     }
 
     fn table(&self) -> anyhow::Result<Table> {
@@ -182,7 +197,7 @@ impl Config {
         let changed = table.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
         format!(
             "{:?}",
-            (&self.matching, self.memory.for_engine(), self.home_assistant.custom_prefix(), table, changed)
+            (self.matching().ok(), self.memory.for_engine(), self.home_assistant.custom_prefix(), table, changed)
         )
     }
 }

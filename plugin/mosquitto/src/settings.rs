@@ -14,6 +14,7 @@ use tildemq_sources::Files;
 struct Matching {
     matching: Settings,
     relatedness_table: Option<PathBuf>,
+    profile_folder: Option<PathBuf>,
     site: SiteFiles,
 }
 
@@ -30,7 +31,10 @@ pub fn engine(config: Option<&Path>) -> anyhow::Result<(Engine, Files)> {
     let text = tildemq_sources::text::read(path)?;
     let beside = |name| path.with_file_name("").join(name);
     let load = || {
-        let Matching { matching, relatedness_table, site } = toml::from_str(&text)?;
+        let Matching { mut matching, relatedness_table, profile_folder, site } = toml::from_str(&text)?;
+        if let Some(folder) = profile_folder.map(beside) {
+            matching = tildemq_sources::profiles::add(matching, &folder)?;
+        }
         let table = match relatedness_table.map(beside) {
             Some(path) => Table::from_bytes(fs::read(&path).with_context(|| path.display().to_string())?)?,
             None => Table::builtin(),

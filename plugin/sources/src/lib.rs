@@ -6,6 +6,7 @@ mod database;
 mod delimited;
 mod files;
 mod json;
+pub mod profiles;
 mod rdf;
 pub mod text;
 mod workbook;

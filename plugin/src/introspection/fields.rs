@@ -46,6 +46,7 @@ pub struct Field<'a> {
     position: usize,
     /// As an exact term would give it.
     pub name: &'a str,
+    /// One that is withheld has none, and its value is as it was sent.
     pub quantity: Option<&'a str>,
     /// `null` where it is suspect.
     pub value: Value,
@@ -186,9 +187,10 @@ impl<'a> Part<'a> {
     pub fn fields(self) -> impl Iterator<Item = Field<'a>> {
         let message = self.resolved();
         self.shape().listed_readings().map(move |(position, reading)| {
-            let (value, quantity) = (message.value(reading), reading.quantity.as_ref());
+            let is_withheld = reading.is_withheld();
+let (value, quantity) = (message.value(reading), reading.quantity.as_ref().filter(|_| !is_withheld));
             let doubt = match (&reading.unit, &reading.why, value) {
-                _ if reading.is_withheld() => Some(Doubt::Withheld),
+                _ if is_withheld => Some(Doubt::Withheld),
                 (Some((_, UnitFrom::Assumed)), ..) => Some(Doubt::GuessedUnit),
                 (_, Why::UnknownName, resolve::Value::Number(_) | resolve::Value::Truth(_)) => {
                     Some(Doubt::Unrecognised)
@@ -203,8 +205,8 @@ impl<'a> Part<'a> {
                 position,
                 name: &reading.names.own,
                 quantity: quantity.map(|quantity| quantity.name.as_str()),
-                value: shown(reading, message, None),
-                unit: reading.delivered_in().map(|unit| unit.symbol.as_str()),
+                value: shown(reading, message, reading.sent_in().filter(|_| is_withheld)),
+                unit: reading.delivered_in().filter(|_| !is_withheld).map(|unit| unit.symbol.as_str()),
                 sent_in: reading.sent_in().map(|unit| unit.symbol.as_str()),
                 truth: if let resolve::Value::Truth(truth) = value { Some(truth) } else { None },
                 is_flag,
@@ -212,7 +214,7 @@ impl<'a> Part<'a> {
                 is_internal: quantity.is_some() && plainness(reading, message.lexicon) == 0.0,
                 is_echo: reading.is_echo,
                 doubt,
-                confidence: quantity.map(|_| reading.confidence.chance()),
+                confidence: reading.quantity.as_ref().map(|_| reading.confidence.chance()),
                 withheld: Withheld::of(reading),
             }
         })
@@ -221,6 +223,14 @@ impl<'a> Part<'a> {
     /// What one of its fields is called among its device's points.
     pub fn point_name(self, field: &Field<'_>) -> String {
         self.resolved().point_name(&self.shape().readings()[field.position])
+    }
+
+    /// The meanings of the words of a field's name, path and topic, the nearest to its value first.
+    pub fn words(self, field: &Field<'_>) -> Vec<String> {
+        let steps =
+            [field.name].into_iter().chain(field.path.rsplit('.')).chain(self.shape().topic.rsplit('/'));
+        let words = steps.flat_map(|step| self.event.engine.lexicon.words(step, false).into_iter().rev());
+        words.map(|word| word.meaning).collect()
     }
 
     /// Whether the device has announced this field to Home Assistant itself.

@@ -1,9 +1,11 @@
 //! What the gateway's console and its announcer ask of an engine. It is not public, and may change in any release.
 #![allow(missing_docs, reason = "it is hidden from the docs")]
 
+mod draft;
 mod fields;
 mod trial;
 
+pub use draft::ProfileDraft;
 pub use fields::{Doubt, Field, Mark, Part, Times};
 use serde::Serialize;
 pub use trial::{Lead, Measure, Trial};

@@ -200,11 +200,15 @@ pub struct Topics {
 
 /// Words written with spaces between them.
 #[derive(Debug, Default)]
-pub struct WordSet(HashSet<String>);
+pub struct WordSet(HashSet<String>, Box<str>);
 
 impl WordSet {
     pub fn has(&self, word: &str) -> bool {
         self.0.contains(word)
+    }
+
+    pub fn first(&self) -> &str {
+        &self.1
     }
 
     pub fn is_empty(&self) -> bool {
@@ -218,7 +222,9 @@ impl WordSet {
 
 impl<'de> Deserialize<'de> for WordSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(WordSet(String::deserialize(deserializer)?.split_whitespace().map(String::from).collect()))
+        let text = String::deserialize(deserializer)?;
+        let words = || text.split_whitespace();
+        Ok(WordSet(words().map(String::from).collect(), words().next().unwrap_or_default().into()))
     }
 }
 

@@ -5,15 +5,16 @@ use serde::Serialize;
 use crate::lexicon::{NO_QUANTITY, Unit};
 use crate::resolve::Reading;
 
+/// As `inspect`, `$explain` and the API give it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Withheld {
-    pub why: &'static str,
+    why: &'static str,
     /// Each would settle it, as the keys of an override.
-    pub likely: Vec<Answer>,
+    likely: Vec<Answer>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Answer {
+struct Answer {
     quantity: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     unit: Option<String>,
@@ -27,7 +28,7 @@ fn as_float<S: serde::Serializer>(bits: &Option<u64>, serializer: S) -> Result<S
 }
 
 impl Withheld {
-    pub fn of(reading: &Reading) -> Option<Withheld> {
+    pub(crate) fn of(reading: &Reading) -> Option<Withheld> {
         let (doubt, quantity) = (reading.confidence.withheld()?, reading.quantity.as_ref()?);
         let answer = |unit: Option<&Unit>, scale: f64| Answer {
             quantity: quantity.name.clone(),

@@ -73,7 +73,7 @@ impl Reading {
             unit,
             qualifiers: Default::default(),
             confidence: Confidence::CERTAIN,
-            view: View::Only,
+            view: View::Only, is_corrected: false,
             is_setting: false,
             is_echo: false,
             is_shared: false,

@@ -36,10 +36,10 @@ pub struct StatedValues {
 }
 
 impl StatedValues {
-    fn new(advice: &Advice<'_>, is_announced: bool) -> Option<Box<StatedValues>> {
+    fn new(advice: &Advice<'_>, quantity: Option<&Quantity>) -> Option<Box<StatedValues>> {
         let Advice { config, discovery, convention, .. } = advice;
         let lists = |rule: &&FieldRule| rule.r#true.len() + rule.r#false.len() > 0;
-        let announced = discovery.truths.clone().filter(|_| is_announced);
+        let announced = discovery.truths_for(quantity).filter(|_| config.invert.is_none());
         let rule =
             Some(config).filter(lists).or(Some(convention).filter(lists).filter(|_| announced.is_none()));
         let ruled = rule.map(|rule| [rule.r#false.clone(), rule.r#true.clone()]);
@@ -74,7 +74,7 @@ impl Decoding {
         let percent = unit
             .known
             .take_if(|_| quantity.is_some_and(|quantity| quantity.is_fraction))
-            .map_or(1.0, |_| 0.01);
+            .map_or(1.0, |(ratio, _)| ratio.size() / 100.0);
         let scale = scale.unwrap_or(1.0) * percent;
         let offset = offset.unwrap_or(0.0) * percent + field.offset * scale;
         let as_sent = |value: f64| match (quantity?.unit.as_ref(), &unit.known) {
@@ -93,7 +93,7 @@ impl Decoding {
             scale_and_offset: (scale != 1.0 || offset != 0.0).then_some((scale, offset)),
             inverted: config.invert.is_none() && !is_announced && is_inverted_by_name,
             always_inverted: config.invert == Some(true),
-            stated: StatedValues::new(advice, is_announced),
+            stated: StatedValues::new(advice, quantity),
             valid: quantity
                 .and_then(|quantity| quantity.valid)
                 .and_then(|valid| Some(Range(as_sent(valid.0)?, as_sent(valid.1)?))),

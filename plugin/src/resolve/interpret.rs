@@ -135,7 +135,7 @@ impl<'a> Interpreter<'a> {
             unit: unit.known,
             qualifiers: qualifiers.unwrap_or_default(),
             confidence,
-            view: View::Only,
+            view: View::Only, is_corrected: advice.config != FieldRule::default(),
             is_setting,
             is_echo: false,
             is_shared: self.outline.placing(field.node).is_shared,

@@ -13,7 +13,8 @@ use super::recognition::is_listed_as;
 use super::unit::UnitFrom;
 use crate::decode::{Amount, Content, Document, NodeId, amount};
 use crate::device::PointKey;
-use crate::lexicon::{Lexicon, Quantity, Unit};
+use crate::discovery::{ANY_OTHER, UNKNOWN_TRUTH};
+use crate::lexicon::{Lexicon, Quantity, State, Unit};
 use crate::number::Number;
 
 pub struct Reading {
@@ -26,6 +27,8 @@ pub struct Reading {
     pub qualifiers: Qualifiers,
     pub confidence: Confidence,
     pub view: View,
+    /// An override speaks of it.
+    pub is_corrected: bool,
     /// A threshold, an offset or a fault of whatever the rest of its name says.
     pub is_setting: bool,
     /// It repeats another reading of the message in a second unit.
@@ -211,16 +214,18 @@ impl Reading {
                 is_listed_as(listed, written) || number.is_some() && Number::parse(listed) == number
             };
             let has_value =
-                || !matches!(outline::classify(document, self.node, lexicon), outline::Class::Missing);
+                || number.is_some() || !written.is_empty() && lexicon.state(written) != Some(State::Missing);
             let side =
                 |fits: &dyn Fn(&String) -> bool| stated.truths.iter().position(|all| all.iter().any(fits));
             if number.is_some_and(|number| stated.errors.contains(&number.as_f64())) {
                 return None;
-            } else if let Some(side) = side(&is_sent).or_else(|| side(&|listed| listed == "*" && has_value()))
+            } else if let Some(side) = side(&is_sent).or_else(|| side(&|listed| (listed == "*" || listed == ANY_OTHER) && has_value()))
             {
                 return Some(side == 1);
             } else if stated.is_closed {
                 return None;
+            } else if side(&|listed| listed == UNKNOWN_TRUTH).is_some() {
+                return quantity.own_truth(written);
             }
         }
         let by_code =
@@ -239,6 +244,7 @@ impl Reading {
             qualifiers,
             confidence,
             view,
+            is_corrected,
             is_setting,
             is_echo,
             is_shared,
@@ -251,6 +257,7 @@ impl Reading {
             == (&other.node, &other.path, &other.names, &other.quantity, &other.unit)
             && (qualifiers, is_setting, is_echo, decoding, why)
                 == (&other.qualifiers, &other.is_setting, &other.is_echo, &other.decoding, &other.why)
+            && *is_corrected == other.is_corrected
             && (is_shared, point, confidence, view)
                 == (&other.is_shared, &other.point, &other.confidence, &other.view)
     }

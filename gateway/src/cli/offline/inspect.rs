@@ -21,7 +21,7 @@ pub struct Options {
     /// Print one JSON object for each message
     #[arg(long)]
     json: bool,
-    /// Print the config override of every field, not only of those whose unit is a guess
+    /// Print the config override of every field, not only of those that are guessed or withheld
     #[arg(long, conflicts_with = "json")]
     overrides: bool,
     #[command(flatten)]
@@ -44,7 +44,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
             printed.clear();
         }
         let doubtful = items(&inspection["readings"])
-            .filter(|reading| options.overrides || reading["unit_from"] == "assumed");
+            .filter(|reading| options.overrides || reading["unit_from"] == "assumed" || !reading["withheld"].is_null());
         let overrides = doubtful
             .filter_map(|reading| reading["override"].as_str())
             .filter(|text| printed.insert(text.to_string()));
@@ -70,7 +70,8 @@ fn write_table(out: &mut impl Write, line: usize, inspection: &Value) -> io::Res
     }
     let row = |reading: &Value| {
         let path = if reading["path"] == "" { "(payload)".into() } else { cell(&reading["path"]) };
-        [format!("  {path}"), cell(&reading["quantity"]), amount(reading), cell(&reading["why"])]
+        let value = if reading["withheld"].is_null() { amount(reading) } else { "withheld".into() };
+        [format!("  {path}"), cell(&reading["quantity"]), value, cell(&reading["why"])]
     };
     let readings: Vec<&Value> = items(&inspection["readings"]).collect();
     let heading = ["  FIELD", "QUANTITY", "VALUE", "WHY"].map(String::from);

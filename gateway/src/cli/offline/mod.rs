@@ -1,10 +1,11 @@
-//! The commands that run the gateway's own engine without a broker: `inspect`, `match`, `history`, `related` and `site`.
+//! The commands that run the gateway's own engine without a broker: `inspect`, `match`, `history`, `related`, `site` and `profile`.
 
 mod capture;
 mod history;
 mod inspect;
 mod lines;
 mod matching;
+mod profile;
 mod site;
 mod table;
 
@@ -29,6 +30,8 @@ pub enum Command {
     Related(Related),
     /// Summarise the site's files, and show which devices of a capture they know
     Site(site::Options),
+    /// Print a device's corrections as a profile, for all devices of its model
+    Profile(profile::Options),
 }
 
 #[derive(Args)]
@@ -69,6 +72,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Match(options) => matching::run(&options, &mut out),
         Command::History(options) => history::run(&options, &mut out),
         Command::Site(options) => site::run(&options, &mut out),
+        Command::Profile(options) => profile::run(&options, &mut out),
         Command::Related(Related { asked, found, themes, config }) => {
             writeln!(out, "{:.2}", config.engine()?.related(&asked, &found, &themes))?;
             Ok(ExitCode::SUCCESS)
