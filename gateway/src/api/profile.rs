@@ -17,7 +17,8 @@ pub async fn get(call: Call) -> ApiResult {
     let (Named { device: id }, is_visible) = (call.parameters()?, call.visibility("#")?);
     with_device_view(&call, move |view| {
         let device = view.devices(is_visible).into_iter().find(|device| device.id() == id);
-        let device = device.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "no such device has been heard"))?;
+        let device =
+            device.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "no such device has been heard"))?;
         let mut draft = ProfileDraft::default();
         for (last, summary) in &device.messages {
             view.snapshot.read_part(last, summary, |part| draft.add(part));

@@ -158,7 +158,8 @@ impl Config {
     /// With `None`, the errors are in `faults`.
     fn engine(&self, site: &Site, faults: &mut Faults) -> Option<Engine> {
         let table = faults.check("relatedness_table", self.table()).unwrap_or_else(Table::builtin);
-        let matching = faults.check("profile_folder", self.matching()).unwrap_or_else(|| self.matching.clone());
+        let matching =
+            faults.check("profile_folder", self.matching()).unwrap_or_else(|| self.matching.clone());
         let report = |error: tildemq_plugin::SettingsError| {
             for (key, cause) in error.faults() {
                 match key.strip_prefix("profiles.") {
@@ -197,7 +198,13 @@ impl Config {
         let changed = table.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
         format!(
             "{:?}",
-            (self.matching().ok(), self.memory.for_engine(), self.home_assistant.custom_prefix(), table, changed)
+            (
+                self.matching().ok(),
+                self.memory.for_engine(),
+                self.home_assistant.custom_prefix(),
+                table,
+                changed
+            )
         )
     }
 }

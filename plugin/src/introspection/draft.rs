@@ -34,7 +34,8 @@ impl ProfileDraft {
         let corrected = readings.iter().filter(|(_, reading)| reading.is_corrected);
         let is_value = |keys: &Vec<String>| keys.iter().all(|key| lexicon.grammar.keys.value.has(key));
         if readings.iter().any(|(keys, _)| is_value(keys)) {
-            let below = shape.topic.strip_prefix(&*shape.identity.root).and_then(|rest| rest.strip_prefix('/'));
+            let below =
+                shape.topic.strip_prefix(&*shape.identity.root).and_then(|rest| rest.strip_prefix('/'));
             let own = below.or(shape.topic.rsplit('/').next()).unwrap_or_default();
             let own: Vec<_> = own.split('/').map(as_pattern).collect();
             for (keys, reading) in corrected {
@@ -42,7 +43,8 @@ impl ProfileDraft {
             }
             self.topics.insert((rarity(&own.join("/"), lexicon), own.join("/")));
         } else if corrected.clone().next().is_some() {
-            let mut all: Vec<_> = readings.iter().map(|(keys, one)| (!one.is_corrected, keys.join("/"))).collect();
+            let mut all: Vec<_> =
+                readings.iter().map(|(keys, one)| (!one.is_corrected, keys.join("/"))).collect();
             all.sort_by_cached_key(|(is_plain, keys)| (*is_plain, std::cmp::Reverse(rarity(keys, lexicon))));
             let sign: Vec<_> = all.into_iter().map(|(_, keys)| keys).take(SIGN_KEYS).collect();
             let fields = corrected.map(|(keys, reading)| (keys.join("/"), line(reading, lexicon)));
@@ -56,10 +58,16 @@ impl ProfileDraft {
         let mut text = format!("version = 1\nabout = {}\n", quoted(&format!("Devices like {device}")));
         let mut write = |heading: &str, sign: &str, fields: &BTreeMap<String, String>| {
             _ = writeln!(text, "\n[[model]]\n# {heading}\nsigns = {}\n\n[model.fields]", quoted(sign));
-            fields.iter().for_each(|(address, line)| _ = writeln!(text, "{} = {}", quoted(address), quoted(line)));
+            fields
+                .iter()
+                .for_each(|(address, line)| _ = writeln!(text, "{} = {}", quoted(address), quoted(line)));
         };
         if let Some((_, sign)) = self.topics.last().filter(|_| !self.values.is_empty()) {
-            write("Any device with this topic is taken for this model. Check that no other has it.", sign, &self.values);
+            write(
+                "Any device with this topic is taken for this model. Check that no other has it.",
+                sign,
+                &self.values,
+            );
         }
         for (sign, fields) in &self.messages {
             write("Any message with all these keys is taken for this model's.", sign, fields);
@@ -70,7 +78,11 @@ impl ProfileDraft {
 
 /// What has a meaning in a pattern stands for itself only as `*`.
 fn as_pattern(level: &str) -> String {
-    if level == "+" || level == "#" { "*".into() } else { level.replace('|', "*").replace(" & ", "*").replace(" = ", "*") }
+    if level == "+" || level == "#" {
+        "*".into()
+    } else {
+        level.replace('|', "*").replace(" & ", "*").replace(" = ", "*")
+    }
 }
 
 /// A field's keys and positions. A record in a list goes by its name.

@@ -188,7 +188,8 @@ impl<'a> Part<'a> {
         let message = self.resolved();
         self.shape().listed_readings().map(move |(position, reading)| {
             let is_withheld = reading.is_withheld();
-let (value, quantity) = (message.value(reading), reading.quantity.as_ref().filter(|_| !is_withheld));
+            let (value, quantity) =
+                (message.value(reading), reading.quantity.as_ref().filter(|_| !is_withheld));
             let doubt = match (&reading.unit, &reading.why, value) {
                 _ if is_withheld => Some(Doubt::Withheld),
                 (Some((_, UnitFrom::Assumed)), ..) => Some(Doubt::GuessedUnit),

@@ -15,6 +15,7 @@ pub struct Grammar {
     pub phases: Vec<String>,
     pub instances: WordSet,
     pub terms: WordSet,
+    pub unit_words: WordSet,
     pub totals: KeyList,
     pub affixes: Affixes,
     pub letter_units: LetterUnits,
@@ -36,6 +37,8 @@ pub struct NotMeasurements {
     pub periods: WordSet,
     pub spans: WordSet,
     pub parents: WordSet,
+    pub branches: WordSet,
+    pub last: WordSet,
     pub derived: WordSet,
     pub on_plant: WordSet,
     pub records: WordSet,
@@ -64,6 +67,7 @@ pub struct Weights {
     pub unlisted: f32,
     pub setting_on_plant: f32,
     pub alarm_on_plant: f32,
+    pub vague: f32,
     pub usual_unit: f32,
     pub unit_of_name: f32,
     pub unusual_size: f32,
@@ -81,7 +85,7 @@ pub struct NameWeights {
     pub strong: f32,
     pub loose: f32,
     pub alone: f32,
-    pub unknown_word: f32,
+    pub unexplained_word: f32,
 }
 
 #[derive(Deserialize)]

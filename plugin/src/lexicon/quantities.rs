@@ -24,6 +24,10 @@ pub struct QuantityDefinition {
     pub rivals: Vec<(Unit, f64)>,
     /// Its field stays what it is for every term that does not ask for this quantity.
     pub keeps_field: bool,
+    /// What it is on mains, which no scale would give by chance.
+    pub nominal: Vec<Range>,
+    pub doubted: WordSet,
+    pub most_channels: Option<usize>,
     pub is_users: bool,
     pub is_alarm: bool,
     /// Of a flag: every number but 0 is true.
@@ -123,6 +127,7 @@ pub struct Name {
     /// A loose name that does not yield to a name before it.
     pub wins_last: bool,
     pub fraction: bool,
+    pub is_whole: bool,
     /// The value must be one of the quantity's own words, not a number or a boolean.
     pub words_only: bool,
     pub needs_unit: Option<Unit>,
@@ -141,6 +146,8 @@ pub struct Name {
     pub any_number: bool,
     /// What it says besides the quantity.
     pub role: Option<String>,
+    /// On plant, it is as often something else, unless it has a unit.
+    pub is_vague: bool,
 }
 
 impl Name {
@@ -171,6 +178,9 @@ pub struct QuantityEntry {
     is_code: bool,
     uncertainty: Option<Range>,
     rivals: Vec<String>,
+    nominal: Vec<Range>,
+    doubted: WordSet,
+    most_channels: Option<usize>,
     us_unit: Option<String>,
     other_units: Vec<String>,
     guesses: Vec<GuessEntry>,
@@ -220,6 +230,7 @@ struct SpecialEntry {
     range: Option<Range>,
     wins_last: bool,
     fraction: bool,
+    is_whole: bool,
     words_only: bool,
     needs_unit: Option<String>,
     unit: Option<String>,
@@ -231,6 +242,7 @@ struct SpecialEntry {
     no_numbers: bool,
     any_number: bool,
     role: Option<String>,
+    is_vague: bool,
 }
 
 impl QuantityEntry {
@@ -267,6 +279,9 @@ impl QuantityEntry {
             other_units: self.other_units.iter().map(&mut unit).collect(),
             guesses,
             rivals,
+            nominal: self.nominal,
+            doubted: self.doubted,
+            most_channels: self.most_channels,
             keeps_field: self.keeps_field,
             is_users: self.is_users,
             is_alarm: self.is_alarm,
@@ -300,6 +315,7 @@ impl QuantityEntry {
                 range: entry.range,
                 wins_last: entry.wins_last,
                 fraction: entry.fraction,
+                is_whole: entry.is_whole,
                 words_only: entry.words_only,
                 needs_unit: entry.needs_unit.as_ref().map(&mut unit),
                 unit: entry.unit.as_ref().map(&mut unit),
@@ -311,6 +327,7 @@ impl QuantityEntry {
                 no_numbers: entry.no_numbers,
                 any_number: entry.any_number,
                 role: entry.role.clone(),
+                is_vague: entry.is_vague,
             }));
         }
         (quantity, names)

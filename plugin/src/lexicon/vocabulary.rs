@@ -278,12 +278,14 @@ impl<'a> Reader<'a> {
     /// `hrain`, `pbaro`, and the engineer's `tamb` and `tout`.
     fn after_letter<'w>(&self, word: &'w str) -> Option<Vec<&'w str>> {
         let (letter, rest) = word.split_at(1);
-        let is_place = || {
-            self.meaning(rest)
+        if rest.len() >= 4 && self.vocabulary.names_quantity(rest) {
+            return Some(vec![letter, rest]);
+        }
+        let is_place = |part: &str| {
+            self.meaning(part)
                 .is_some_and(|words| words.iter().any(|word| self.vocabulary.places.contains(word)))
         };
-        let fits = rest.len() >= 4 && self.vocabulary.names_quantity(rest)
-            || letter == "t" && rest.len() >= 3 && is_place();
-        fits.then(|| vec![letter, rest])
+        let parts = (letter == "t" && rest.len() >= 3).then(|| self.cover(rest))??;
+        parts.iter().all(|part| is_place(part)).then(|| [&[letter], &parts[..]].concat())
     }
 }

@@ -185,7 +185,8 @@ impl Term {
             (Some(_), None)
                 if keeps_field && reading.view == View::Only && reading.why == Why::UnknownName =>
             {
-                if has_name { SAME_NAME } else { SAME_NAME * self.relatedness(text, reading, target) }
+                let related = if has_name { 1.0 } else { self.relatedness(text, reading, target) };
+                if related >= SAME_NAME { SAME_NAME * related } else { 0.0 }
             }
             (Some(_), None) if keeps_field => 0.0,
             (Some(_), None) if self.is_ambiguous && has_name && matches!(reading.why, Why::UnknownName) => {

@@ -50,7 +50,7 @@ pub fn check(pattern: &str, allows_hash: bool) -> Result<(), String> {
     }
 }
 
-/// Higher for a pattern that says more.
+/// Higher for a pattern that says more. Of a level's alternatives, the shortest counts.
 pub fn specificity(pattern: &str) -> (bool, usize) {
     let shortest = |level: &str| level.split('|').map(|one| one.replace(['*', '+', '#'], "").len()).min();
     (!pattern.ends_with('#'), pattern.split('/').filter_map(shortest).sum())

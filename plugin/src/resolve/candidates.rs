@@ -232,8 +232,10 @@ impl<'s, 'l> Phrase<'s, 'l> {
             let dismisses = lists.anywhere.has(word)
                 || is_bound && (lists.bounds.has(word) || quantity.bounds.iter().any(|bound| bound == word))
                 || is_about && lists.after.has(word) && !is_span;
-            (dismisses && spare(word) && !is_unit && !quantity.despite.iter().any(|despite| despite == word))
-                .then_some(word)
+            let is_tolerated = quantity.despite.iter().any(|despite| despite == word)
+                && !(lists.last.has(word)
+                    && self.words[position + 1..].iter().all(|after| after.meaning == "value"));
+            (dismisses && spare(word) && !is_unit && !is_tolerated).then_some(word)
         })
     }
 
@@ -253,7 +255,8 @@ impl<'s, 'l> Phrase<'s, 'l> {
                 || is_number(word)
                 || [&grammar.values, &grammar.fillers, &grammar.plain].iter().any(|set| set.has(word))
                 || !self.lexicon.qualifiers_of(word).is_empty()
-                    && (name.strength > Strength::Alone || !is_other_quantity(word))
+                    && (name.strength > Strength::Alone
+                        || !is_other_quantity(word) && !name.quantity.is_alarm)
                 || name.quantity.despite.iter().any(|despite| despite == word)
                 || name.quantity.phased && grammar.phases.iter().any(|phase| phase == word)
         };

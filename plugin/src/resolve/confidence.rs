@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 use super::meaning::Meaning;
 use super::reading::Why;
 use super::survey::Survey;
-use crate::lexicon::{Lexicon, Quantity, Strength};
+use crate::lexicon::{Lexicon, Quantity, Strength, WordSet};
 
 /// Below this, a reading answers no approximate term for its quantity.
 const DELIVERED_FROM: u8 = 50;
@@ -22,6 +22,7 @@ pub enum Doubt {
     Name,
     Setting,
     Alarm,
+    List,
     Unlisted,
     Unit,
     Registers,
@@ -34,6 +35,7 @@ impl Doubt {
             Doubt::Name => "its name says too little, on such equipment",
             Doubt::Setting => "on such equipment, a field of this name is more often a setting or a limit",
             Doubt::Alarm => "its name may mean something else, and a false alarm is worse than none",
+            Doubt::List => "it is in a long list, which may hold several quantities",
             Doubt::Unlisted => "its system's profile does not list it as a measurement",
             Doubt::Unit => "nothing states its unit, and its size does not settle it",
             Doubt::Registers => "its device sends raw registers, and nothing states the scale of this one",
@@ -84,26 +86,33 @@ impl Confidence {
                 _ => Confidence::new(weights.stated, Doubt::Name),
             };
         };
-        let (is_plant, unknown) = (survey.kinds.is_plant(), meaning.unknown_words(lexicon));
-        let has = |set: &crate::lexicon::WordSet| meaning.spare_words().any(|word| set.has(word));
-        if is_plant
-            && !quantity.is_flag
-            && has(&lists.on_plant)
-            && !has(&lists.periods)
-            && !has(&lists.records)
-        {
-            return Confidence::new(weights.setting_on_plant, Doubt::Setting);
-        } else if is_plant && quantity.is_alarm && (name.strength < Strength::Strong || unknown > 0) {
-            return Confidence::new(weights.alarm_on_plant, Doubt::Alarm);
-        }
+        let (is_plant, unexplained) = (survey.kinds.is_plant(), meaning.unexplained_words(lexicon));
+        let has = |set: &WordSet| meaning.spare_words().any(|word| set.has(word));
+        let (has_unit, has_place) =
+            (meaning.unit.is_some() || meaning.is_by_unit, meaning.has_place(lexicon));
+        let is_setting = !quantity.is_flag && has(&lists.on_plant) && !has(&lists.periods);
+        let is_record = meaning.words().any(|word| lists.records.has(word));
         let names = if is_plant { &weights.on_plant } else { &weights.elsewhere };
         let by_strength = match name.strength {
-            _ if meaning.unit.is_some() || meaning.is_by_unit => names.with_unit,
+            _ if !is_plant && has_unit => names.with_unit,
+            _ if is_plant
+                && (is_setting && !is_record
+                    || !has_unit && meaning.words().any(|word| quantity.doubted.has(word))) =>
+            {
+                return Confidence::new(weights.setting_on_plant, Doubt::Setting);
+            }
+            _ if is_plant && quantity.is_alarm && (name.strength == Strength::Alone || unexplained > 0) => {
+                return Confidence::new(weights.alarm_on_plant, Doubt::Alarm);
+            }
+            _ if has_unit => names.with_unit,
+            _ if is_plant && name.is_vague && !(has_place && name.strength == Strength::Alone) => {
+                weights.vague
+            }
             Strength::Strong => names.strong,
             Strength::Loose => names.loose,
             Strength::Alone => names.alone,
         };
-        Confidence::new(by_strength * names.unknown_word.powi(unknown.min(3) as i32), Doubt::Name)
+        Confidence::new(by_strength * names.unexplained_word.powi(unexplained.min(3) as i32), Doubt::Name)
     }
 }
 

@@ -45,7 +45,8 @@ impl Interpreter<'_> {
                 Certainty::Likely => (weights.likely, UnitFrom::Inferred),
                 Certainty::Final => (weights.shown, UnitFrom::Inferred),
             };
-            return Some(Guessed { scale: tenths.then_some(0.1), from, ..plain(unit, chance) });
+            let learnt = Guessed { scale: tenths.then_some(0.1), from, ..plain(unit, chance) };
+            return Some(if tenths { learnt } else { self.unless_register(learnt, field, quantity) });
         }
         let says_metric =
             field.shared_units.iter().any(|shared| lexicon.grammar.keys.metric_units.has(shared.text));
@@ -117,7 +118,10 @@ impl Interpreter<'_> {
         let is_doubtful = !quantity.rivals.is_empty()
             && self.survey.knows(&Fact::Registers)
             && self.outline.is_whole(field.node)
-            && !self.outline.is_within(field.node, Range(0.0, 0.0));
+            && ![Range(0.0, 0.0)]
+                .iter()
+                .chain(&quantity.nominal)
+                .any(|range| self.outline.is_within(field.node, *range));
         let doubted = Confidence::new(self.lexicon.grammar.confidence.unusual_size, Doubt::Registers);
         if is_doubtful { Guessed { confidence: doubted, lesson: None, ..guessed } } else { guessed }
     }

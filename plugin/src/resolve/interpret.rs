@@ -16,7 +16,7 @@ use super::reading::{Reading, View, Why};
 use super::roles;
 use super::segments::Segments;
 use super::survey::Survey;
-use super::unit::UnitEvidence;
+use super::unit::{UnitEvidence, UnitFrom};
 use crate::decode::NodeId;
 use crate::device::stable_hash;
 use crate::discovery::Hint;
@@ -93,6 +93,15 @@ impl<'a> Interpreter<'a> {
             None => meaning.words().chain(above).collect(),
         };
         let mut unit = units.choose(quantity.as_ref(), name, (meaning.unit.as_ref(), &words));
+        if let Some((quantity, (stated, UnitFrom::Payload))) = quantity.as_ref().zip(unit.known.as_ref())
+            && units.telling().is_none()
+            && meaning.is_by_unit_word(self.lexicon)
+        {
+            let guessed =
+                self.guess(field, (quantity, name), &words).filter(|guessed| guessed.unit == *stated);
+            unit.confidence =
+                guessed.map(|guessed| guessed.confidence).filter(|one| one.withheld().is_some());
+        }
         let confidence = quantity.as_ref().map_or(Confidence::CERTAIN, |quantity| {
             let of_quantity = self.confidence(field, (quantity, &why), &meaning, advice);
             unit.confidence.map_or(of_quantity, |of_unit| of_quantity.and(of_unit))
@@ -135,7 +144,8 @@ impl<'a> Interpreter<'a> {
             unit: unit.known,
             qualifiers: qualifiers.unwrap_or_default(),
             confidence,
-            view: View::Only, is_corrected: advice.config != FieldRule::default(),
+            view: View::Only,
+            is_corrected: advice.config != FieldRule::default(),
             is_setting,
             is_echo: false,
             is_shared: self.outline.placing(field.node).is_shared,
@@ -162,7 +172,16 @@ impl<'a> Interpreter<'a> {
         advice: &Advice<'_>,
     ) -> Confidence {
         let weights = &self.lexicon.grammar.confidence;
+        let is_in_long_list = |most: usize| {
+            field
+                .index
+                .and(self.outline.parent(field.node))
+                .is_some_and(|list| self.outline.children(list).nth(most).is_some())
+        };
         match why {
+            Why::Name(_) if meaning.unit.is_none() && quantity.most_channels.is_some_and(is_in_long_list) => {
+                Confidence::new(weights.vague, Doubt::List)
+            }
             Why::Name(_) if advice.is_unlisted => Confidence::new(weights.unlisted, Doubt::Unlisted),
             Why::Name(_) if quantity.phased && self.survey.knows(&Fact::Falls(field.path.clone())) => {
                 Confidence::new(weights.unusual_size, Doubt::Falls)
@@ -295,6 +314,7 @@ impl<'a> Interpreter<'a> {
                 !quantity.is_flag
                     && name.range.is_none_or(|range| outline.is_within(node, range))
                     && (!name.fraction || outline.is_fraction(node))
+                    && (!name.is_whole || outline.is_whole(node))
             }
             _ => false,
         }

@@ -85,7 +85,9 @@ impl Meaning<'_> {
     pub fn qualifiers(&self, above: &[Segment<'_>], quantity: &Quantity, lexicon: &Lexicon) -> Qualifiers {
         let mut qualifiers = Qualifiers::new(&self.words, &self.used, above, quantity, lexicon);
         let role = self.name.filter(|name| name.quantity == *quantity).and_then(|name| name.role.as_deref());
-        qualifiers.others.extend(role.into_iter().flat_map(str::split_whitespace).map(String::from));
+        role.into_iter()
+            .flat_map(str::split_whitespace)
+            .for_each(|word| qualifiers.state(word, quantity, lexicon));
         qualifiers
     }
 
@@ -98,13 +100,44 @@ impl Meaning<'_> {
         self.words().enumerate().filter(|(at, _)| !self.used.contains(at)).map(|(_, word)| word)
     }
 
-    pub fn unknown_words(&self, lexicon: &Lexicon) -> usize {
-        self.spare_words().filter(|word| word.len() > 1 && !is_number(word) && !lexicon.knows(word)).count()
+    pub fn has_place(&self, lexicon: &Lexicon) -> bool {
+        self.spare_words().flat_map(|word| lexicon.qualifiers_of(word)).any(|qualifier| qualifier.is_place())
+    }
+
+    /// Whether a word such as `amp` is all that names it, which may be said of milliamperes too.
+    pub fn is_by_unit_word(&self, lexicon: &Lexicon) -> bool {
+        self.is_by_unit && self.words.iter().any(|word| lexicon.grammar.unit_words.has(&word.spelling))
+    }
+
+    /// How many of its words say neither what, where nor when. On plant, those are mostly of settings.
+    pub fn unexplained_words(&self, lexicon: &Lexicon) -> usize {
+        let (grammar, quantity) = (&lexicon.grammar, self.quantity());
+        let is_explained = |word: &&str| {
+            word.len() == 1
+                || is_number(word)
+                || [&grammar.values, &grammar.fillers, &grammar.plain, &lexicon.equipment.parts]
+                    .iter()
+                    .any(|set| set.has(word))
+                || !lexicon.qualifiers_of(word).is_empty()
+                || quantity.is_some_and(|own| own.despite.iter().any(|despite| despite == word))
+        };
+        // What stands before `AHU-2` is where that is.
+        let spare: Vec<&str> = self.spare_words().collect();
+        spare
+            .iter()
+            .rev()
+            .take_while(|word| !grammar.equipment.has(word))
+            .filter(|word| !is_explained(word))
+            .count()
     }
 }
 
 /// `segments` are the topic's levels and then the keys, down to the value's own.
-pub fn understand<'l>(segments: &[Segment<'_>], clues: &Clues<'_>, lexicon: &'l Lexicon) -> Meaning<'l> {
+pub fn understand<'s, 'l>(
+    segments: &'s [Segment<'_>],
+    clues: &Clues<'_>,
+    lexicon: &'l Lexicon,
+) -> Meaning<'l> {
     let own = segments.len().saturating_sub(1);
     let head = head(segments, lexicon);
     let read = |head: usize, strict: Option<usize>| {
@@ -135,12 +168,11 @@ pub fn understand<'l>(segments: &[Segment<'_>], clues: &Clues<'_>, lexicon: &'l 
     let mut meaning = if first.name.is_some() || first.dismissed_by.is_some() {
         first
     } else {
-        let by_itself = (head < own).then(|| read(own, None));
+        let by_itself = (head + 1..=own).rev().map(|below| read(below, None));
         let above = (head.saturating_sub(MAX_STEPS_UP)..head)
             .rev()
             .take_while(|&above| may_step_up(segments, above, lexicon));
         let found = by_itself
-            .into_iter()
             .chain(above.map(|above| read(above, Some(above))))
             .find(|meaning| meaning.name.is_some());
         found.unwrap_or(first)
@@ -148,7 +180,10 @@ pub fn understand<'l>(segments: &[Segment<'_>], clues: &Clues<'_>, lexicon: &'l 
     let nearest_parents = segments[..meaning.head].iter().enumerate().filter(|(i, segment)| {
         !segment.in_topic || segments.get(i + 1).is_none_or(|next| !next.in_topic) || i + 1 == meaning.head
     });
-    for word in nearest_parents.filter_map(|(_, parent)| parent.last_meaning()) {
+    let only_word = |segment: &'s Segment<'_>| segment.last_meaning().filter(|_| segment.words.len() == 1);
+    let branches = segments[..meaning.head].iter().skip(1).filter_map(only_word);
+    let branches = branches.filter(|word| lexicon.grammar.not_measurements.branches.has(word));
+    for word in nearest_parents.filter_map(|(_, parent)| parent.last_meaning()).chain(branches) {
         let is_tolerated =
             meaning.quantity().is_some_and(|quantity| quantity.despite.iter().any(|despite| despite == word));
         if lexicon.grammar.not_measurements.parents.has(word) && !is_tolerated {

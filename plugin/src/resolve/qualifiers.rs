@@ -48,8 +48,13 @@ impl Qualifiers {
         let mut stated: Vec<Stated> =
             own.iter().map(|&(_, qualifier)| Stated { qualifier, is_implied: false }).collect();
         for segment in above.iter().rev() {
+            // `FlowTemp` is as much a name above a key `temp` as by itself.
+            let is_name = used
+                .iter()
+                .any(|at| segment.meanings().next_back() == words.get(*at).map(|word| &*word.meaning));
             let counts = |position: usize, qualifier: Qualifier| {
-                !grammar.qualifiers.only_in_names.has(&segment.words[position].meaning)
+                (is_name && position + 1 < segment.words.len()
+                    || !grammar.qualifiers.only_in_names.has(&segment.words[position].meaning))
                     && (!segment.in_topic || grammar.qualifiers.group(qualifier).in_topics)
                     && stated.iter().all(|nearer| nearer.qualifier.group != qualifier.group)
             };
@@ -87,6 +92,17 @@ impl Qualifiers {
         );
     }
 
+    /// Adds a word as if the name had it.
+    pub fn state(&mut self, word: &str, quantity: &Quantity, lexicon: &Lexicon) {
+        match lexicon.qualifiers_of(word).iter().find(|one| applies(**one, quantity, lexicon)) {
+            Some(&qualifier) if !self.has(qualifier) => {
+                self.stated.push(Stated { qualifier, is_implied: false })
+            }
+            Some(_) => {}
+            None => self.others.push(word.into()),
+        }
+    }
+
     pub fn imply(&mut self, word: &str, quantity: &Quantity, lexicon: &Lexicon) {
         for &qualifier in lexicon.qualifiers_of(word) {
             let is_open =
@@ -116,7 +132,8 @@ impl Qualifiers {
     pub fn words<'a>(&'a self, lexicon: &'a Lexicon) -> Vec<&'a str> {
         let stated = self.stated.iter().filter(|stated| !stated.is_implied);
         let stated = stated.map(|stated| lexicon.grammar.qualifiers.get(stated.qualifier).words.first());
-        let others = self.others.iter().map(String::as_str).filter(|word| is_number(word) || lexicon.knows(word));
+        let others =
+            self.others.iter().map(String::as_str).filter(|word| is_number(word) || lexicon.knows(word));
         let mut words: Vec<_> = stated.chain(others).collect();
         words.dedup();
         words

@@ -219,7 +219,8 @@ impl Reading {
                 |fits: &dyn Fn(&String) -> bool| stated.truths.iter().position(|all| all.iter().any(fits));
             if number.is_some_and(|number| stated.errors.contains(&number.as_f64())) {
                 return None;
-            } else if let Some(side) = side(&is_sent).or_else(|| side(&|listed| (listed == "*" || listed == ANY_OTHER) && has_value()))
+            } else if let Some(side) = side(&is_sent)
+                .or_else(|| side(&|listed| (listed == "*" || listed == ANY_OTHER) && has_value()))
             {
                 return Some(side == 1);
             } else if stated.is_closed {

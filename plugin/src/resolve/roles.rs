@@ -14,6 +14,8 @@ pub fn apply(
     lexicon: &Lexicon,
 ) {
     qualifiers.is_on_plant = survey.kinds.is_plant() && (is_stated || !survey.is_of_room || quantity.phased);
+    let is_stored_or_made = ["solar", "battery"].iter().any(|word| qualifiers.has_word(word, lexicon));
+    qualifiers.is_on_plant |= quantity.phased && is_stored_or_made;
     let applies = |rule: &&RoleRule| {
         rule.quantities.has(&quantity.name)
             && survey.kinds.meets(&rule.on)

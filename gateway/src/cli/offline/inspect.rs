@@ -43,8 +43,9 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
         if printed.len() > MAX_REMEMBERED {
             printed.clear();
         }
-        let doubtful = items(&inspection["readings"])
-            .filter(|reading| options.overrides || reading["unit_from"] == "assumed" || !reading["withheld"].is_null());
+        let doubtful = items(&inspection["readings"]).filter(|reading| {
+            options.overrides || reading["unit_from"] == "assumed" || !reading["withheld"].is_null()
+        });
         let overrides = doubtful
             .filter_map(|reading| reading["override"].as_str())
             .filter(|text| printed.insert(text.to_string()));

@@ -24,7 +24,10 @@ pub struct Options {
     file: Option<PathBuf>,
 }
 
-pub fn run(Options { config, data, device, file }: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> {
+pub fn run(
+    Options { config, data, device, file }: &Options,
+    out: &mut impl Write,
+) -> anyhow::Result<ExitCode> {
     let (mut engine, _) = Config::load_engine(config.config.as_deref(), &config.site, data.as_deref())?;
     let (mut draft, mut is_heard) = (ProfileDraft::default(), false);
     capture::replay(file.as_deref(), &mut io::sink(), |captured, _| {
@@ -35,9 +38,14 @@ pub fn run(Options { config, data, device, file }: &Options, out: &mut impl Writ
         }
         Ok(())
     })?;
-    ensure!(is_heard, "the capture has no message of `{device}`; `tildemq inspect --json` shows each message's device");
+    ensure!(
+        is_heard,
+        "the capture has no message of `{device}`; `tildemq inspect --json` shows each message's device"
+    );
     let text = draft.finish(device).with_context(|| {
-        format!("no field of `{device}` is corrected; give the --config or the --data that has its corrections")
+        format!(
+            "no field of `{device}` is corrected; give the --config or the --data that has its corrections"
+        )
     })?;
     write!(out, "{text}")?;
     Ok(ExitCode::SUCCESS)
