@@ -120,7 +120,7 @@ fn line(reading: &Reading, lexicon: &Lexicon) -> String {
         unit: reading.sent_in().map(|unit| unit.symbol.clone()),
         scale: scale.filter(|scale| *scale != 1.0),
         offset: offset.filter(|offset| *offset != 0.0),
-        role: Some(reading.qualifiers.words(lexicon).join(" ")),
+        role: Some(reading.qualifiers.words(false, lexicon).join(" ")),
         invert: Some(decoding.inverted != decoding.always_inverted),
         errors: decoding.stated.iter().flat_map(|stated| stated.errors.clone()).collect(),
         r#true,

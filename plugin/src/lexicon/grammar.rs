@@ -57,6 +57,7 @@ pub struct LetterUnits {
     pub at_end: WordSet,
     pub after_places: WordSet,
     pub like_places: WordSet,
+    pub before_watts: WordSet,
     pub before_litres: WordSet,
 }
 

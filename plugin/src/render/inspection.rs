@@ -38,6 +38,9 @@ struct Inspected<'a> {
     source: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     time: Option<String>,
+    /// What it is for, where its name, its topic or its equipment says so.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    role: String,
     why: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     withheld: Option<Withheld>,
@@ -69,6 +72,7 @@ pub fn inspect(
                 point: message.point_name(reading),
                 source: (parts.len() > 1).then_some(whose.source),
                 time: (parts.len() > 1).then(|| time.to_string()),
+                role: reading.qualifiers.words(true, message.lexicon).join(" "),
                 why: why(reading, message),
                 withheld: Withheld::of(reading),
                 r#override: override_for(reading, message),

@@ -320,6 +320,7 @@ impl<'s, 'l> Phrase<'s, 'l> {
         let is_likely = match self.words[position].spelling.as_str() {
             "a" => is_last && position > 1 && self.words[position - 2].meaning == "phase",
             "l" => letters.before_litres.has(before) && is_last,
+            "w" if letters.before_watts.has(before) => true,
             own if letters.after_places.has(own) => {
                 self.is_place(position - 1) || letters.like_places.has(before)
             }

@@ -13,6 +13,7 @@ use crate::split::ANY_KEY;
 /// A longer string beside a value is not its name.
 const MAX_LABEL_BYTES: usize = 160;
 const MAX_SHARED_UNITS: usize = 16;
+const MAX_LWM2M_RESOURCES: usize = 16;
 const MAX_QUALITY_FIELDS: usize = 3;
 
 pub struct Field<'a> {
@@ -109,7 +110,7 @@ impl<'a> Walker<'_, 'a> {
         match self.outline.class(field.node) {
             Class::Object => self.visit_object(field, in_list),
             Class::Array => {
-                let (outline, mut base) = (self.outline, Base::default());
+                let (outline, mut base) = (self.outline, Base { unit: self.lwm2m_unit(field.node), ..Base::default() });
                 let is_time =
                     |node: NodeId| outline.is_leaf(node) && outline.placing(node).role == Role::Time;
                 let is_sample = outline.children(field.node).any(is_time);
@@ -202,6 +203,19 @@ impl<'a> Walker<'_, 'a> {
         }
     }
 
+    /// In a SenML pack of one LwM2M object, resource 5701 is the unit of the others.
+    fn lwm2m_unit(&self, list: NodeId) -> Option<&'a str> {
+        let outline = self.outline;
+        let member = |item: NodeId, key: &str| outline.children(item).find(|node| outline.key(*node) == key);
+        let items = || outline.children(list).take(MAX_LWM2M_RESOURCES + 1);
+        let is_one_object = items().count() <= MAX_LWM2M_RESOURCES && items().filter_map(|item| member(item, "bn")).count() == 1;
+        let unit = |item: NodeId| {
+            let (text, name) = (member(item, "vs")?, member(item, "n")?);
+            (outline.text(name)? == "5701").then(|| self.short_text(text))?
+        };
+        is_one_object.then(|| items().find_map(unit))?
+    }
+
     /// Whether it is a list of samples of the value that its object names.
     fn is_series(&self, node: NodeId) -> bool {
         let outline = self.outline;
@@ -231,8 +245,17 @@ impl<'a> Walker<'_, 'a> {
     }
 
     fn short_text(&self, node: NodeId) -> Option<&'a str> {
-        let is_text = matches!(self.outline.class(node), Class::Text | Class::State);
+        let is_text = matches!(self.outline.class(node), Class::Text | Class::State)
+            // LwM2M names a resource by a number.
+            || self.outline.key(node) == "n" && matches!(self.outline.class(node), Class::Number) && self.has_base(node);
         is_text.then(|| self.outline.text(node)).flatten().filter(|text| text.len() <= MAX_LABEL_BYTES)
+    }
+
+    /// Whether it is in a list that starts with a SenML base name.
+    fn has_base(&self, node: NodeId) -> bool {
+        let outline = self.outline;
+        let first = outline.parent(node).and_then(|item| outline.children(outline.parent(item)?).next());
+        first.is_some_and(|first| outline.children(first).any(|member| outline.key(member) == "bn"))
     }
 
     fn labels(&self, members: &[NodeId], in_list: bool) -> Vec<&'a str> {

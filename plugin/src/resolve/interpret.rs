@@ -103,7 +103,7 @@ impl<'a> Interpreter<'a> {
                 guessed.map(|guessed| guessed.confidence).filter(|one| one.withheld().is_some());
         }
         let confidence = quantity.as_ref().map_or(Confidence::CERTAIN, |quantity| {
-            let of_quantity = self.confidence(field, (quantity, &why), &meaning, advice);
+            let of_quantity = self.confidence(field, (quantity, &why), (&meaning, unit.confidence.is_some()), advice);
             unit.confidence.map_or(of_quantity, |of_unit| of_quantity.and(of_unit))
         });
         let decoding = Decoding::new(
@@ -117,6 +117,8 @@ impl<'a> Interpreter<'a> {
             let mut qualifiers = self.qualifiers(&meaning, (&segments, role.as_ref()), quantity, advice);
             let is_stated = role.is_some() || advice.new_name().is_some();
             roles::apply(&mut qualifiers, (quantity, &words), (self.survey, is_stated), self.lexicon);
+            // A profile would have said so, if it were the grid's.
+            qualifiers.is_on_plant |= quantity.phased && advice.profile.is_some();
             qualifiers
         });
         let places = meaning.words().filter(|word| is_number(word) || self.lexicon.equipment.parts.has(word));
@@ -168,7 +170,7 @@ impl<'a> Interpreter<'a> {
         &self,
         field: &Field<'_>,
         (quantity, why): (&Quantity, &Why),
-        meaning: &Meaning<'_>,
+        (meaning, is_guessed): (&Meaning<'_>, bool),
         advice: &Advice<'_>,
     ) -> Confidence {
         let weights = &self.lexicon.grammar.confidence;
@@ -186,6 +188,8 @@ impl<'a> Interpreter<'a> {
             Why::Name(_) if quantity.phased && self.survey.knows(&Fact::Falls(field.path.clone())) => {
                 Confidence::new(weights.unusual_size, Doubt::Falls)
             }
+            // A profile leaves a unit out where that depends on a setting.
+            Why::Profile(_) if advice.convention.unit.is_none() && is_guessed => Confidence::new(weights.likely, Doubt::Unit),
             _ => Confidence::of_quantity((quantity, why), meaning, self.survey, self.lexicon),
         }
     }

@@ -150,6 +150,7 @@ impl Probe {
                 signature.push(2);
                 signature.extend_from_slice(&float.to_le_bytes());
             }
+            (Probe::Value(_), Content::Bool(truth)) => signature.push(12 + u8::from(truth)),
             (Probe::Value(_), _) => signature.push(3),
             (Probe::Identifier(_), _) => {
                 signature.push(8);
@@ -303,6 +304,11 @@ impl<'a> Outline<'a> {
     pub fn number(&self, node: NodeId) -> Option<Number> {
         self.ask(Probe::Value(node));
         number(self.document, node)
+    }
+
+    pub fn truth(&self, node: NodeId) -> Option<bool> {
+        self.ask(Probe::Value(node));
+        if let Content::Bool(truth) = self.document.content(node) { Some(truth) } else { None }
     }
 
     pub fn identifier(&self, node: NodeId, site: &Graph) -> Option<String> {

@@ -128,9 +128,9 @@ impl Qualifiers {
         self.others.iter().any(|word| lexicon.equipment.runs.has(word))
     }
 
-    /// What its name says, in words that a rule's `role` reads back.
-    pub fn words<'a>(&'a self, lexicon: &'a Lexicon) -> Vec<&'a str> {
-        let stated = self.stated.iter().filter(|stated| !stated.is_implied);
+    /// In words that a rule's `role` reads back.
+    pub fn words<'a>(&'a self, has_implied: bool, lexicon: &'a Lexicon) -> Vec<&'a str> {
+        let stated = self.stated.iter().filter(|stated| has_implied || !stated.is_implied);
         let stated = stated.map(|stated| lexicon.grammar.qualifiers.get(stated.qualifier).words.first());
         let others =
             self.others.iter().map(String::as_str).filter(|word| is_number(word) || lexicon.knows(word));

@@ -100,7 +100,8 @@ impl<'a> Recognition<'a> {
         all: &[(NodeId, Address<'_>)],
     ) -> bool {
         let has_value = |node: NodeId| {
-            value.is_none_or(|value| self.outline.name(node).is_some_and(|own| pattern::fits(value, &[&own])))
+            let written = || self.outline.name(node).or_else(|| Some(self.outline.truth(node)?.to_string()));
+            value.is_none_or(|value| written().is_some_and(|own| pattern::fits(value, &[&own])))
         };
         all.iter().any(|(node, address)| {
             address.strip_prefix(base).is_some_and(|rest| pattern::fits(wanted, rest)) && has_value(*node)
