@@ -27,6 +27,8 @@ pub enum Fact {
     Registers,
     /// It sends this quantity in the usual unit.
     UsualUnit(String),
+    /// One of its values shows that the usual guess at such quantities does not hold for it.
+    OddUnit(String),
     /// Of one topic. A likely unit is replaced once at most, by one that is final.
     Unit { path: String, unit: String, tenths: bool, certainty: Certainty },
     /// Of one topic: the field falls, and so is no counter.
@@ -64,6 +66,7 @@ impl Fact {
         let (Fact::Sign(text)
         | Fact::Clue(text)
         | Fact::UsualUnit(text)
+        | Fact::OddUnit(text)
         | Fact::Falls(text)
         | Fact::Unit { path: text, .. }) = self
         else {

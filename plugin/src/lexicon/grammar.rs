@@ -58,6 +58,7 @@ pub struct LetterUnits {
     pub after_places: WordSet,
     pub like_places: WordSet,
     pub before_watts: WordSet,
+    pub before_amperes: WordSet,
     pub before_litres: WordSet,
 }
 

@@ -27,6 +27,8 @@ pub struct QuantityDefinition {
     /// What it is on mains, which no scale would give by chance.
     pub nominal: Vec<Range>,
     pub doubted: WordSet,
+    /// The quantity that a device sends in the same manner, if not itself.
+    pub sent_like: Option<String>,
     pub most_channels: Option<usize>,
     pub is_users: bool,
     pub is_alarm: bool,
@@ -61,6 +63,7 @@ pub struct Guess {
     pub confidence: f32,
     pub is_kept: bool,
     pub holds_for_device: bool,
+    pub casts_doubt: bool,
     pub shows_registers: bool,
 }
 
@@ -180,6 +183,7 @@ pub struct QuantityEntry {
     rivals: Vec<String>,
     nominal: Vec<Range>,
     doubted: WordSet,
+    sent_like: Option<String>,
     most_channels: Option<usize>,
     us_unit: Option<String>,
     other_units: Vec<String>,
@@ -219,6 +223,7 @@ struct GuessEntry {
     confidence: f32,
     is_kept: bool,
     holds_for_device: bool,
+    casts_doubt: bool,
     shows_registers: bool,
 }
 
@@ -267,6 +272,7 @@ impl QuantityEntry {
             confidence: entry.confidence,
             is_kept: entry.is_kept,
             holds_for_device: entry.holds_for_device,
+            casts_doubt: entry.casts_doubt,
             shows_registers: entry.shows_registers,
         };
         let guesses = self.guesses.into_iter().map(guess).collect();
@@ -281,6 +287,7 @@ impl QuantityEntry {
             rivals,
             nominal: self.nominal,
             doubted: self.doubted,
+            sent_like: self.sent_like,
             most_channels: self.most_channels,
             keeps_field: self.keeps_field,
             is_users: self.is_users,

@@ -200,6 +200,10 @@ impl<'a> Reader<'a> {
     fn may_join(&self, parts: &[String], word: &str) -> bool {
         let is_abbreviation =
             self.is_point && parts[0].len() > 1 && self.vocabulary.points.contains_key(word);
+        // `t_ext` is no text.
+        if matches!(parts, [letter, place] if letter == "t" && self.vocabulary.places.contains(place)) {
+            return false;
+        }
         parts.len() == 1
             || is_abbreviation
             || self.vocabulary.knows(word)

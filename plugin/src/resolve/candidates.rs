@@ -318,6 +318,7 @@ impl<'s, 'l> Phrase<'s, 'l> {
         let before = self.words[position - 1].meaning.as_str();
         let letters = &self.lexicon.grammar.letter_units;
         let is_likely = match self.words[position].spelling.as_str() {
+            "a" if letters.before_amperes.has(before) => is_last,
             "a" => is_last && position > 1 && self.words[position - 2].meaning == "phase",
             "l" => letters.before_litres.has(before) && is_last,
             "w" if letters.before_watts.has(before) => true,

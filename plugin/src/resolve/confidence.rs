@@ -2,10 +2,8 @@
 
 use serde::{Serialize, Serializer};
 
-use super::meaning::Meaning;
-use super::reading::Why;
-use super::survey::Survey;
-use crate::lexicon::{Lexicon, Quantity, Strength, WordSet};
+use super::meaning::{Meaning, Segment};
+use crate::lexicon::{Lexicon, Name, Strength};
 
 /// Below this, a reading answers no approximate term for its quantity.
 const DELIVERED_FROM: u8 = 50;
@@ -26,6 +24,7 @@ pub enum Doubt {
     Unlisted,
     Unit,
     Registers,
+    Siblings,
     Falls,
 }
 
@@ -39,12 +38,15 @@ impl Doubt {
             Doubt::Unlisted => "its system's profile does not list it as a measurement",
             Doubt::Unit => "nothing states its unit, and its size does not settle it",
             Doubt::Registers => "its device sends raw registers, and nothing states the scale of this one",
+            Doubt::Siblings => {
+                "another of its device's values is not in the usual unit, and nothing states this one's"
+            }
             Doubt::Falls => "it falls as well as rises, so it is no counter",
         }
     }
 
     pub fn is_of_unit(self) -> bool {
-        matches!(self, Doubt::Unit | Doubt::Registers)
+        matches!(self, Doubt::Unit | Doubt::Registers | Doubt::Siblings)
     }
 }
 
@@ -72,47 +74,37 @@ impl Confidence {
         f64::from(self.percent) / 100.0
     }
 
-    /// That the field is of this quantity.
-    pub fn of_quantity(
-        (quantity, why): (&Quantity, &Why),
-        meaning: &Meaning<'_>,
-        survey: &Survey<'_>,
+    /// That a field is what its name says. `parent` is the level or the key above that.
+    pub fn of_name(
+        (name, meaning): (&Name, &Meaning<'_>),
+        (parent, has_unit): (Option<&Segment<'_>>, bool),
+        is_plant: bool,
         lexicon: &Lexicon,
     ) -> Confidence {
-        let (weights, lists) = (&lexicon.grammar.confidence, &lexicon.grammar.not_measurements);
-        let (Why::Name(_), Some(name)) = (why, meaning.name) else {
-            return match why {
-                Why::Config => Confidence::CERTAIN,
-                _ => Confidence::new(weights.stated, Doubt::Name),
-            };
-        };
-        let (is_plant, unexplained) = (survey.kinds.is_plant(), meaning.unexplained_words(lexicon));
-        let has = |set: &WordSet| meaning.spare_words().any(|word| set.has(word));
-        let (has_unit, has_place) =
-            (meaning.unit.is_some() || meaning.is_by_unit, meaning.has_place(lexicon));
-        let is_setting = !quantity.is_flag && has(&lists.on_plant) && !has(&lists.periods);
-        let is_record = meaning.words().any(|word| lists.records.has(word));
+        let (weights, lists, quantity) =
+            (&lexicon.grammar.confidence, &lexicon.grammar.not_measurements, &name.quantity);
+        let spare = || meaning.spare_words().chain(parent.into_iter().flat_map(Segment::meanings));
+        let is_record =
+            meaning.words().chain(spare()).any(|word| lists.records.has(word) || lists.periods.has(word));
+        let is_setting = !quantity.is_flag && !is_record && spare().any(|word| lists.on_plant.has(word))
+            || !has_unit && meaning.words().any(|word| quantity.doubted.has(word));
+        // Whatever else a sensor is called, it is no setting.
+        let unexplained = meaning.unexplained_words(lexicon).min(if is_record { 1 } else { 3 });
+        let is_vague = name.is_vague && !(name.strength == Strength::Alone && meaning.has_place(lexicon));
         let names = if is_plant { &weights.on_plant } else { &weights.elsewhere };
         let by_strength = match name.strength {
-            _ if !is_plant && has_unit => names.with_unit,
-            _ if is_plant
-                && (is_setting && !is_record
-                    || !has_unit && meaning.words().any(|word| quantity.doubted.has(word))) =>
-            {
-                return Confidence::new(weights.setting_on_plant, Doubt::Setting);
-            }
+            _ if is_plant && is_setting => return Confidence::new(weights.setting_on_plant, Doubt::Setting),
             _ if is_plant && quantity.is_alarm && (name.strength == Strength::Alone || unexplained > 0) => {
                 return Confidence::new(weights.alarm_on_plant, Doubt::Alarm);
             }
             _ if has_unit => names.with_unit,
-            _ if is_plant && name.is_vague && !(has_place && name.strength == Strength::Alone) => {
-                weights.vague
-            }
+            _ if is_plant && is_vague => weights.vague,
             Strength::Strong => names.strong,
             Strength::Loose => names.loose,
             Strength::Alone => names.alone,
         };
-        Confidence::new(by_strength * names.unexplained_word.powi(unexplained.min(3) as i32), Doubt::Name)
+        let unexplained = unexplained.min(if has_unit { 1 } else { 3 });
+        Confidence::new(by_strength * names.unexplained_word.powi(unexplained as i32), Doubt::Name)
     }
 }
 

@@ -110,7 +110,8 @@ impl<'a> Walker<'_, 'a> {
         match self.outline.class(field.node) {
             Class::Object => self.visit_object(field, in_list),
             Class::Array => {
-                let (outline, mut base) = (self.outline, Base { unit: self.lwm2m_unit(field.node), ..Base::default() });
+                let (outline, mut base) =
+                    (self.outline, Base { unit: self.lwm2m_unit(field.node), ..Base::default() });
                 let is_time =
                     |node: NodeId| outline.is_leaf(node) && outline.placing(node).role == Role::Time;
                 let is_sample = outline.children(field.node).any(is_time);
@@ -208,7 +209,8 @@ impl<'a> Walker<'_, 'a> {
         let outline = self.outline;
         let member = |item: NodeId, key: &str| outline.children(item).find(|node| outline.key(*node) == key);
         let items = || outline.children(list).take(MAX_LWM2M_RESOURCES + 1);
-        let is_one_object = items().count() <= MAX_LWM2M_RESOURCES && items().filter_map(|item| member(item, "bn")).count() == 1;
+        let is_one_object = items().count() <= MAX_LWM2M_RESOURCES
+            && items().filter_map(|item| member(item, "bn")).count() == 1;
         let unit = |item: NodeId| {
             let (text, name) = (member(item, "vs")?, member(item, "n")?);
             (outline.text(name)? == "5701").then(|| self.short_text(text))?

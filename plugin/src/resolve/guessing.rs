@@ -20,6 +20,10 @@ pub fn us_unit<'q>(quantity: &'q Quantity, name: Option<&'q Name>) -> Option<&'q
     name.and_then(|name| name.us_unit.as_ref()).or(quantity.us_unit.as_ref())
 }
 
+fn odd_unit(quantity: &Quantity) -> Fact {
+    Fact::OddUnit(quantity.sent_like.as_ref().unwrap_or(&quantity.name).clone())
+}
+
 impl Interpreter<'_> {
     /// `words` are those of the field's name and of what is just above it.
     pub(super) fn guess(
@@ -46,7 +50,7 @@ impl Interpreter<'_> {
                 Certainty::Final => (weights.shown, UnitFrom::Inferred),
             };
             let learnt = Guessed { scale: tenths.then_some(0.1), from, ..plain(unit, chance) };
-            return Some(if tenths { learnt } else { self.unless_register(learnt, field, quantity) });
+            return Some(if tenths { learnt } else { self.unless_doubted(learnt, field, quantity) });
         }
         let says_metric =
             field.shared_units.iter().any(|shared| lexicon.grammar.keys.metric_units.has(shared.text));
@@ -65,7 +69,7 @@ impl Interpreter<'_> {
         };
         let mut guesses = quantity.guesses.iter().filter(applies).peekable();
         if guesses.peek().is_none() || !is_number || survey.knows(&Fact::UsualUnit(quantity.name.clone())) {
-            return Some(self.unless_register(
+            return Some(self.unless_doubted(
                 plain(quantity.unit.as_ref()?, weights.usual_unit),
                 field,
                 quantity,
@@ -91,6 +95,9 @@ impl Interpreter<'_> {
                     Fact::Unit { path, unit, tenths: false, certainty: Certainty::Guessed },
                 ))
             }
+            _ if guess.casts_doubt && !survey.knows(&odd_unit(quantity)) => {
+                Some((survey.family, odd_unit(quantity)))
+            }
             _ if guess.holds_for_device => Some((survey.family, Fact::UsualUnit(quantity.name.clone()))),
             _ if guess.shows_registers && !survey.knows(&Fact::Registers) => {
                 Some((survey.family, Fact::Registers))
@@ -102,7 +109,7 @@ impl Interpreter<'_> {
         let from = if is_inferred { UnitFrom::Inferred } else { UnitFrom::Assumed };
         let guessed = Guessed { scale: guess.scale, from, lesson, ..plain(&guess.unit, guess.confidence) };
         Some(if guess.scale.is_none() && is_usual {
-            self.unless_register(guessed, field, quantity)
+            self.unless_doubted(guessed, field, quantity)
         } else {
             guessed
         })
@@ -113,8 +120,16 @@ impl Interpreter<'_> {
         of_site.or(name.and_then(|name| name.unit.as_ref())).or(quantity.unit.as_ref())
     }
 
-    /// Where some values are in tenths, a whole number of the others may be too.
-    fn unless_register(&self, guessed: Guessed, field: &Field<'_>, quantity: &Quantity) -> Guessed {
+    /// Where some values are in tenths, or in an odd unit, the others may be too.
+    fn unless_doubted(&self, guessed: Guessed, field: &Field<'_>, quantity: &Quantity) -> Guessed {
+        let weights = &self.lexicon.grammar.confidence;
+        if guessed.from == UnitFrom::Assumed && self.survey.knows(&odd_unit(quantity)) {
+            return Guessed {
+                confidence: Confidence::new(weights.unusual_size, Doubt::Siblings),
+                lesson: None,
+                ..guessed
+            };
+        }
         let is_doubtful = !quantity.rivals.is_empty()
             && self.survey.knows(&Fact::Registers)
             && self.outline.is_whole(field.node)
@@ -122,7 +137,7 @@ impl Interpreter<'_> {
                 .iter()
                 .chain(&quantity.nominal)
                 .any(|range| self.outline.is_within(field.node, *range));
-        let doubted = Confidence::new(self.lexicon.grammar.confidence.unusual_size, Doubt::Registers);
+        let doubted = Confidence::new(weights.unusual_size, Doubt::Registers);
         if is_doubtful { Guessed { confidence: doubted, lesson: None, ..guessed } } else { guessed }
     }
 }

@@ -16,7 +16,7 @@ use super::reading::{Reading, View, Why};
 use super::roles;
 use super::segments::Segments;
 use super::survey::Survey;
-use super::unit::{UnitEvidence, UnitFrom};
+use super::unit::{ChosenUnit, UnitEvidence, UnitFrom};
 use crate::decode::NodeId;
 use crate::device::stable_hash;
 use crate::discovery::Hint;
@@ -92,7 +92,10 @@ impl<'a> Interpreter<'a> {
             Some(role) => role.meanings().collect(),
             None => meaning.words().chain(above).collect(),
         };
-        let mut unit = units.choose(quantity.as_ref(), name, (meaning.unit.as_ref(), &words));
+        // A letter may be a unit by chance, and so yields to an announcement.
+        let in_name =
+            meaning.unit.as_ref().filter(|_| !units.is_announced() || meaning.has_firm_unit(self.lexicon));
+        let mut unit = units.choose(quantity.as_ref(), name, (in_name, &words));
         if let Some((quantity, (stated, UnitFrom::Payload))) = quantity.as_ref().zip(unit.known.as_ref())
             && units.telling().is_none()
             && meaning.is_by_unit_word(self.lexicon)
@@ -103,7 +106,8 @@ impl<'a> Interpreter<'a> {
                 guessed.map(|guessed| guessed.confidence).filter(|one| one.withheld().is_some());
         }
         let confidence = quantity.as_ref().map_or(Confidence::CERTAIN, |quantity| {
-            let of_quantity = self.confidence(field, (quantity, &why), (&meaning, unit.confidence.is_some()), advice);
+            let parent = meaning.head.checked_sub(1).map(|above| &segments[above]);
+            let of_quantity = self.confidence(field, (quantity, &why), (&meaning, parent), &unit, advice);
             unit.confidence.map_or(of_quantity, |of_unit| of_quantity.and(of_unit))
         });
         let decoding = Decoding::new(
@@ -166,31 +170,39 @@ impl<'a> Interpreter<'a> {
         }
     }
 
+    /// That the field is of this quantity.
     fn confidence(
         &self,
         field: &Field<'_>,
         (quantity, why): (&Quantity, &Why),
-        (meaning, is_guessed): (&Meaning<'_>, bool),
+        (meaning, parent): (&Meaning<'_>, Option<&Segment<'_>>),
+        unit: &ChosenUnit,
         advice: &Advice<'_>,
     ) -> Confidence {
-        let weights = &self.lexicon.grammar.confidence;
-        let is_in_long_list = |most: usize| {
-            field
-                .index
-                .and(self.outline.parent(field.node))
-                .is_some_and(|list| self.outline.children(list).nth(most).is_some())
-        };
-        match why {
-            Why::Name(_) if meaning.unit.is_none() && quantity.most_channels.is_some_and(is_in_long_list) => {
+        let (weights, outline) = (&self.lexicon.grammar.confidence, self.outline);
+        let is_guessed = matches!(unit.known, Some((_, UnitFrom::Assumed | UnitFrom::Inferred)));
+        let has_unit = unit.known.is_some() && !is_guessed;
+        let list = field.index.and(outline.parent(field.node)).filter(|_| !has_unit);
+        let is_in_long_list = |(list, most): (NodeId, usize)| outline.children(list).nth(most).is_some();
+        match (why, meaning.name) {
+            (Why::Config, _) => Confidence::CERTAIN,
+            (Why::Name(_), _) if advice.is_unlisted => Confidence::new(weights.unlisted, Doubt::Unlisted),
+            (Why::Name(_), _) if list.zip(quantity.most_channels).is_some_and(is_in_long_list) => {
                 Confidence::new(weights.vague, Doubt::List)
             }
-            Why::Name(_) if advice.is_unlisted => Confidence::new(weights.unlisted, Doubt::Unlisted),
-            Why::Name(_) if quantity.phased && self.survey.knows(&Fact::Falls(field.path.clone())) => {
+            (Why::Name(_), _) if quantity.phased && self.survey.knows(&Fact::Falls(field.path.clone())) => {
                 Confidence::new(weights.unusual_size, Doubt::Falls)
             }
+            // Who has corrected its unit has seen what it is taken for.
+            (Why::Name(_), Some(name)) if advice.config.unit.is_none() => Confidence::of_name(
+                (name, meaning),
+                (parent, has_unit),
+                self.survey.kinds.is_plant(),
+                self.lexicon,
+            ),
             // A profile leaves a unit out where that depends on a setting.
-            Why::Profile(_) if advice.convention.unit.is_none() && is_guessed => Confidence::new(weights.likely, Doubt::Unit),
-            _ => Confidence::of_quantity((quantity, why), meaning, self.survey, self.lexicon),
+            (Why::Profile(_), _) if is_guessed => Confidence::new(weights.likely, Doubt::Unit),
+            _ => Confidence::new(weights.stated, Doubt::Name),
         }
     }
 

@@ -100,6 +100,13 @@ impl Meaning<'_> {
         self.words().enumerate().filter(|(at, _)| !self.used.contains(at)).map(|(_, word)| word)
     }
 
+    pub fn has_firm_unit(&self, lexicon: &Lexicon) -> bool {
+        let units = &lexicon.units;
+        self.words
+            .iter()
+            .any(|Word { spelling, .. }| !units.in_name(spelling).is_empty() && !units.is_ambiguous(spelling))
+    }
+
     pub fn has_place(&self, lexicon: &Lexicon) -> bool {
         self.spare_words().flat_map(|word| lexicon.qualifiers_of(word)).any(|qualifier| qualifier.is_place())
     }

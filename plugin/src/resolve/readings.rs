@@ -140,11 +140,12 @@ impl<'a> ShapeBuilder<'a> {
     /// Merges the rules that fit a field; the earliest wins. Also returns the vendor whose rule named the field.
     fn merged(&self, rules: &Rules<'_>, field: &Field<'_>) -> (FieldRule, &'static str) {
         // SenML's name follows its base name.
-        let whole_name = if let [name, base] = field.labels[..] { Some(format!("{base}{name}")) } else { None };
+        let whole_name =
+            if let [name, base] = field.labels[..] { Some(format!("{base}{name}")) } else { None };
         let fits = |rule: &FieldRule| {
             let is_named = |pattern: &PathPattern| {
-                whole_name.as_ref().is_some_and(|name| pattern.matches(name)) ||
-                pattern.matches(&field.path)
+                whole_name.as_ref().is_some_and(|name| pattern.matches(name))
+                    || pattern.matches(&field.path)
                     || field.labels.first().is_some_and(|label| pattern.matches(label))
             };
             (rule.path.is_empty() || rule.path.iter().any(is_named))

@@ -76,6 +76,10 @@ impl<'a> UnitEvidence<'a> {
         }
     }
 
+    pub fn is_announced(&self) -> bool {
+        self.announced.is_some() && self.advice.new_name().is_none()
+    }
+
     pub fn in_value(&self) -> Option<&'a Unit> {
         self.in_value.map(|(unit, _)| unit)
     }
