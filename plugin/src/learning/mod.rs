@@ -29,6 +29,8 @@ pub enum Fact {
     UsualUnit(String),
     /// One of its values shows that the usual guess at such quantities does not hold for it.
     OddUnit(String),
+    /// Of the units that its profile offers, it is set to this one.
+    ChosenUnit(String),
     /// Of one topic. A likely unit is replaced once at most, by one that is final.
     Unit { path: String, unit: String, tenths: bool, certainty: Certainty },
     /// Of one topic: the field falls, and so is no counter.
@@ -67,6 +69,7 @@ impl Fact {
         | Fact::Clue(text)
         | Fact::UsualUnit(text)
         | Fact::OddUnit(text)
+        | Fact::ChosenUnit(text)
         | Fact::Falls(text)
         | Fact::Unit { path: text, .. }) = self
         else {
@@ -81,6 +84,7 @@ impl Fact {
             (Fact::Unit { path, certainty, .. }, Fact::Unit { path: same, certainty: new, .. }) => {
                 path == same && certainty >= new
             }
+            (Fact::ChosenUnit(_), Fact::ChosenUnit(_)) => true,
             _ => self == other,
         }
     }

@@ -17,6 +17,8 @@ const VOTES: u8 = 3;
 const POWER_RATIO: std::ops::RangeInclusive<f64> = 0.25..=3.3;
 /// A counter's rise against the energy that power accounts for.
 const SLOPE_RATIO: std::ops::RangeInclusive<f64> = 0.6..=1.6;
+/// Fifty years, in hours.
+const MAX_LIFE: f64 = 50.0 * 8766.0;
 /// A power above this is not in kilowatts, nor a counter's rise an hour above this in kilowatt-hours.
 const SURELY_WATTS: f64 = 200.0;
 const SURELY_WATT_HOURS: f64 = 5000.0;
@@ -38,6 +40,8 @@ pub struct Observation {
     pub measure: Measure,
     /// Equal for the measures of one phase, string or outlet.
     pub circuit: u64,
+    /// Equal for all of a device's circuits.
+    pub device: u64,
     pub point: u64,
     /// As it was sent if `is_open`, and otherwise in volts, amperes or watts.
     pub value: f64,
@@ -80,15 +84,30 @@ struct Trial {
 pub struct Circuits {
     circuits: Cache<u64, Cell<Circuit>>,
     trials: Cache<u64, Cell<Trial>>,
+    /// The highest power in watts of each device that has a withheld counter.
+    peaks: Cache<u64, Cell<f64>>,
 }
 
 impl Circuits {
     pub fn new(bytes: usize) -> Circuits {
-        Circuits { circuits: Cache::new(bytes / 2), trials: Cache::new(bytes / 2) }
+        Circuits {
+            circuits: Cache::new(bytes / 2),
+            trials: Cache::new(bytes / 8 * 3),
+            peaks: Cache::new(bytes / 8),
+        }
     }
 
     /// `time` is in seconds.
     pub fn note(&mut self, seen: Observation, time: f64) {
+        match seen.measure {
+            Measure::Energy { .. } if seen.is_withheld && self.peaks.get(&seen.device).is_none() => {
+                self.peaks.insert(seen.device, Cell::new(0.0), 0);
+            }
+            Measure::Power if !seen.is_open || seen.value.abs() >= SURELY_WATTS => {
+                self.peaks.get(&seen.device).inspect(|peak| peak.set(peak.get().max(seen.value.abs())));
+            }
+            _ => {}
+        }
         let Some(cell) = self.circuits.get(&seen.circuit) else {
             // Only a circuit with something to settle is worth remembering.
             if seen.is_open {
@@ -121,11 +140,26 @@ impl Circuits {
                 Some(Verdict::Unit { unit, tenths: false, certainty: Certainty::Final })
             }
             Some(unit) => trial.vote((unit, false), seen),
-            None => trial.judge_counter(seen, circuit, time),
+            None => trial
+                .judge_counter(seen, circuit, time)
+                .or_else(|| by_rating(seen, self.peaks.get(&seen.device)?.get())),
         };
         cell.set(Trial { last: seen.value, ..trial });
         verdict
     }
+}
+
+/// Watt-hours, if the device's highest power could not have given so many kilowatt-hours.
+fn by_rating(seen: Observation, peak: f64) -> Option<Verdict> {
+    let Measure::Energy { is_daily, .. } = seen.measure else { return None };
+    let (hours, margin) = if is_daily { (24.0, 10.0) } else { (MAX_LIFE, 2.0) };
+    let most = peak * hours;
+    let is_too_many = peak >= SURELY_WATTS && (most * margin / 1e3..=most).contains(&seen.value);
+    (seen.is_withheld && is_too_many).then_some(Verdict::Unit {
+        unit: "Wh",
+        tenths: false,
+        certainty: Certainty::Likely,
+    })
 }
 
 impl Circuit {
@@ -190,11 +224,7 @@ impl Trial {
             self.falls = self.falls.saturating_add(u8::from(value > self.last / 5.0));
             return (may_be_other && !is_daily && self.falls >= VOTES).then_some(Verdict::Falls);
         }
-        // Ten days at the highest power that was seen would not give so many kilowatt-hours.
-        let by_rating = circuit.peak * 0.24..=circuit.peak * 24.0;
-        if is_daily && seen.is_withheld && circuit.has_watts() && by_rating.contains(&value) {
-            return Some(Verdict::Unit { unit: "Wh", tenths: false, certainty: Certainty::Likely });
-        } else if self.last.is_nan() || value == self.last {
+        if self.last.is_nan() || value == self.last {
             return None;
         }
         // Windows run from one step to another, so that a coarse counter is not judged between its steps.

@@ -49,6 +49,7 @@ pub struct NotMeasurements {
 pub struct Affixes {
     pub before: WordSet,
     pub after: WordSet,
+    pub heads: WordSet,
 }
 
 #[derive(Deserialize)]

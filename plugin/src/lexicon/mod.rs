@@ -121,10 +121,10 @@ impl Lexicon {
             lexicon.add_quantity(name, entry);
         }
         synonyms.iter().for_each(|group| lexicon.add_synonyms(group));
+        lexicon.vocabulary.affixes = std::mem::take(&mut lexicon.grammar.affixes);
         let names_by_itself = |name: &Name| name.is_one_word() && name.strength > Strength::Alone;
         let quantity_words = lexicon.names.iter().filter(|(_, names)| names.iter().any(names_by_itself));
         lexicon.vocabulary.set_quantity_words(quantity_words.map(|(word, _)| word.clone()).collect());
-        lexicon.vocabulary.affixes = std::mem::take(&mut lexicon.grammar.affixes);
         lexicon.state_starts = Starts::of(lexicon.states.keys().map(String::as_str));
         lexicon
     }

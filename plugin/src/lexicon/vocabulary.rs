@@ -77,7 +77,7 @@ impl Vocabulary {
     pub fn set_quantity_words(&mut self, quantity_words: HashSet<String>) {
         self.quantity_words = quantity_words;
         let is_anchor = |spelling: &&String| {
-            (spelling.len() >= LONG_WORD || *spelling == "temp") && self.names_quantity(spelling)
+            spelling.len() >= LONG_WORD && self.names_quantity(spelling) || self.affixes.heads.has(spelling)
         };
         let mut anchors: Vec<String> = self.general.keys().filter(is_anchor).cloned().collect();
         anchors.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));

@@ -253,7 +253,8 @@ impl<'s, 'l> Phrase<'s, 'l> {
             candidate.used.contains(&position)
                 || candidate.unit.as_ref().is_some_and(|(at, _)| *at == position)
                 || is_number(word)
-                || [&grammar.values, &grammar.fillers, &grammar.plain].iter().any(|set| set.has(word))
+                || [&grammar.values, &grammar.fillers].iter().any(|set| set.has(word))
+                || grammar.plain.has(word) && !(name.quantity.is_alarm && name.quantity.doubted.has(word))
                 || !self.lexicon.qualifiers_of(word).is_empty()
                     && (name.strength > Strength::Alone
                         || !is_other_quantity(word) && !name.quantity.is_alarm)

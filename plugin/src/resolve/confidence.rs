@@ -57,12 +57,12 @@ impl Confidence {
         Confidence { percent: (chance * 100.0).round() as u8, doubt: Some(doubt) }
     }
 
-    /// The chance that both hold.
-    pub fn and(self, other: Confidence) -> Confidence {
+    /// The chance that both hold. Two mild doubts do not withhold what a small sensor sends, where neither would.
+    pub fn and(self, other: Confidence, is_small_sensor: bool) -> Confidence {
         let weaker = if other.percent < self.percent { other } else { self };
         let percent = (u16::from(self.percent) * u16::from(other.percent) + 50) / 100;
-        // Two mild doubts do not withhold what neither would: the weights are not that exact.
-        Confidence { percent: (percent as u8).max(weaker.percent.min(DELIVERED_FROM)), ..weaker }
+        let least = if is_small_sensor { weaker.percent.min(DELIVERED_FROM) } else { 0 };
+        Confidence { percent: (percent as u8).max(least), ..weaker }
     }
 
     /// Why it is withheld, if it is.

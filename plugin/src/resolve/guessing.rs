@@ -123,10 +123,12 @@ impl Interpreter<'_> {
     /// Where some values are in tenths, or in an odd unit, the others may be too.
     fn unless_doubted(&self, guessed: Guessed, field: &Field<'_>, quantity: &Quantity) -> Guessed {
         let weights = &self.lexicon.grammar.confidence;
-        if guessed.from == UnitFrom::Assumed && self.survey.knows(&odd_unit(quantity)) {
+        let is_odd = self.survey.knows(&odd_unit(quantity))
+            && !self.survey.knows(&Fact::UsualUnit(quantity.name.clone()));
+        if guessed.from == UnitFrom::Assumed && is_odd {
             return Guessed {
                 confidence: Confidence::new(weights.unusual_size, Doubt::Siblings),
-                lesson: None,
+                lesson: guessed.lesson.filter(|(_, fact)| matches!(fact, Fact::UsualUnit(_))),
                 ..guessed
             };
         }

@@ -23,6 +23,8 @@ use crate::discovery::Hint;
 use crate::learning::{Fact, Lesson};
 use crate::lexicon::{FieldRule, Lexicon, Name, Quantity, Range, Strength, Unit};
 
+const MAX_FIELDS_OF_A_SENSOR: usize = 12;
+
 /// What the config, a device's announcements and its vendor's conventions say of a field.
 #[derive(Clone, Default)]
 pub struct Advice<'a> {
@@ -106,9 +108,11 @@ impl<'a> Interpreter<'a> {
                 guessed.map(|guessed| guessed.confidence).filter(|one| one.withheld().is_some());
         }
         let confidence = quantity.as_ref().map_or(Confidence::CERTAIN, |quantity| {
+            let is_small_sensor =
+                !self.survey.kinds.is_plant() && self.outline.len() <= MAX_FIELDS_OF_A_SENSOR;
             let parent = meaning.head.checked_sub(1).map(|above| &segments[above]);
             let of_quantity = self.confidence(field, (quantity, &why), (&meaning, parent), &unit, advice);
-            unit.confidence.map_or(of_quantity, |of_unit| of_quantity.and(of_unit))
+            unit.confidence.map_or(of_quantity, |of_unit| of_quantity.and(of_unit, is_small_sensor))
         });
         let decoding = Decoding::new(
             field,
@@ -125,7 +129,8 @@ impl<'a> Interpreter<'a> {
             qualifiers.is_on_plant |= quantity.phased && advice.profile.is_some();
             qualifiers
         });
-        let places = meaning.words().filter(|word| is_number(word) || self.lexicon.equipment.parts.has(word));
+        let is_place = |word: &str| self.lexicon.qualifiers_of(word).iter().any(|one| one.is_place());
+        let places = meaning.words().filter(|word| is_number(word) || is_place(word));
         let circuit = segments[..meaning.head].iter().map(|segment| segment.text).chain(places);
         let circuit = circuit.fold(0u64, |all, word| all.rotate_left(7) ^ stable_hash(word));
 

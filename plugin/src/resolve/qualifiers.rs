@@ -29,8 +29,21 @@ pub struct Qualifiers {
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 struct Stated {
     qualifier: Qualifier,
-    /// It is from the topic or from the kind of equipment, so it ranks no reading below another.
-    is_implied: bool,
+    origin: Origin,
+}
+
+/// Only what a name says ranks its reading below another.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+enum Origin {
+    Name,
+    Topic,
+    Equipment,
+}
+
+impl Stated {
+    fn is_implied(&self) -> bool {
+        self.origin != Origin::Name
+    }
 }
 
 impl Qualifiers {
@@ -46,7 +59,7 @@ impl Qualifiers {
             !used.contains(&position) || grammar.qualifiers.group(qualifier).counts_in_name
         });
         let mut stated: Vec<Stated> =
-            own.iter().map(|&(_, qualifier)| Stated { qualifier, is_implied: false }).collect();
+            own.iter().map(|&(_, qualifier)| Stated { qualifier, origin: Origin::Name }).collect();
         for segment in above.iter().rev() {
             // `FlowTemp` is as much a name above a key `temp` as by itself.
             let is_name = used
@@ -58,10 +71,9 @@ impl Qualifiers {
                     && (!segment.in_topic || grammar.qualifiers.group(qualifier).in_topics)
                     && stated.iter().all(|nearer| nearer.qualifier.group != qualifier.group)
             };
+            let origin = if segment.in_topic { Origin::Topic } else { Origin::Name };
             let found = find_qualifiers(&segment.words, quantity, lexicon, counts);
-            stated.extend(
-                found.into_iter().map(|(_, qualifier)| Stated { qualifier, is_implied: segment.in_topic }),
-            );
+            stated.extend(found.into_iter().map(|(_, qualifier)| Stated { qualifier, origin }));
         }
         let spare = words
             .iter()
@@ -88,7 +100,7 @@ impl Qualifiers {
 
     pub fn add(&mut self, word: &str, lexicon: &Lexicon) {
         self.stated.extend(
-            lexicon.qualifiers_of(word).iter().map(|&qualifier| Stated { qualifier, is_implied: false }),
+            lexicon.qualifiers_of(word).iter().map(|&qualifier| Stated { qualifier, origin: Origin::Name }),
         );
     }
 
@@ -96,7 +108,7 @@ impl Qualifiers {
     pub fn state(&mut self, word: &str, quantity: &Quantity, lexicon: &Lexicon) {
         match lexicon.qualifiers_of(word).iter().find(|one| applies(**one, quantity, lexicon)) {
             Some(&qualifier) if !self.has(qualifier) => {
-                self.stated.push(Stated { qualifier, is_implied: false })
+                self.stated.push(Stated { qualifier, origin: Origin::Name })
             }
             Some(_) => {}
             None => self.others.push(word.into()),
@@ -108,7 +120,7 @@ impl Qualifiers {
             let is_open =
                 qualifier.is_place() || self.stated.iter().all(|own| own.qualifier.group != qualifier.group);
             if is_open && !self.has(qualifier) && applies(qualifier, quantity, lexicon) {
-                self.stated.push(Stated { qualifier, is_implied: true });
+                self.stated.push(Stated { qualifier, origin: Origin::Equipment });
             }
         }
     }
@@ -130,7 +142,7 @@ impl Qualifiers {
 
     /// In words that a rule's `role` reads back.
     pub fn words<'a>(&'a self, has_implied: bool, lexicon: &'a Lexicon) -> Vec<&'a str> {
-        let stated = self.stated.iter().filter(|stated| has_implied || !stated.is_implied);
+        let stated = self.stated.iter().filter(|stated| has_implied || !stated.is_implied());
         let stated = stated.map(|stated| lexicon.grammar.qualifiers.get(stated.qualifier).words.first());
         let others =
             self.others.iter().map(String::as_str).filter(|word| is_number(word) || lexicon.knows(word));
@@ -145,7 +157,7 @@ impl Qualifiers {
 
     /// Those of the topic count only where no words are excepted.
     pub fn has_place_besides(&self, words: &WordSet, lexicon: &Lexicon) -> bool {
-        let counts = |stated: &&Stated| !stated.is_implied || words.is_empty();
+        let counts = |stated: &&Stated| !stated.is_implied() || words.is_empty();
         let mut places =
             self.stated.iter().filter(counts).map(|stated| stated.qualifier).filter(|one| one.is_place());
         places.any(|place| !is_among(place, words, lexicon))
@@ -153,7 +165,8 @@ impl Qualifiers {
 
     /// Equal for names that say the same, whether in a topic or in a key.
     pub fn digest(&self) -> u64 {
-        let stated = self.stated.iter().map(|stated| stable_hash(&format!("{:?}", stated.qualifier)));
+        let stated = self.stated.iter().filter(|stated| stated.origin != Origin::Equipment);
+        let stated = stated.map(|stated| stable_hash(&format!("{:?}", stated.qualifier)));
         stated.chain(self.others.iter().map(|word| stable_hash(word))).fold(0, u64::wrapping_add)
     }
 
@@ -197,7 +210,7 @@ impl Qualifiers {
             let unasked = definitions.get(stated.qualifier).unasked;
             let stands_for =
                 |asked: &Stated| is_among(stated.qualifier, &definitions.get(asked.qualifier).akin, lexicon);
-            if stated.is_implied && unasked > 0.0 || self.stated.iter().any(stands_for) {
+            if stated.is_implied() && unasked > 0.0 || self.stated.iter().any(stands_for) {
                 continue;
             } else if stated.qualifier.is_place() {
                 specific = unasked.min(specific);

@@ -7,7 +7,7 @@ use super::reading::{Reading, View, Why};
 use super::recognition::{Listing, Recognition};
 use super::shape::{ShapeBuilder, has_all};
 use super::study::Watched;
-use crate::learning::Lesson;
+use crate::learning::{Fact, Lesson};
 use crate::lexicon::{FieldRule, PathPattern, covers};
 use crate::site::Links;
 
@@ -53,7 +53,13 @@ impl<'a> ShapeBuilder<'a> {
             .collect();
         let (sender, mut read) = (self.sender(links), Read::default());
         for field in fields {
-            let advice = self.advice(field, (&overrides, &conventions), recognition);
+            let listing = recognition.listing(field, interpreter.survey.chosen_unit());
+            if let Some(Listing::Rule(_, rule, true)) = &listing {
+                read.lessons.extend(
+                    rule.unit.clone().map(|unit| (interpreter.survey.family, Fact::ChosenUnit(unit))),
+                );
+            }
+            let advice = self.advice(field, (&overrides, &conventions), listing);
             if advice.config.ignore {
                 continue;
             }
@@ -68,7 +74,7 @@ impl<'a> ShapeBuilder<'a> {
                     Advice { config, discovery, sibling_unit, is_as_written: true, ..Advice::default() };
                 let written = self.interpret_with_site(interpreter, (field, fields), &as_written, sender);
                 let measured = std::mem::replace(&mut interpreted, written).reading;
-                if !is_quality && !measured.is_shared {
+                if (!is_quality || matches!(measured.why, Why::Profile(_))) && !measured.is_shared {
                     interpreted.reading.view = View::Written;
                     read.measured.push((read.readings.len(), Reading { view: View::Measured, ..measured }));
                 }
@@ -107,7 +113,7 @@ impl<'a> ShapeBuilder<'a> {
         &self,
         field: &Field<'a>,
         (overrides, conventions): (&Rules<'_>, &Rules<'_>),
-        recognition: &Recognition<'a>,
+        listing: Option<Listing<'a>>,
     ) -> Advice<'a> {
         let (mut config, _) = self.merged(overrides, field);
         let layouts = self.settings.layout.iter().filter(|layout| layout.topic.matches(self.topic));
@@ -126,9 +132,9 @@ impl<'a> ShapeBuilder<'a> {
             advice.config.name.is_some()
                 || advice.config.quantity.is_some() && advice.config.quantity != rule.quantity
         };
-        match recognition.listing(field) {
-            Some(Listing::Rule(_, rule)) if is_corrected(&rule) || vendor == "commands" => {}
-            Some(Listing::Rule(name, rule)) => {
+        match listing {
+            Some(Listing::Rule(_, rule, _)) if is_corrected(&rule) || vendor == "commands" => {}
+            Some(Listing::Rule(name, rule, _)) => {
                 (advice.profile, advice.convention) = (Some(name.clone()), *rule)
             }
             Some(Listing::Unlisted) => advice.is_unlisted = advice.config == FieldRule::default(),
@@ -190,7 +196,7 @@ impl<'a> ShapeBuilder<'a> {
             let measured = read.measured.iter_mut().map(|(_, reading)| reading);
             let seconds = read.readings.iter_mut().chain(measured).filter(|reading| is_second(reading));
             seconds.for_each(|reading| reading.dismiss("uncertainty"));
-            (read.lessons, read.watched) = Default::default();
+            read.watched.clear();
         }
     }
 }

@@ -6,19 +6,20 @@ use super::fields::Field;
 use super::outline::{Class, Outline};
 use crate::decode::{NodeId, Role};
 use crate::learning::{Fact, Learnt, Lesson};
-use crate::lexicon::{FieldRule, Lexicon, ShortKey};
+use crate::lexicon::{FieldRule, Lexicon, Range, ShortKey};
 use crate::profile::{Profile, Profiles, Rank, conditions, entry, pattern};
 
 /// A message with more is not told more by them.
 const MAX_BASES: usize = 64;
+const FAHRENHEIT: &str = "°F";
 
 /// A topic's levels, and then keys and positions.
 pub type Address<'a> = Vec<&'a str>;
 
 /// What a profile says of a field.
 pub enum Listing<'a> {
-    /// With the profile's name.
-    Rule(&'a Arc<str>, Box<FieldRule>),
+    /// With the profile's name, and whether the value has shown which unit the device is set to.
+    Rule(&'a Arc<str>, Box<FieldRule>, bool),
     /// It lists all measurements here, and this is not among them.
     Unlisted,
 }
@@ -145,7 +146,33 @@ impl<'a> Recognition<'a> {
         self.found.iter().filter_map(|(_, profile, _)| profile.equipment.as_deref())
     }
 
-    pub fn listing(&self, field: &Field<'a>) -> Option<Listing<'a>> {
+    /// The first line that fits the value. Whether a device sends °F is a setting, and stays what it first was.
+    fn choose(
+        &self,
+        mut rules: Vec<FieldRule>,
+        node: NodeId,
+        chosen: Option<&str>,
+    ) -> Option<(FieldRule, bool)> {
+        let fits_quantity = |unit: &&str| {
+            let quantity = rules.first().and_then(|rule| self.lexicon.quantity(rule.quantity.as_ref()?));
+            quantity.zip(self.lexicon.units.parse(unit)).is_some_and(|(quantity, unit)| quantity.fits(unit))
+        };
+        let is_fahrenheit = |rule: &FieldRule| rule.unit.as_deref() == Some(FAHRENHEIT);
+        let has_choice = rules.len() > 1 && rules.iter().any(is_fahrenheit);
+        let chosen = chosen.filter(fits_quantity).filter(|_| has_choice || rules[0].unit.is_none());
+        if let Some(unit) = chosen {
+            let errors = rules.iter().flat_map(|rule| rule.errors.clone()).collect();
+            let at = rules.iter().position(|rule| rule.unit.as_deref() == chosen).unwrap_or(0);
+            return Some((FieldRule { unit: Some(unit.into()), errors, ..rules.swap_remove(at) }, false));
+        }
+        let fits = |rule: &FieldRule| rule.range.is_none_or(|range| self.outline.is_within(node, range));
+        let rule = rules.into_iter().find(fits)?;
+        let is_error = || rule.errors.iter().any(|error| self.outline.is_within(node, Range(*error, *error)));
+        let shows_unit = has_choice && rule.range.is_some() && rule.unit.is_some() && !is_error();
+        Some((rule, shows_unit))
+    }
+
+    pub fn listing(&self, field: &Field<'a>, chosen_unit: Option<&str>) -> Option<Listing<'a>> {
         if self.found.is_empty() {
             return None;
         }
@@ -157,11 +184,10 @@ impl<'a> Recognition<'a> {
             addresses.iter().filter(is_below).map(|address| &address[base.len()..]).collect()
         };
         let listed = self.found.iter().find_map(|(_, profile, base)| {
-            let rules = profile.entries(below(base).into_iter())?.iter();
-            let mut rules = rules.filter_map(|text| entry::read(text, self.lexicon).ok());
-            let fits =
-                |rule: &FieldRule| rule.range.is_none_or(|range| self.outline.is_within(field.node, range));
-            Some(Listing::Rule(&profile.name, rules.find(fits)?.into()))
+            let lines = profile.entries(below(base).into_iter())?.iter();
+            let rules = lines.filter_map(|text| entry::read(text, self.lexicon).ok()).collect();
+            let (rule, shows_unit) = self.choose(rules, field.node, chosen_unit)?;
+            Some(Listing::Rule(&profile.name, rule.into(), shows_unit))
         });
         listed.or_else(|| {
             let is_complete = |(_, profile, base): &(_, &Profile, _)| {

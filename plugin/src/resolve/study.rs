@@ -22,6 +22,7 @@ pub struct Watched {
     pub position: usize,
     measure: Measure,
     circuit: u64,
+    device: u64,
     is_open: bool,
 }
 
@@ -50,7 +51,13 @@ impl Watched {
         let is_guessed = matches!(reading.unit, Some((_, UnitFrom::Assumed | UnitFrom::Inferred)));
         let is_open = is_guessed && !is_settled && measure != Measure::Voltage;
         // Raw registers agree with each other at any scale.
-        (!survey.knows(&Fact::Registers)).then_some(Watched { position, measure, circuit, is_open })
+        (!survey.knows(&Fact::Registers)).then_some(Watched {
+            position,
+            measure,
+            circuit,
+            device: survey.family_hash,
+            is_open,
+        })
     }
 
     /// `sender` tells apart the devices of one topic, and `topic` the topics of one circuit.
@@ -70,6 +77,7 @@ impl Watched {
         Some(Observation {
             measure: self.measure,
             circuit: self.circuit ^ sender,
+            device: self.device ^ sender,
             point: topic.wrapping_add(reading.point.id) ^ sender,
             value,
             is_open: self.is_open,
@@ -86,7 +94,7 @@ impl Study {
         is_bare: bool,
         readings: &[Reading],
     ) -> Option<Study> {
-        watched.truncate(MAX_WATCHED);
+        watched.truncate(4 * MAX_WATCHED);
         // A value on a topic of its own may be compared with any of its siblings.
         if !is_bare {
             let has =
@@ -101,10 +109,19 @@ impl Study {
                     .all(|of| has(one.circuit, *of)),
             };
             let circuits: Vec<u64> = watched.iter().filter(can_be_settled).map(|one| one.circuit).collect();
-            watched.retain(|one| circuits.contains(&one.circuit));
+            let needs_rating = |one: &Watched| {
+                matches!(one.measure, Measure::Energy { .. })
+                    && one.is_open
+                    && readings[one.position].is_withheld()
+            };
+            let needs_rating = watched.iter().any(needs_rating);
+            watched.retain(|one| {
+                circuits.contains(&one.circuit) || needs_rating && one.measure == Measure::Power
+            });
             // The open ones come first, since they make a circuit worth remembering.
-            watched.sort_by_key(|one| !one.is_open);
+            watched.sort_by_key(|one| (!one.is_open, one.measure == Measure::Power));
         }
+        watched.truncate(MAX_WATCHED);
         (!lessons.is_empty() || !watched.is_empty()).then_some(Study { lessons, watched })
     }
 

@@ -7,7 +7,7 @@ use super::fields::Field;
 use super::meaning::Segment;
 use super::outline::Class;
 use super::shape::ShapeBuilder;
-use crate::device::{channel_in, is_shared_level};
+use crate::device::{channel_in, is_shared_level, stable_hash};
 use crate::learning::{Certainty, Fact, Lesson};
 use crate::lexicon::{Kind, Kinds, Lexicon};
 
@@ -21,6 +21,7 @@ pub struct Survey<'a> {
     pub is_of_room: bool,
     /// The length of the start of the topic that its siblings share.
     pub family: usize,
+    pub family_hash: u64,
     /// What is known of the family, and of the topic itself.
     facts: Vec<&'a Fact>,
     pub lessons: Vec<Lesson>,
@@ -29,6 +30,12 @@ pub struct Survey<'a> {
 impl Survey<'_> {
     pub fn knows(&self, fact: &Fact) -> bool {
         self.facts.contains(&fact)
+    }
+
+    pub fn chosen_unit(&self) -> Option<&str> {
+        self.facts
+            .iter()
+            .find_map(|fact| if let Fact::ChosenUnit(unit) = fact { Some(unit.as_str()) } else { None })
     }
 
     /// A field's unit, whether it is in tenths of that, and how sure that is.
@@ -58,7 +65,8 @@ impl<'a> ShapeBuilder<'a> {
                 || *length == family && !matches!(fact, Fact::Unit { .. } | Fact::Falls(_))
         };
         let facts = self.learnt.about(self.topic).filter(is_own).map(|(_, fact)| fact).collect();
-        let mut survey = Survey { family, facts, ..Survey::default() };
+        let mut survey =
+            Survey { family, family_hash: stable_hash(&self.topic[..family]), facts, ..Survey::default() };
         of_profiles.filter_map(|name| equipment.kind(name)).for_each(|kind| survey.kinds.add(kind));
 
         let (above, last) = topic.split_at(topic.len().saturating_sub(usize::from(is_bare)));

@@ -19,7 +19,7 @@ fn json_has_the_values_and_where_each_came_from() {
         "values": {"temperature": 27.5, "floor": 2},
         "matches": [
             {"term": "temperature", "path": "DS18B20.Temperature", "quantity": "temperature", "value": 27.5,
-             "unit": "°C", "unit_from": "payload", "raw": 81.5, "score": 1},
+             "unit": "°C", "unit_from": "payload", "raw": 81.5, "score": 1, "confidence": 0.96},
             {"term": "floor", "path": "floor", "quantity": null, "value": 2, "raw": 2, "score": 1},
         ],
         "tags": ["climate", "lab"],

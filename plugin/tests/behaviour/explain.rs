@@ -20,8 +20,9 @@ fn it_says_how_the_query_was_read_and_what_it_binds() {
         "tags": ["lab"],
         "options": {"min": 0.75, "format": "json", "retrieve": "deref", "find": "guided", "depth": 8, "fuse": "matched"},
         "bindings": [{"term": "temperature", "source": "lab/probe", "topic": "lab/probe", "path": "temp_f",
-            "quantity": "temperature", "unit": "°F", "unit_from": "payload", "score": 0.95}],
+            "quantity": "temperature", "unit": "°F", "unit_from": "payload", "score": 0.95, "confidence": 0.96}],
         "omitted": 0,
+        "withheld": [],
     });
     assert_eq!(rig.explain(query, |topic| topic != "safe/probe"), expected);
 }
@@ -42,4 +43,23 @@ fn it_lists_200_bindings_and_counts_the_rest() {
         (explanation["bindings"].as_array().unwrap().len(), &explanation["omitted"]),
         (200, &json!(5))
     );
+}
+
+#[test]
+fn it_says_what_is_withheld_and_why() {
+    let mut rig = Rig::new("");
+    for topic in ["cellar/meter", "safe/meter"] {
+        rig.publish(topic, br#"{"total_energy": 5210944}"#, &[]);
+    }
+    let explanation = rig.explain("energy~ > 5", |topic| topic != "safe/meter");
+    let expected = json!([{
+        "term": "energy", "source": "cellar/meter", "topic": "cellar/meter", "path": "total_energy", "confidence": 0.35,
+        "why": "nothing states its unit, and its size does not settle it",
+        "likely": [
+            {"quantity": "energy", "unit": "Wh"},
+            {"quantity": "energy", "unit": "kWh"},
+            {"quantity": "energy", "unit": "kWh", "scale": 0.1},
+        ],
+    }]);
+    assert_eq!((&explanation["withheld"], &explanation["bindings"]), (&expected, &json!([])));
 }

@@ -5,8 +5,10 @@ mod caching;
 mod delivery;
 mod explain;
 mod index;
+mod learning;
 mod names;
 mod packing;
+mod profiles;
 mod rig;
 mod script;
 mod settings;
@@ -27,7 +29,9 @@ macro_rules! scripts {
 scripts!(
     availability,
     binding,
+    confidence,
     discovery,
+    equipment,
     formats,
     identity,
     linking,

@@ -10,6 +10,7 @@
 //! > topic payload              is only published
 //!   path: quantity value unit (unit_from)    a reading of the last message; `none` is no quantity
 //!   path: absent
+//!   path: withheld quantity
 //!   .time, .source, .tags, .remark: text     its other properties; a remark need only contain the text
 //!   .device, .online, .parts: text
 //! ```
@@ -123,6 +124,9 @@ impl Run {
             path => {
                 let mut readings = self.last["readings"].as_array().unwrap().iter();
                 readings.rfind(|reading| reading["path"] == path).map_or("absent".into(), |reading| {
+                    if !reading["withheld"].is_null() {
+                        return format!("withheld {}", reading["quantity"].as_str().unwrap());
+                    }
                     let from = reading["unit_from"].as_str().filter(|_| wanted.ends_with(')'));
                     let from = from.map(|from| format!(" ({from})")).unwrap_or_default();
                     format!("{} {}{from}", reading["quantity"].as_str().unwrap_or("none"), amount(reading))
