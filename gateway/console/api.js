@@ -89,6 +89,20 @@ export async function get(route, parameters = {}, signal) {
 }
 
 /**
+ * Saves an answer as a file. A plain link would not carry the login.
+ * @param {string} route
+ * @param {Record<string, string>} parameters
+ * @param {string} name
+ */
+export async function download(route, parameters, name) {
+  const text = await (await request("GET", route, parameters, undefined)).text();
+  // As plain text, some browsers would add `.txt` to its name.
+  const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/**
  * @template T
  * @param {string} method
  * @param {string} route

@@ -5,6 +5,12 @@ import { amount, counted, number } from "./words.js";
 
 const SHOWN = 5;
 
+/**
+ * The API tells this only by its wording.
+ * @param {Lead} lead
+ */
+export const isWithheld = (lead) => !!lead.left_out?.startsWith("It is withheld");
+
 /** @param {(min: number) => unknown} onchange */
 export function bindings(onchange) {
   /** @type {Lead[]} */
@@ -97,7 +103,7 @@ function list(leads) {
 function entry(lead) {
   const notes = [
     counted(lead.devices, "device"),
-    lead.unit && `sent in ${lead.unit}`,
+    lead.unit && !isWithheld(lead) && `sent in ${lead.unit}`,
     lead.file && `from ${lead.file}`,
   ];
   const name = h(
@@ -110,7 +116,9 @@ function entry(lead) {
   const score =
     !lead.left_out &&
     h("span", { class: "score" }, h("meter", { value: lead.score, "aria-hidden": "true" }), lead.score.toFixed(2));
-  const examples = lead.examples.map((one) => h("li", {}, deviceLink(one), h("b", {}, amount(one.value, one.unit))));
+  const examples = lead.examples.map((one) =>
+    h("li", {}, deviceLink(one), !isWithheld(lead) && h("b", {}, amount(one.value, one.unit))),
+  );
   const rest = lead.devices - examples.length;
   const key = JSON.stringify([lead.term, lead.field, lead.unit, lead.value, lead.score, lead.left_out]);
   return h(

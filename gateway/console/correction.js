@@ -10,6 +10,33 @@ import { counted, quantityName, savedNote } from "./words.js";
 
 const OTHER_UNITS = 2;
 
+/** @type {Record<string, string>} */
+const FRACTIONS = { 0.1: "tenths", 0.01: "hundredths", 0.001: "thousandths" };
+/** @type {Record<string, string>} */
+const ONE_UNIT = { "°C": "a degree", A: "an amp", V: "a volt", W: "a watt" };
+
+/**
+ * @param {Answer} answer
+ * @param {boolean} namesQuantity Whether what it measures is in doubt too.
+ */
+function answerLabel({ quantity, unit, scale }, namesQuantity) {
+  if (quantity === "none") return "It is no measurement";
+  if (!unit) return `It reports ${quantityName(quantity)}${scale ? `, times ${scale}` : ""}`;
+  const fraction = scale && FRACTIONS[scale];
+  const step = fraction
+    ? `${fraction} of ${ONE_UNIT[unit] ?? `a ${unit}`}`
+    : scale
+      ? `steps of ${scale} ${unit}`
+      : unit;
+  return `It is ${namesQuantity ? `${quantityName(quantity)} ` : ""}in ${step}`;
+}
+
+/**
+ * What a withheld reading would be a measurement of.
+ * @param {Withheld | undefined} withheld
+ */
+export const likelyQuantity = (withheld) => withheld?.likely.find((one) => one.quantity !== "none")?.quantity;
+
 /**
  * @param {Correction} correction
  * @param {Correction | undefined} earlier What undoing brings back.
@@ -32,7 +59,7 @@ export async function save(correction, earlier, { session, done }) {
  * @param {Setting} setting
  */
 export function correctionButtons(subject, setting) {
-  const { topics, source, path, name, quantity, unit, doubt, minor, scaling, earlier, inherited } = subject;
+  const { topics, source, path, name, quantity, unit, doubt, minor, withheld, scaling, earlier, inherited } = subject;
   const quick = (/** @type {string} */ label, /** @type {Change} */ change, attributes = {}) =>
     button(
       label,
@@ -46,7 +73,14 @@ export function correctionButtons(subject, setting) {
   const units = setting.quantities.find((one) => one.name === quantity)?.units ?? [];
   /** @type {import("./dom.js").Child} */
   let buttons = other("Correct…");
-  if (doubt === "guessed_unit" && unit) {
+  if (withheld) {
+    const namesQuantity = withheld.likely.some((one) => one.quantity === "none");
+    // An answer is complete: the guess's scale must not outlive it.
+    const answers = withheld.likely.map((answer) =>
+      quick(answerLabel(answer, namesQuantity), { scale: undefined, offset: undefined, ...answer }),
+    );
+    buttons = [answers, other("Other…")];
+  } else if (doubt === "guessed_unit" && unit) {
     const alternatives = units.filter((one) => one !== unit).slice(0, minor ? 0 : OTHER_UNITS);
     buttons = [
       quick(`${unit} is right`, { unit }),
@@ -67,7 +101,8 @@ export function correctionButtons(subject, setting) {
  * @param {Subject} subject
  * @param {Setting} setting
  */
-function ask({ topics, source, path, name, quantity, unit, inverted, scaling, earlier }, setting) {
+function ask({ topics, source, path, name, quantity, unit, withheld, inverted, scaling, earlier }, setting) {
+  quantity ??= likelyQuantity(withheld) ?? null;
   /** @type {[string, string][]} */
   const names = setting.quantities.map((one) => [one.name, quantityName(one.name)]);
   const kind = select(

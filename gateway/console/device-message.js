@@ -5,7 +5,13 @@ import { card, empty, h, sentence } from "./dom.js";
 import { ago, amount, pair, quantityName } from "./words.js";
 
 /** @type {Record<string, string>} */
-const UNIT_SOURCES = { assumed: "Guessed unit", config: "Corrected" };
+const UNIT_SOURCES = {
+  assumed: "Guessed unit",
+  inferred: "Inferred unit",
+  profile: "Unit from profile",
+  config: "Corrected",
+};
+const SURE_FROM = 0.9;
 
 /**
  * @param {DeviceMessage} message
@@ -17,6 +23,7 @@ export function messageCard(message, device, setting) {
   const source = shares_topic ? message.source : null;
   const rows = readings.map((reading) => {
     const { field: path, name, quantity = null, sent_in: unit, doubt, minor, inverted, value, suspect } = reading;
+    const { withheld, role, confidence = 1 } = reading;
     // The overrides file has `?` for a path's `*`.
     const corrections = device.corrections.filter(
       (one) => one.topics[0] === topic && one.path === path.replaceAll("*", "?"),
@@ -33,15 +40,23 @@ export function messageCard(message, device, setting) {
       unit,
       doubt,
       minor,
+      withheld,
       inverted,
       earlier: corrections.find((one) => (one.source ?? null) === source),
       inherited: corrections.find((one) => !one.source),
     };
-    const mark = suspect
-      ? "Suspect"
-      : doubt === "unrecognised"
-        ? "Unrecognised"
-        : UNIT_SOURCES[reading.unit_from ?? ""];
+    const mark = withheld
+      ? "Withheld"
+      : suspect
+        ? "Suspect"
+        : doubt === "unrecognised"
+          ? "Unrecognised"
+          : UNIT_SOURCES[reading.unit_from ?? ""];
+    const isAsSent = suspect || withheld;
+    const notes = [
+      role && `Role: ${role}`,
+      confidence < SURE_FROM && `Confidence: ${Math.round(confidence * 100)}\u00a0%`,
+    ];
     const understood = h(
       "div",
       {},
@@ -49,12 +64,14 @@ export function messageCard(message, device, setting) {
         "div",
         {},
         pair(
-          quantity ? quantityName(quantity) : name,
-          amount(suspect ? (reading.raw ?? null) : value, suspect ? null : reading.unit),
+          withheld ? `${name} sent` : quantity ? quantityName(quantity) : name,
+          isAsSent ? amount(reading.raw ?? null) : amount(value, reading.unit),
         ),
         mark && h("span", { class: `badge ${minor ? "" : doubt || suspect ? "warn" : "good"}` }, mark),
       ),
-      (quantity ?? doubt) && h("small", {}, path && [h("code", {}, path), " · "], sentence(reading.why)),
+      (quantity ?? doubt) &&
+        h("small", {}, path && [h("code", {}, path), " · "], sentence(withheld?.why ?? reading.why)),
+      notes.some(Boolean) && h("small", {}, notes.filter(Boolean).join(" · ")),
     );
     const element = h(
       "li",

@@ -1,10 +1,11 @@
 // One device: its state, its points and topics, its last messages, and its corrections.
 
-import { get, poll, quantities, send } from "./api.js";
+import { download, get, poll, quantities, send } from "./api.js";
 import { save } from "./correction.js";
 import { changeButtons } from "./device-changes.js";
 import { messageCard } from "./device-message.js";
-import { address, breakable, button, card, empty, failure, h, show, toast } from "./dom.js";
+import { openDialog } from "./dialog.js";
+import { address, breakable, button, card, empty, failure, field, h, sentence, show, toast } from "./dom.js";
 import { ago, amount, clock, floorName, pair, presence, quantityName } from "./words.js";
 
 /** @param {Visit} visit */
@@ -178,7 +179,21 @@ function correctionsCard(device, setting) {
       setting.session.admin && button("Remove", remove, { class: "quiet" }),
     );
   });
-  return card("Corrections", null, h("ul", { class: "rows", id: "corrections" }, rows));
+  const profile = device.corrections.some((one) => !one.ignore) && button("Save as profile", () => saveProfile(device));
+  return card("Corrections", profile, h("ul", { class: "rows", id: "corrections" }, rows));
+}
+
+/** @param {Device} device */
+function saveProfile({ device, name }) {
+  const words = (name ?? device).toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["device"];
+  const file = h("input", { value: `${words.join("-")}.toml`, required: true, pattern: ".+\\.toml" });
+  const advice =
+    'A profile gives these corrections to every device of this model. Put the file in the folder that the config names, as in `profile_folder = "profiles"`, and reload the gateway.';
+  const content = [
+    h("p", {}, sentence(advice)),
+    field("File name", file, "It ends in .toml. With a built-in profile's name, it replaces that profile."),
+  ];
+  openDialog("Save as profile", content, "Download", () => download("profile", { device }, file.value));
 }
 
 /** @param {Correction} correction */

@@ -1,7 +1,7 @@
 // The first page: a query, what it binds, and what it delivers.
 
 import { Refusal, get, poll, stored } from "./api.js";
-import { bindings } from "./bindings.js";
+import { bindings, isWithheld } from "./bindings.js";
 import { term } from "./completion.js";
 import { address, button, empty, h, show } from "./dom.js";
 import { matches } from "./matches.js";
@@ -21,6 +21,18 @@ const EXAMPLES = [
   ["power", "Heavy loads", "power~ > 1 kW"],
   ["temperature", "Silent sensors", "silent(temperature~) for 30 min"],
 ];
+
+/** @param {[term: string, leads: Lead[]]} withheld */
+function withheldNotice([term, leads]) {
+  const count = leads.reduce((sum, lead) => sum + lead.devices, 0);
+  return h(
+    "p",
+    { class: "notice" },
+    h("code", {}, term),
+    ` leaves out ${counted(count, "withheld reading")}, probably misread. `,
+    h("a", { href: address("review") }, "Review withheld readings"),
+  );
+}
 
 /** @param {Visit} visit */
 export async function query({ root, parameters, session, signal }) {
@@ -43,7 +55,7 @@ export async function query({ root, parameters, session, signal }) {
     h("div", {}, live.element, uses.element),
     h("div", {}, bound.element),
   );
-  const advice = h("div");
+  const advice = h("div", { id: "advice" });
   const hint = h(
     "p",
     { class: "lead" },
@@ -56,7 +68,7 @@ export async function query({ root, parameters, session, signal }) {
   /** @param {AbortSignal} round */
   async function load(round) {
     results.hidden ||= !text;
-    if (!text) return (box.complain(null), show(summary), live.stop(), (shown = ""));
+    if (!text) return (box.complain(null), show(summary), show(advice), live.stop(), (shown = ""));
     /** @type {Trial} */
     const trial = await get("trial", { query: text }, round);
     box.complain(null);
@@ -77,6 +89,7 @@ export async function query({ root, parameters, session, signal }) {
       advice,
       trial.devices === 0 &&
         empty("No device has been heard yet. Point one at this gateway, and it will appear by itself."),
+      [...Map.groupBy(trial.fields.filter(isWithheld), (lead) => lead.term)].map(withheldNotice),
     );
     bound.update(trial);
     if (shown !== text) {
@@ -89,6 +102,7 @@ export async function query({ root, parameters, session, signal }) {
     box.complain(error);
     results.inert = error instanceof Refusal && error.status === 400;
     show(summary);
+    show(advice);
   });
 
   const { site } = await box.loaded;

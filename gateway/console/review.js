@@ -1,7 +1,7 @@
-// What the gateway is not sure of: guessed units, unrecognised fields and payloads that it cannot read.
+// What the gateway is not sure of: withheld readings, guessed units, unrecognised fields and payloads that it cannot read.
 
 import { get, poll, quantities } from "./api.js";
-import { correctionButtons } from "./correction.js";
+import { correctionButtons, likelyQuantity } from "./correction.js";
 import { tabs } from "./devices.js";
 import { card, deviceLink, empty, failure, h, sentence, show } from "./dom.js";
 import { amount, counted, number, quantityName } from "./words.js";
@@ -14,20 +14,26 @@ export async function review({ root, session, signal }) {
 
   /** @param {Review["fields"][number]} field */
   function row(field) {
-    const { name, path, quantity, unit, count, topics, source, examples } = field;
-    const taken = quantity && [" is taken for ", h("b", {}, `${quantityName(quantity)} in ${unit}`)];
-    const shown = examples.map((one) => h("li", {}, deviceLink(one), h("b", {}, amount(one.value, one.unit))));
+    const { name, path, quantity, unit, count, topics, source, examples, withheld } = field;
+    const likely = likelyQuantity(withheld);
+    const taken = likely
+      ? [" may be ", h("b", {}, quantityName(likely))]
+      : quantity && [" is taken for ", h("b", {}, `${quantityName(quantity)} in ${unit}`)];
+    const shown = examples.map((one) =>
+      h("li", {}, deviceLink(one), h("b", {}, withheld && "sent ", amount(one.value, one.unit))),
+    );
     const scope =
       count > topics.length
         ? `The first ${number(topics.length)} of ${counted(count, "device")}`
         : counted(count, "device");
     return h(
       "li",
-      { "data-key": JSON.stringify([path, name, quantity, unit, source]) },
+      { "data-key": JSON.stringify([path, name, quantity, unit, source, withheld]) },
       h(
         "div",
         {},
         h("div", {}, h("code", {}, path || name), taken, " ", h("span", { class: "badge" }, scope)),
+        withheld && h("small", {}, sentence(withheld.why)),
         h("ul", { class: "examples" }, shown),
       ),
       session.admin && correctionButtons(field, setting),
@@ -63,6 +69,7 @@ export async function review({ root, session, signal }) {
     show(
       body,
       found + unread.length === 0 && empty("Nothing to review: every unit is stated, and every field is understood."),
+      group("withheld", "Withheld", "Probably misread, so queries and rules with ~ skip these until you answer."),
       group("guessed_unit", "Guessed units", "Nothing says which unit these are in."),
       group("unrecognised", "Unrecognised fields", "Queries still find these by their own names."),
       unread.length > 0 &&

@@ -28,6 +28,7 @@ interface Reading {
   unit?: string;
   unit_from?: string;
   raw?: Value;
+  confidence?: number;
   suspect?: boolean;
 }
 
@@ -153,7 +154,22 @@ interface DeviceList {
   devices: DeviceRow[];
 }
 
+/** Why a reading is probably wrong, and the corrections that would settle it. */
+interface Withheld {
+  why: string;
+  likely: Answer[];
+}
+
+interface Answer {
+  /** `none` for no measurement. */
+  quantity: string;
+  unit?: string;
+  scale?: number;
+}
+
 interface Inspected extends Reading {
+  role?: string;
+  withheld?: Withheld;
   field: string;
   name: string;
   sent_in: string | null;
@@ -220,6 +236,7 @@ interface Subject {
   unit: string | null;
   doubt: string | null;
   minor: boolean;
+  withheld?: Withheld;
   inverted?: boolean;
   /** What is in effect, which stating a unit would otherwise end. */
   scaling?: Pick<Correction, "scale" | "offset">;

@@ -7,7 +7,21 @@ const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 /** @type {Record<string, string>} */
-const NAMES = { co2: "CO₂", co: "CO", voc: "VOC", pm1: "PM1", pm2_5: "PM2.5", pm10: "PM10", uv_index: "UV index" };
+const NAMES = {
+  co2: "CO₂",
+  co: "CO",
+  voc: "VOC",
+  pm1: "PM1",
+  pm2_5: "PM2.5",
+  pm10: "PM10",
+  uv_index: "UV index",
+  no2: "NO₂",
+  o3: "ozone",
+  cop: "efficiency (COP)",
+  thermal_power: "heat output",
+  thermal_energy: "heat energy",
+  run_time: "running time",
+};
 
 /** @type {Record<string, string>} */
 const REASONS = {

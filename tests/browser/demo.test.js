@@ -150,7 +150,7 @@ using("a device named as markup shows as text on every page", async (page) => {
   const name = "<img src=x onerror=alert(1)>";
   const rule = { name, query: "temperature~ > 450 °C, room; on=change", action: [{ publish: "x/{{room}}" }] };
   assert.equal((await fetch(`${gateway.url}/api/rules`, { method: "POST", body: JSON.stringify(rule) })).status, 204);
-  await gateway.publish(name, { temp: 460, room: name, [name]: 1 });
+  await gateway.publish(name, { temp_c: 460, current: 412, room: name, [name]: 1 });
   const listener = exec(
     `exec mosquitto_sub -h 127.0.0.1 -p ${gateway.port} -i '${name}' -t '$match/"${name}"/#' -W 60`,
   );

@@ -11,6 +11,8 @@ import { DESKTOP, PHONE, startBrowser, startGateway, withPage } from "./rig.js";
 const PAGES = {
   query: [`?q=${encodeURIComponent("temperature~ > 26 °C, floor = 2")}`, ".chart .line"],
   situation: [`?q=${encodeURIComponent("co2~ > 1000 ppm for 10 s")}`, ".chart .line"],
+  withheld: [`?q=${encodeURIComponent("energy~")}`, "#advice .notice"],
+  meter: ["device?source=cellar/meter", ".message"],
   devices: ["devices", "#devices .room"],
   review: ["review", "#review .rows"],
   device: ["device?source=tele/server_room_aisle/SENSOR", ".message"],
@@ -22,6 +24,7 @@ const PAGES = {
 let browser, gateway;
 before(async () => {
   [browser, gateway] = [await startBrowser(), await startGateway(["demo"])];
+  await gateway.publish("cellar/meter", { total_energy: 3412870, temperature: 215 });
   // So that the charts have something to show.
   await setTimeout(1000 * Number(process.env.WARM_SECONDS ?? 10));
 });
