@@ -32,6 +32,7 @@ mod matching;
 mod mosquitto;
 mod overrides;
 mod plain;
+mod plant;
 mod query_life;
 mod reason_codes;
 mod reloading;

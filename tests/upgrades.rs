@@ -154,3 +154,18 @@ async fn the_first_releases_alarms_corrections_and_entities_follow_their_devices
     entities.sort();
     assert_eq!(entities, read("entities.txt").lines().collect::<Vec<_>>());
 }
+
+/// 38a00f3 took a water heater for a leak, and had no radon of its own.
+#[tokio::test]
+async fn the_first_releases_false_alarm_clears_and_its_true_one_stays() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/data/release-1-plant");
+    let site = Site::new(&fs::read_to_string(fixture.join("tildemq.toml")).unwrap());
+    fs::create_dir(site.path("data")).unwrap();
+    fs::copy(fixture.join(DATABASE), site.path(DATABASE)).unwrap();
+    let gateway = site.start();
+    let mut manager = gateway.login(Login::persistent(V3, "manager")).await;
+    let alarm = manager.only().await;
+    assert_eq!((alarm.topic.as_str(), alarm.text().as_str()), ("alarms/leak/heatpump/main", "cleared"));
+    manager.publish("cellar/probe", r#"{"water_leak": false}"#).await;
+    assert_eq!(manager.topics().await, ["alarms/leak/cellar/probe"]);
+}

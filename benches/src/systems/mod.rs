@@ -231,3 +231,33 @@ pub fn run(words: &[&str]) -> anyhow::Result<()> {
     }
     score_all(if paths.is_empty() { &[FOLDER] } else { &paths }, &settings, words.contains(&"-v")).map(drop)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn figures(folders: &[&str], has_profiles: bool) -> Score {
+        let paths: Vec<_> = folders.iter().map(|folder| format!("{FOLDER}/{folder}")).collect();
+        score_all(
+            &paths.iter().map(String::as_str).collect::<Vec<_>>(),
+            &settings(has_profiles).unwrap(),
+            false,
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn known_systems_are_read_by_their_profiles() {
+        let score = figures(&["tuning", "calibration", "first-contact"], true);
+        assert!(share(score.right, score.claimed) >= 0.99 && share(score.right, score.wanted) >= 0.97);
+        assert!(share(score.answered, score.asked) >= 0.95);
+    }
+
+    #[test]
+    fn confidence_holds_on_systems_that_it_was_not_tuned_on() {
+        let score = figures(&["calibration"], false);
+        let (confident, right) = score.by_confidence[&9];
+        assert!(share(score.right, score.claimed) >= 0.90 && share(score.right, score.wanted) >= 0.55);
+        assert!(share(right, confident) >= 0.95);
+    }
+}

@@ -64,7 +64,8 @@ impl<'a> Event<'a> {
         self.refusal.map(DecodeError)
     }
 
-    /// `Some` if the message changed how others are read, as a discovery config or a Sparkplug birth does.
+    /// `Some` if the message changed how others are read, as a discovery config or a Sparkplug birth does, and at times
+    /// an ordinary message. What is to be stored need not be the message's own payload.
     ///
     /// Give the stored payloads to a new engine by [`Engine::learn`], in the order in which they came.
     pub fn discovery_update(&self) -> Option<DiscoveryUpdate<'_>> {

@@ -1,5 +1,7 @@
 //! Learns from a live message what it shows about its device, and reads it again in that light.
 
+use std::collections::BTreeSet;
+
 use super::Engine;
 use crate::discovery::{MayWrite, may_announce};
 use crate::learning::{Fact, Lesson, Observation, Verdict};
@@ -41,6 +43,14 @@ impl Engine {
             self.record = self.resolver.learnt.record(message.topic);
         }
         has_learnt
+    }
+
+    /// What its device's earlier messages made hold may rest on a reading that is now withheld, or has another role.
+    pub(super) fn apply_to_situations(&mut self) {
+        let devices = self.parts.list.iter().map(|part| self.parts.whose(part).device.to_string());
+        for device in devices.collect::<BTreeSet<_>>() {
+            self.reidentify(Some(&device));
+        }
     }
 
     fn apply_physics(&mut self, message: &Message<'_>) -> Vec<Lesson> {

@@ -159,7 +159,7 @@ impl Engine {
 
     /// Replaces the overrides. They win over the settings, from the next message on, and situations go on.
     ///
-    /// Where they join, split or forget devices, situations may clear. Take the occurrences afterwards.
+    /// Where they correct fields, or join, split or forget devices, situations may clear. Take the occurrences afterwards.
     pub fn set_overrides(&mut self, overrides: &Overrides) -> Result<(), SettingsError> {
         self.check_overrides(overrides)?;
         let earlier = std::mem::replace(&mut self.overrides, overrides.clone());
@@ -173,6 +173,11 @@ impl Engine {
             self.resolver.generation += 1;
         } else if !changed.is_empty() {
             self.resolver.forget(|shape| changed.iter().any(|topics| covers(topics, &shape.topic)));
+        }
+        if earlier.field != overrides.field {
+            self.read_groups_again(&|watch| {
+                watch.keys_with(&|topic| changed.iter().any(|topics| covers(topics, topic)))
+            });
         }
         if (&earlier.device, &earlier.source) != (&overrides.device, &overrides.source) {
             self.apply_device_rules(!earlier.identifies_as(overrides));
@@ -297,7 +302,7 @@ impl Engine {
     /// Applies a stored [discovery update](Event::discovery_update), with the rights that its publisher had. It is matched against no
     /// query, and no clock moves.
     pub fn learn(&mut self, topic: &str, payload: &[u8], may_write: &dyn Fn(&str) -> bool) {
-        if !self.resolver.learnt.restore(topic, payload) {
+        if !self.resolver.learnt.restore(topic, payload, may_write) {
             let _ = self.decode(&Message::new(topic, payload, UNIX_EPOCH), Some(Pass::Live(Some(may_write))));
         }
     }
@@ -339,6 +344,9 @@ impl Engine {
         }
         self.settle_devices(&message);
         self.note_senders(&message, replayed_for.is_none());
+        if has_learnt {
+            self.apply_to_situations();
+        }
         if replayed_for.is_none() && !self.situations.watches.is_empty() {
             self.notify_situations(&message, pass);
         }

@@ -1,5 +1,6 @@
-//! Reads situations' remembered messages again, when they may be of other devices than they were.
+//! Reads situations' remembered messages again, when they may be of other devices than they were, or mean something else.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
@@ -11,13 +12,18 @@ use crate::situation::{Group, Heard, Origin, Record, Report, Reread, Watch};
 impl Engine {
     /// Moves the state of a device, or of all, to the devices that its messages read as now.
     pub(super) fn reidentify(&mut self, device: Option<&str>) {
+        self.read_groups_again(&|watch| {
+            device.map_or_else(|| watch.groups.keys().cloned().collect(), |device| watch.keys_of(device))
+        });
+    }
+
+    pub(super) fn read_groups_again(&mut self, keys: &dyn Fn(&Watch) -> BTreeSet<Arc<str>>) {
         let mut ids: Vec<QueryId> = self.situations.watches.keys().copied().collect();
         ids.sort();
         let current = std::mem::take(&mut self.parts);
         for id in ids {
             self.with_watch(id, |engine, watch| {
-                let keys = device
-                    .map_or_else(|| watch.groups.keys().cloned().collect(), |device| watch.keys_of(device));
+                let keys = keys(watch);
                 let shared = &mut engine.situations.shared;
                 let groups = keys
                     .into_iter()
@@ -41,15 +47,20 @@ impl Engine {
     /// With `is_restart`, the engine also learns from their messages what it knew of their senders.
     pub(super) fn put_back(&mut self, watch: &mut Watch, groups: Vec<(Arc<str>, Group)>, is_restart: bool) {
         let (now, mut changed) = (self.situations.now() + watch.offset, Vec::new());
+        let mut retractions = Vec::new();
         for (key, mut group) in groups {
-            if group.reidentify(&watch.definition, now, &mut |record| self.reread(record, watch, is_restart))
-            {
+            let (read, mut retracted) =
+                (&mut |record: &_| self.reread(record, watch, is_restart), BTreeSet::new());
+            let has_moved = group.reidentify(&watch.definition, now, read, &mut retracted);
+            retractions.extend(retracted.into_iter().map(|device| (key.clone(), device)));
+            if has_moved {
                 changed.push((key, group));
             } else {
                 watch.restore(&key, group, &mut self.situations.shared);
             }
         }
         changed.into_iter().for_each(|(key, group)| watch.regroup(&key, group, &mut self.situations.shared));
+        retractions.iter().for_each(|(key, device)| watch.retract(key, device, &mut self.situations.shared));
     }
 
     fn reread(&mut self, record: &Arc<Record>, watch: &Watch, is_restart: bool) -> Vec<Reread> {

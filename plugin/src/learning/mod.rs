@@ -168,12 +168,12 @@ impl Learnt {
         [HEADER, &json].concat()
     }
 
-    /// Returns false if the payload is no record. Rights were checked when it was learnt.
-    pub fn restore(&mut self, topic: &str, payload: &[u8]) -> bool {
+    /// Returns false if the payload is no record.
+    pub fn restore(&mut self, topic: &str, payload: &[u8], may_write: &dyn Fn(&str) -> bool) -> bool {
         let Some(json) = payload.strip_prefix(HEADER) else { return false };
         self.forget(topic);
         for lesson in serde_json::from_slice::<Vec<Lesson>>(json).unwrap_or_default() {
-            self.learn(topic, &lesson, &|_| true);
+            self.learn(topic, &lesson, may_write);
         }
         true
     }

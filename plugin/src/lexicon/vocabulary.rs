@@ -92,7 +92,7 @@ impl Vocabulary {
 
     /// `is_point` allows the abbreviations of building management systems, as capitals do word by word.
     pub fn read(&self, name: &str, units: &Units, is_point: bool) -> Vec<Word> {
-        let split = self.part_formulas(words::split(name));
+        let split = self.part_kilo(self.part_formulas(words::split(name)), name);
         let mut rest = &split[split.len().saturating_sub(MAX_WORDS)..];
         let mut read: Vec<Word> = Vec::new();
         let mut follows_abbreviation = false;
@@ -146,6 +146,20 @@ impl Vocabulary {
         } else {
             named.any(|word| ["valve", "damper"].contains(&word))
         }
+    }
+
+    /// Splitting leaves `totalkWh` as `totalk` `wh`, which would be a thousandth.
+    fn part_kilo(&self, mut split: Vec<String>, name: &str) -> Vec<String> {
+        for i in (1..split.len()).rev().take(MAX_WORDS).filter(|_| name.contains("kW") || name.contains("kV"))
+        {
+            let is_unit = split[i].starts_with(['w', 'v']) && split[i].len() <= 4;
+            if is_unit && split[i - 1].len() > 1 && split[i - 1].ends_with('k') && !self.knows(&split[i - 1])
+            {
+                split[i - 1].pop();
+                split[i].insert(0, 'k');
+            }
+        }
+        split
     }
 
     /// Splitting leaves `RMCO2` as `rmco` `2`. This makes it `rm` `co` `2`, which joins up again.

@@ -265,6 +265,9 @@ impl<'s, 'l> Phrase<'s, 'l> {
         let follows_place = first > 0 && (self.is_place(first - 1) || self.words[first - 1].meaning == "air");
         let ends_well = (candidate.last..self.words.len()).all(is_harmless);
         if self.strict > 0 {
+            if self.letter_unit().is_some_and(|(_, unit)| !name.quantity.fits(&unit)) {
+                return false;
+            }
             let is_firm_name = name.strength == Strength::Strong && !name.quantity.is_flag;
             return first < self.strict
                 && name.strength > Strength::Alone
@@ -323,6 +326,9 @@ impl<'s, 'l> Phrase<'s, 'l> {
             "a" => is_last && position > 1 && self.words[position - 2].meaning == "phase",
             "l" => letters.before_litres.has(before) && is_last,
             "w" if letters.before_watts.has(before) => true,
+            "w" if is_last && position > 1 && is_number(before) => {
+                self.lexicon.grammar.labels.has(&self.words[position - 2].meaning)
+            }
             own if letters.after_places.has(own) => {
                 self.is_place(position - 1) || letters.like_places.has(before)
             }

@@ -7,6 +7,7 @@ use crate::lexicon::{Lexicon, Name, Strength};
 
 /// Below this, a reading answers no approximate term for its quantity.
 const DELIVERED_FROM: u8 = 50;
+const MAX_WORDS_OF_AN_INSTANCE: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Confidence {
@@ -31,7 +32,7 @@ pub enum Doubt {
 impl Doubt {
     pub fn reason(self) -> &'static str {
         match self {
-            Doubt::Name => "its name says too little, on such equipment",
+            Doubt::Name => "its name says too little",
             Doubt::Setting => "on such equipment, a field of this name is more often a setting or a limit",
             Doubt::Alarm => "its name may mean something else, and a false alarm is worse than none",
             Doubt::List => "it is in a long list, which may hold several quantities",
@@ -98,12 +99,20 @@ impl Confidence {
                 return Confidence::new(weights.alarm_on_plant, Doubt::Alarm);
             }
             _ if has_unit => names.with_unit,
+            // `energy/kitchen` is an energy, where a long name below `energy` may be anything.
+            _ if meaning.words_below > MAX_WORDS_OF_AN_INSTANCE && unexplained > 0 => weights.vague,
             _ if is_plant && is_vague => weights.vague,
             Strength::Strong => names.strong,
             Strength::Loose => names.loose,
             Strength::Alone => names.alone,
         };
-        let unexplained = unexplained.min(if has_unit { 1 } else { 3 });
+        let unexplained = unexplained.min(if has_unit && !meaning.is_by_unit {
+            1
+        } else if has_unit {
+            2
+        } else {
+            3
+        });
         Confidence::new(by_strength * names.unexplained_word.powi(unexplained as i32), Doubt::Name)
     }
 }

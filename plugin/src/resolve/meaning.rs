@@ -66,6 +66,8 @@ pub struct Meaning<'l> {
     pub is_by_unit: bool,
     /// The segment where the name starts.
     pub head: usize,
+    /// How many words stand below the level or the key that names it.
+    pub words_below: usize,
     is_negated: bool,
     used: Vec<usize>,
     words: Vec<Word>,
@@ -162,6 +164,8 @@ pub fn understand<'s, 'l>(
             dismissed_by,
             is_by_unit,
             head,
+            words_below: strict
+                .map_or(0, |own| segments[own + 1..].iter().map(|below| below.words.len()).sum()),
             is_negated: before.is_some(),
             used,
             words: phrase.words,

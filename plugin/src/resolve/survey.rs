@@ -13,6 +13,8 @@ use crate::lexicon::{Kind, Kinds, Lexicon};
 
 /// So many different clues make a kind.
 const CLUES: usize = 2;
+/// Every plug has these, and would store them.
+const COMMON: [&str; 4] = ["voltage", "current", "power", "frequency"];
 
 #[derive(Default)]
 pub struct Survey<'a> {
@@ -134,8 +136,9 @@ impl<'a> Survey<'a> {
         if count + new.len() >= CLUES || has_set(&|word| known.contains(&word) || symbols.contains(word)) {
             self.kinds.add(kind);
         }
-        let letters = kind.sets.iter().flat_map(|set| set.split([' ', '|'])).filter(|word| word.len() == 1);
-        new.extend(letters.filter(|word| symbols.contains(word) && !known.contains(word)));
+        let rare =
+            kind.sets.iter().flat_map(|set| set.split([' ', '|'])).filter(|word| !COMMON.contains(word));
+        new.extend(rare.filter(|word| symbols.contains(word) && !known.contains(word)));
         self.lessons.extend(new.into_iter().map(|word| (self.family, Fact::Clue(word.into()))));
     }
 }

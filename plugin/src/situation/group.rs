@@ -55,6 +55,8 @@ pub enum Scope<'a> {
     Topic(&'a str),
     /// The sender on this topic has moved to another group.
     Sender(u64, &'a str),
+    /// Those that have gone already, since their fields are now read as something else.
+    Retracted,
 }
 
 /// A will, or an availability message.
@@ -139,6 +141,7 @@ impl Group {
     ) -> bool {
         let is_gone = |record: &Record, own: Option<u64>| match scope {
             Scope::Until(time) => record.arrival <= time,
+            Scope::Retracted => false,
             Scope::Topic(topic) => *record.topic == *topic,
             Scope::Sender(sender, topic) => own.map_or(*record.topic == *topic, |own| own == sender),
         };

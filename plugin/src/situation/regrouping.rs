@@ -2,7 +2,7 @@
 //!
 //! Timers go on, and what has fired stays active under the name that it fired with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::SharedState;
@@ -51,14 +51,24 @@ fn main_part(parts: &[Reread], definition: &Definition) -> Option<usize> {
 }
 
 impl Group {
-    /// Returns whether anything has changed.
-    pub fn reidentify(&mut self, definition: &Definition, now: Micros, read: Reader<'_>) -> bool {
+    /// Returns whether anything has moved. Adds to `retracted` the devices with a field that no longer answers a term.
+    pub fn reidentify(
+        &mut self,
+        definition: &Definition,
+        now: Micros,
+        read: Reader<'_>,
+        retracted: &mut BTreeSet<Arc<str>>,
+    ) -> bool {
         let mut points: Vec<Point> = Vec::new();
         let mut has_changed = false;
         for mut point in std::mem::take(&mut self.devices).into_points() {
             let parts = read(&point.record);
             if let Some(part) = parts.first() {
                 let same = part.report.samples.iter().find(|sample| sample.node == point.sample.node);
+                if same.is_none() && point.sample.answers != Answers::default() && parts.len() == 1 {
+                    retracted.insert(part.record.device.clone());
+                    continue;
+                }
                 let key = point.key();
                 match same.filter(|_| point.sample.answers != Answers::default()) {
                     Some(same) => {
@@ -85,6 +95,9 @@ impl Group {
             for record in one.earlier.iter().chain([one]).map(|one| &one.record) {
                 let parts = read(record);
                 let main = main_part(&parts, definition);
+                if parts.iter().all(|part| part.report.answers.is_empty()) {
+                    retracted.extend(parts.iter().map(|part| part.record.device.clone()));
+                }
                 let wanted = parts.iter().enumerate().filter(|(at, _)| is_latest || Some(*at) == main);
                 points.extend(wanted.flat_map(|(_, part)| part.points(heard, definition)));
             }

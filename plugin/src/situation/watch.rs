@@ -243,6 +243,22 @@ impl Watch {
         own.into_iter().chain(self.members.groups_of(device)).cloned().collect()
     }
 
+    /// The groups that remember a message on one of some topics.
+    pub fn keys_with(&self, is_meant: &dyn Fn(&str) -> bool) -> BTreeSet<Arc<str>> {
+        let groups = self
+            .groups
+            .iter()
+            .filter(|(_, entry)| entry.group.records().any(|record| is_meant(&record.topic)));
+        groups.map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Clears what held only by the points that [reading again](Group::reidentify) has taken from a device.
+    pub fn retract(&mut self, key: &str, device: &str, shared: &mut SharedState) {
+        let mut keys = self.keys_of(device);
+        keys.extend(self.groups.get_key_value(key).map(|(key, _)| key.clone()));
+        keys.iter().for_each(|key| self.step(key, Step::Forget(device, Scope::Retracted), shared));
+    }
+
     pub fn forget(&mut self, device: &str, scope: Scope<'_>, shared: &mut SharedState) {
         self.keys_of(device).iter().for_each(|key| self.step(key, Step::Forget(device, scope), shared));
     }

@@ -140,3 +140,24 @@ fn what_is_learnt_stays_within_its_memory() {
     }
     assert!((20..50).contains(&broker.stored.len()), "{}", broker.stored.len());
 }
+
+#[test]
+fn a_correction_clears_the_false_alarm_and_no_other() {
+    let mut broker = Broker::new();
+    broker.engine.subscribe("leak~ = true; on=change").unwrap();
+    for topic in ["plant/a", "plant/b"] {
+        broker.hear(0, topic, r#"{"water": true}"#);
+    }
+    assert_eq!(broker.engine.take_occurrences().len(), 2);
+    let overrides = toml::from_str(
+        "[[field]]\ntopic = 'plant/+'\nrange = [0, 0]\nignore = true
+        [[field]]\ntopic = 'plant/a'\nquantity = 'none'",
+    );
+    broker.engine.set_overrides(&overrides.unwrap()).unwrap();
+    let cleared: Vec<_> =
+        broker.engine.take_occurrences().iter().map(|one| json(&one.delivery.payload)).collect();
+    assert_eq!(
+        cleared.iter().map(|one| [&one["topic"], &one["reason"]]).collect::<Vec<_>>(),
+        [["plant/a", "removed"]]
+    );
+}
