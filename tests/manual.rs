@@ -36,7 +36,12 @@ fn every_config_and_query_is_accepted() {
         let examples: Vec<_> = pages.iter().flat_map(|(_, page)| blocks(page, language)).collect();
         assert!(!examples.is_empty());
         for example in examples {
-            let outcome = Site::furnished(example).run(arguments, "");
+            let is_profile = example.contains("\nsigns = ");
+            let site = Site::furnished(if is_profile { "profile_folder = 'profiles'" } else { example });
+            if is_profile {
+                site.write("profiles/example.toml", example);
+            }
+            let outcome = site.run(arguments, "");
             assert!(outcome.code < 2, "{example}\n{}", outcome.errors);
         }
     }

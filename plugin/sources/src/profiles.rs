@@ -24,8 +24,11 @@ pub fn add(mut settings: Settings, folder: &Path) -> anyhow::Result<Settings> {
     ensure!(paths.len() <= MAX_FILES, "{} has more than the limit of {MAX_FILES} profiles", folder.display());
     paths.sort();
     for path in paths {
-        settings = settings
-            .with_profile(&path.file_stem().unwrap_or_default().to_string_lossy(), &text::read(&path)?);
+        let text = text::read(&path)?;
+        // The shell makes the file before `tildemq profile > FILE` has written to it.
+        if !text.is_empty() {
+            settings = settings.with_profile(&path.file_stem().unwrap_or_default().to_string_lossy(), &text);
+        }
     }
     Ok(settings)
 }

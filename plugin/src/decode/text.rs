@@ -18,7 +18,7 @@ pub fn as_text(payload: &[u8]) -> Option<Cow<'_, str>> {
     if !matches!(bytes, [b'{', ..] | [b'[', b'{', ..]) && bytes.iter().any(is_control) {
         return None;
     }
-    match std::str::from_utf8(bytes) {
+    match simdutf8::basic::from_utf8(bytes) {
         Ok(text) => Some(Cow::Borrowed(text)),
         Err(_) if bytes[0].is_ascii() || bytes.starts_with(b"\xb0") && bytes.len() == 2 => {
             let mut text = String::with_capacity(bytes.len() + 8);

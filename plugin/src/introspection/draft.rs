@@ -12,15 +12,23 @@ use crate::resolve::Reading;
 /// So many of a message's keys together are its sign.
 const SIGN_KEYS: usize = 6;
 const MAX_ADDRESSES: usize = 2048;
+const TOO_COMMON: &str = "Its names are too common to tell the model, so its topic is named. Put + or * for what differs between devices.";
 
 #[derive(Default)]
 pub struct ProfileDraft {
     /// By sign, the corrected fields of each kind of message that has keys.
-    messages: BTreeMap<String, BTreeMap<String, String>>,
+    messages: BTreeMap<Sign, BTreeMap<String, String>>,
     /// The corrected values that have topics of their own.
     values: BTreeMap<String, String>,
     /// Of all such topics, each with how unlikely another vendor is to have it.
-    topics: BTreeSet<(usize, String)>,
+    topics: BTreeSet<(usize, Sign)>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Sign {
+    addresses: Vec<String>,
+    /// What stands before each address, where other vendors' devices may have the same ones.
+    within: Option<String>,
 }
 
 impl ProfileDraft {
@@ -41,14 +49,16 @@ impl ProfileDraft {
             for (keys, reading) in corrected {
                 self.values.insert([&own[..], keys].concat().join("/"), line(reading, lexicon));
             }
-            self.topics.insert((rarity(&own.join("/"), lexicon), own.join("/")));
+            let above = shape.topic.rsplitn(own.len() + 1, '/').nth(own.len()).unwrap_or_default();
+            let sign = Sign::new(vec![own.join("/")], above, lexicon);
+            self.topics.insert((rarity(&own.join("/"), lexicon), sign));
         } else if corrected.clone().next().is_some() {
             let mut all: Vec<_> =
                 readings.iter().map(|(keys, one)| (!one.is_corrected, keys.join("/"))).collect();
             all.sort_by_cached_key(|(is_plain, keys)| (*is_plain, std::cmp::Reverse(rarity(keys, lexicon))));
             let sign: Vec<_> = all.into_iter().map(|(_, keys)| keys).take(SIGN_KEYS).collect();
             let fields = corrected.map(|(keys, reading)| (keys.join("/"), line(reading, lexicon)));
-            self.messages.entry(sign.join(" & ")).or_default().extend(fields);
+            self.messages.entry(Sign::new(sign, &shape.topic, lexicon)).or_default().extend(fields);
         }
     }
 
@@ -56,11 +66,14 @@ impl ProfileDraft {
     pub fn finish(self, device: &str) -> Option<String> {
         let quoted = |text: &str| toml::Value::from(text).to_string();
         let mut text = format!("version = 1\nabout = {}\n", quoted(&format!("Devices like {device}")));
-        let mut write = |heading: &str, sign: &str, fields: &BTreeMap<String, String>| {
-            _ = writeln!(text, "\n[[model]]\n# {heading}\nsigns = {}\n\n[model.fields]", quoted(sign));
-            fields
-                .iter()
-                .for_each(|(address, line)| _ = writeln!(text, "{} = {}", quoted(address), quoted(line)));
+        let mut write = |heading: &str, sign: &Sign, fields: &BTreeMap<String, String>| {
+            let heading = if sign.within.is_some() { TOO_COMMON } else { heading };
+            let whole = |address: &String| format!("{}{address}", sign.within.as_deref().unwrap_or_default());
+            let signs = quoted(&sign.addresses.iter().map(whole).collect::<Vec<_>>().join(" & "));
+            _ = writeln!(text, "\n[[model]]\n# {heading}\nsigns = {signs}\n\n[model.fields]");
+            for (address, line) in fields {
+                _ = writeln!(text, "{} = {}", quoted(&whole(address)), quoted(line));
+            }
         };
         if let Some((_, sign)) = self.topics.last().filter(|_| !self.values.is_empty()) {
             write(
@@ -73,6 +86,14 @@ impl ProfileDraft {
             write("Any message with all these keys is taken for this model's.", sign, fields);
         }
         (self.values.len() + self.messages.len() > 0).then_some(text)
+    }
+}
+
+impl Sign {
+    fn new(addresses: Vec<String>, topic: &str, lexicon: &Lexicon) -> Sign {
+        let is_common = addresses.iter().all(|address| rarity(address, lexicon) == address.len());
+        let prefix = || topic.split('/').map(|level| as_pattern(level) + "/").collect();
+        Sign { within: (is_common && !topic.is_empty()).then(prefix), addresses }
     }
 }
 

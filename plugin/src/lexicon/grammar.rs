@@ -42,6 +42,7 @@ pub struct NotMeasurements {
     pub derived: WordSet,
     pub on_plant: WordSet,
     pub records: WordSet,
+    pub after_alarms: WordSet,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,7 +70,7 @@ pub struct Weights {
     pub stated: f32,
     pub unlisted: f32,
     pub setting_on_plant: f32,
-    pub alarm_on_plant: f32,
+    pub unclear_alarm: f32,
     pub vague: f32,
     pub usual_unit: f32,
     pub unit_of_name: f32,

@@ -299,7 +299,9 @@ fn suits(predicate: &Predicate, name: &Name, lexicon: &Lexicon) -> bool {
     match &predicate.comparison {
         _ if predicate.unit.is_some() => !quantity.is_flag,
         // Without a comparison, `pump~` asks for whatever is called so.
-        None if quantity.is_flag && quantity.keeps_field => name.strength == Strength::Strong,
+        None if quantity.is_flag && quantity.keeps_field => {
+            name.strength == Strength::Strong || name.words[..] == [quantity.name.as_str()]
+        }
         None => !name.words_only,
         Some((operator, operand)) => match operand.number.map(Number::whole) {
             Some(Some(0 | 1)) if !operator.orders() => !name.words_only && !name.no_numbers,

@@ -93,10 +93,14 @@ impl Confidence {
         let unexplained = meaning.unexplained_words(lexicon).min(if is_record { 1 } else { 3 });
         let is_vague = name.is_vague && !(name.strength == Strength::Alone && meaning.has_place(lexicon));
         let names = if is_plant { &weights.on_plant } else { &weights.elsewhere };
+        let is_unclear = || {
+            is_plant && (name.strength == Strength::Alone || unexplained > 0)
+                || meaning.words().last().is_some_and(|word| lists.after_alarms.has(word))
+        };
         let by_strength = match name.strength {
             _ if is_plant && is_setting => return Confidence::new(weights.setting_on_plant, Doubt::Setting),
-            _ if is_plant && quantity.is_alarm && (name.strength == Strength::Alone || unexplained > 0) => {
-                return Confidence::new(weights.alarm_on_plant, Doubt::Alarm);
+            _ if quantity.is_alarm && is_unclear() => {
+                return Confidence::new(weights.unclear_alarm, Doubt::Alarm);
             }
             _ if has_unit => names.with_unit,
             // `energy/kitchen` is an energy, where a long name below `energy` may be anything.

@@ -60,6 +60,11 @@ impl Qualifiers {
         });
         let mut stated: Vec<Stated> =
             own.iter().map(|&(_, qualifier)| Stated { qualifier, origin: Origin::Name }).collect();
+        // `hotwater/tank` says what the tank holds.
+        let holds = |nearer: &Stated, content: Qualifier| {
+            let is = |qualifier, word| lexicon.qualifiers_of(word).contains(&qualifier);
+            is(nearer.qualifier, "tank") && (is(content, "hot") || is(content, "water"))
+        };
         for segment in above.iter().rev() {
             // `FlowTemp` is as much a name above a key `temp` as by itself.
             let is_name = used
@@ -69,7 +74,9 @@ impl Qualifiers {
                 (is_name && position + 1 < segment.words.len()
                     || !grammar.qualifiers.only_in_names.has(&segment.words[position].meaning))
                     && (!segment.in_topic || grammar.qualifiers.group(qualifier).in_topics)
-                    && stated.iter().all(|nearer| nearer.qualifier.group != qualifier.group)
+                    && stated
+                        .iter()
+                        .all(|nearer| nearer.qualifier.group != qualifier.group || holds(nearer, qualifier))
             };
             let origin = if segment.in_topic { Origin::Topic } else { Origin::Name };
             let found = find_qualifiers(&segment.words, quantity, lexicon, counts);

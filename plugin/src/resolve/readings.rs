@@ -8,7 +8,7 @@ use super::recognition::{Listing, Recognition};
 use super::shape::{ShapeBuilder, has_all};
 use super::study::Watched;
 use crate::learning::{Fact, Lesson};
-use crate::lexicon::{FieldRule, PathPattern, covers};
+use crate::lexicon::{FieldRule, PathPattern, Range, covers};
 use crate::site::Links;
 
 /// So many pairs of numbers must look like a value and its uncertainty for all of a message's to be that.
@@ -25,6 +25,8 @@ pub struct Read {
     pub lessons: Vec<Lesson>,
     pub watched: Vec<Watched>,
 }
+
+const CELSIUS_DEW_POINTS: Range = Range(-100.0, 36.0);
 
 /// Rules, each with the name of the vendor whose it is.
 type Rules<'r> = Vec<(&'static str, &'r FieldRule)>;
@@ -106,7 +108,25 @@ impl<'a> ShapeBuilder<'a> {
             }
         }
         self.dismiss_uncertainties(&mut read);
+        self.dismiss_odd_dew_point(&mut read);
         read
+    }
+
+    /// A dew point is never above the temperature. One that is has failed, and says nothing of the device's units.
+    fn dismiss_odd_dew_point(&self, read: &mut Read) {
+        let Read { readings, lessons, .. } = read;
+        let of = |name: &'static str| {
+            readings.iter().filter(move |one| one.quantity.as_ref().is_some_and(|own| own.name == name))
+        };
+        let is_low = |reading: &Reading| self.outline.is_within(reading.node, CELSIUS_DEW_POINTS);
+        let is_odd = |(_, fact): &Lesson| matches!(fact, Fact::OddUnit(name) if name == "temperature");
+        if lessons.iter().any(is_odd)
+            && !of("dew_point").all(is_low)
+            && of("temperature").next().is_some()
+            && of("temperature").all(is_low)
+        {
+            lessons.retain(|lesson| !is_odd(lesson));
+        }
     }
 
     fn advice(
@@ -132,8 +152,10 @@ impl<'a> ShapeBuilder<'a> {
             advice.config.name.is_some()
                 || advice.config.quantity.is_some() && advice.config.quantity != rule.quantity
         };
+        // Some systems report on `get`, which for most is a request.
+        let is_command = vendor == "commands" && !self.topic.ends_with("/get");
         match listing {
-            Some(Listing::Rule(_, rule, _)) if is_corrected(&rule) || vendor == "commands" => {}
+            Some(Listing::Rule(_, rule, _)) if is_corrected(&rule) || is_command => {}
             Some(Listing::Rule(name, rule, _)) => {
                 (advice.profile, advice.convention) = (Some(name.clone()), *rule)
             }

@@ -79,6 +79,14 @@ fn a_renamed_system_is_found_by_a_sign_on_a_sibling() {
 }
 
 #[test]
+fn a_profile_may_list_a_report_on_get_but_no_command() {
+    let mut engine = engine("", "base = 'acme'\nfields.'T1/+' = 'temperature °C *0.1'").unwrap();
+    assert_eq!(read(&mut engine, "acme/T1/get", "75"), "temperature 7.5 °C");
+    assert!(read(&mut engine, "acme/T1/set", "75").starts_with("none"));
+    assert!(read(&mut engine, "other/temperature/get", "21").starts_with("none"));
+}
+
+#[test]
 fn an_override_and_a_stated_unit_win() {
     let mut engine = engine("[[field]]\ntopic = '#/T1'\nunit = '°F'", ACME).unwrap();
     assert_eq!(read(&mut engine, "acme-1/status/T1", "50"), "temperature 10 °C");
@@ -140,4 +148,21 @@ fn a_draft_reads_the_models_other_devices_as_the_corrected_one() {
     assert_eq!(last_reading(&mut engine, "plc/2", messages(2)[0].1)["role"], "outdoor 1");
     assert_eq!(read(&mut engine, "plc/3", r#"{"AI1": 500}"#), "none 500");
     assert_eq!(ProfileDraft::default().finish("a"), None);
+}
+
+#[test]
+fn a_draft_with_only_common_names_leaves_other_devices_alone() {
+    for (level, payload, path) in
+        [("", r#"{"temp": 68, "humidity": 40}"#, "temp"), ("/temperature", "68", "")]
+    {
+        let (own, other) = (format!("lab/probe{level}"), format!("office/probe{level}"));
+        let correction = format!("field = [{{ topic = '{own}', path = '{path}', unit = '°F' }}]");
+        let (mut corrected, mut draft) = (crate::rig::engine(&correction).unwrap(), ProfileDraft::default());
+        let event = corrected.publish(&Message::new(&own, payload.as_bytes(), arrival()));
+        event.parts().for_each(|part| draft.add(part));
+        let mut engine = engine("", &draft.finish("lab/probe").unwrap()).unwrap();
+        let payload = payload.replace(r#""temp": 68, "humidity": 40"#, r#""humidity": 40, "temp": 68"#);
+        assert_eq!(read(&mut engine, &own, &payload), "temperature 20 °C");
+        assert_eq!(read(&mut engine, &other, &payload), "temperature 68 °C");
+    }
 }
