@@ -70,3 +70,12 @@ fn a_faulty_profile_is_refused_by_its_name() {
     site.write("profiles/pump.toml", "signs = 'a'\nfields.a = 'power V'");
     assert!(check().contains("pump.toml: `a`: `V` is not a unit of power"), "{}", check());
 }
+
+#[test]
+fn an_empty_profile_is_refused() {
+    let site = Site::new("profile_folder = 'profiles'");
+    fs::create_dir(site.path("profiles")).unwrap();
+    site.write("profiles/pump.toml", "");
+    let outcome = site.run(&["check"], "");
+    assert!(outcome.code == 2 && outcome.errors.contains("pump.toml is empty"), "{}", outcome.errors);
+}

@@ -46,8 +46,6 @@ impl Site {
         site.write("assets.csv", "device,floor\nprobe,2\n");
         site.write("ca.pem", authority.pem());
         fs::create_dir(site.path("profiles")).unwrap();
-        // As `tildemq profile` finds the file that its output goes to.
-        site.write("profiles/new.toml", "");
         let table = concat!(env!("CARGO_MANIFEST_DIR"), "/../plugin/relatedness/data/english.table");
         std::os::unix::fs::symlink(table, site.path("site.table")).unwrap();
         site

@@ -25,10 +25,13 @@ pub fn add(mut settings: Settings, folder: &Path) -> anyhow::Result<Settings> {
     paths.sort();
     for path in paths {
         let text = text::read(&path)?;
-        // The shell makes the file before `tildemq profile > FILE` has written to it.
-        if !text.is_empty() {
-            settings = settings.with_profile(&path.file_stem().unwrap_or_default().to_string_lossy(), &text);
-        }
+        // The shell makes the file before `tildemq profile > FILE` runs.
+        ensure!(
+            !text.is_empty(),
+            "{} is empty; have `tildemq profile` write outside the folder, and then move its file in",
+            path.display()
+        );
+        settings = settings.with_profile(&path.file_stem().unwrap_or_default().to_string_lossy(), &text);
     }
     Ok(settings)
 }
