@@ -23,6 +23,7 @@
 //! | To monitor it | [`Engine::cache_misses`], [`Engine::take_overflowed`] |
 
 mod cache;
+mod calendar;
 mod decode;
 mod device;
 mod discovery;
@@ -40,6 +41,8 @@ mod profile;
 mod query;
 mod render;
 mod resolve;
+#[doc(hidden)]
+pub mod rollup;
 mod settings;
 mod site;
 mod situation;

@@ -59,6 +59,13 @@ impl Number {
         Number::Float(round(float, 13))
     }
 
+    /// A sum without its rounding noise, which goes by the larger of the two: 1000.1 less 1000 is 0.1.
+    pub fn sum(a: f64, b: f64) -> f64 {
+        let size = a.abs().max(b.abs());
+        let power = POWERS.iter().find(|&power| size * power >= POWERS[12]).filter(|_| size < POWERS[13]);
+        power.map_or(a + b, |power| ((a + b) * power).round() / power)
+    }
+
     pub fn as_f64(self) -> f64 {
         match self {
             Number::Integer(integer) => {

@@ -1,10 +1,13 @@
 //! What a site can tell the engine. `docs/devices.md` is the user's guide to these.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 
+use crate::calendar::{ScheduleSetting, Stretch};
 use crate::decode::Layout;
 use crate::lexicon::{
     DeviceRule, FieldRule, Lexicon, NO_QUANTITY, QuantitySetting, SourceRule, ThemeRule, UnitSystem,
@@ -25,7 +28,7 @@ const MAX_NAME_BYTES: usize = 160;
 pub struct Settings {
     /// What a value is assumed to be in when nothing states its unit.
     pub(crate) units: UnitSystem,
-    /// The IANA zone of times that state none. The machine's own by default.
+    /// The site's IANA zone: that of schedules, of reports, and of times that state none. The machine's own by default.
     pub(crate) zone: Option<String>,
     /// Megabytes for resolved payload shapes, bound terms and scored texts. With too little, results stay the same but
     /// cost far more, and `$explain` forgets devices. At 0, nothing is reused.
@@ -49,6 +52,7 @@ pub struct Settings {
     pub(crate) device: Vec<DeviceRule>,
     pub(crate) layout: Vec<Layout>,
     pub(crate) quantity: BTreeMap<String, QuantitySetting>,
+    pub(crate) schedule: BTreeMap<String, ScheduleSetting>,
 }
 
 impl Default for Settings {
@@ -70,6 +74,7 @@ impl Default for Settings {
             device: Vec::new(),
             layout: Vec::new(),
             quantity: BTreeMap::new(),
+            schedule: BTreeMap::new(),
         }
     }
 }
@@ -135,8 +140,35 @@ impl Settings {
         self
     }
 
+    /// Has each of the schedules' `holiday_files` read. The error comes with its schedule's name.
+    #[doc(hidden)]
+    pub fn read_holiday_files<E>(
+        &mut self,
+        read: impl Fn(&Path, &TimeZone) -> Result<Vec<Stretch>, E>,
+    ) -> Vec<(String, E)> {
+        let (zone, mut faults) = (self.time_zone().unwrap_or(TimeZone::UTC), Vec::new());
+        for (name, schedule) in &mut self.schedule {
+            let mut all = Vec::new();
+            for path in &schedule.holiday_files {
+                match read(path, &zone) {
+                    Ok(more) => all.extend(more),
+                    Err(error) => faults.push((name.clone(), error)),
+                }
+            }
+            schedule.from_files = Some(all);
+        }
+        faults
+    }
+
+    pub(crate) fn time_zone(&self) -> Result<TimeZone, String> {
+        let Some(name) = &self.zone else { return Ok(TimeZone::try_system().unwrap_or(TimeZone::UTC)) };
+        TimeZone::get(name)
+            .map_err(|_| format!("there is no time zone `{name}`; use a name such as `Europe/Berlin`"))
+    }
+
     pub(crate) fn lexicon(&self) -> Lexicon {
         let mut lexicon = Lexicon::new(&self.quantity, &self.synonyms);
+        lexicon.has_us_degrees = self.units == UnitSystem::Us;
         lexicon.vendors.retain(|(_, rules)| self.profiles || rules.is_standard);
         lexicon
     }
@@ -187,6 +219,9 @@ impl Settings {
         }
         for (name, setting) in &self.quantity {
             report(format!("quantity.{name}"), check_quantity(name, setting, lexicon));
+        }
+        for (name, schedule) in &self.schedule {
+            report(format!("schedule.{name}"), schedule.check(name));
         }
         let is_bad =
             |prefix: &String| prefix.is_empty() || prefix.ends_with('/') || prefix.contains(['+', '#']);

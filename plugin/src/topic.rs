@@ -23,7 +23,7 @@ pub fn topic_matches(filter: &str, topic: &str) -> bool {
 
 /// Whether `topic` is the gateway's own, so that no client may publish on it.
 pub fn is_reserved(topic: &str) -> bool {
-    matches!(topic.split('/').next(), Some("$match" | "$explain"))
+    matches!(topic.split('/').next(), Some("$match" | "$explain" | "$now"))
 }
 
 /// A topic filter whose levels may also hold `*`, and which may start with `#`.

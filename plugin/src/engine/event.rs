@@ -177,7 +177,8 @@ impl<'a> Event<'a> {
         let parts = &self.engine.parts;
         let from = &parts.matched[parts.matched.partition_point(|(other, _)| *other < query)..];
         let listed = from.iter().take_while(move |(own, _)| *own == query).map(|(_, at)| *at);
-        (parts.list.len() == 1).then_some(0).into_iter().chain(listed)
+        let is_open = self.engine.matcher.is_open(query, self.message.arrival_micros());
+        (parts.list.len() == 1).then_some(0).into_iter().chain(listed).filter(move |_| is_open)
     }
 
     pub(crate) fn render_part(&self, at: usize, query: QueryId) -> Option<Arc<Delivery>> {

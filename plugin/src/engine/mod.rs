@@ -7,29 +7,31 @@ mod lookahead;
 mod parts;
 mod regrouping;
 mod situations;
+mod tables;
 
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 pub use event::{DecodeError, DiscoveryUpdate, Event};
-use hearing::Pass;
+pub(crate) use hearing::Pass;
 use jiff::tz::TimeZone;
 use lookahead::Lookahead;
 use parts::Parts;
 pub use situations::RestoreError;
 use tildemq_relatedness::{Relatedness, Table};
 
-use crate::decode::{Decoder, MAX_TOPIC_BYTES, NodeId, Refusal, data_topic, is_birth};
+use crate::calendar::Calendar;
+use crate::decode::{Decoder, Document, MAX_TOPIC_BYTES, NodeId, Refusal, data_topic, is_birth};
 use crate::device::{Directory, Senders};
 use crate::discovery::{Announcement, Discovery, MayWrite, is_gateways_own, may_announce};
 use crate::learning::{Circuits, Learnt};
 use crate::lexicon::{Lexicon, covers};
-use crate::matcher::{Matcher, QueryId, Scores, Woken, related};
+use crate::matcher::{Matcher, QueryId, Scores, Term, Warning, Woken, related};
 use crate::message::Message;
 use crate::profile::Profiles;
-use crate::query::{self, Filter, QueryError};
+use crate::query::{self, Filter, Purpose, Query, QueryError};
 use crate::render::{self, Score};
-use crate::resolve::Resolver;
+use crate::resolve::{Resolver, Shape, Whose};
 use crate::settings::{Overrides, Settings, SettingsError, check_device};
 use crate::site::Site;
 use crate::situation::{Freshness, Situations};
@@ -76,14 +78,10 @@ impl Engine {
     pub fn new(settings: &Settings, table: Table) -> Result<Engine, SettingsError> {
         let lexicon = settings.lexicon();
         let mut faults = settings.faults(&lexicon);
-        let zone = match &settings.zone {
-            None => TimeZone::try_system().unwrap_or(TimeZone::UTC),
-            Some(name) => TimeZone::get(name).unwrap_or_else(|_| {
-                let cause = format!("there is no time zone `{name}`; use a name such as `Europe/Berlin`");
-                faults.push(("zone".into(), cause));
-                TimeZone::UTC
-            }),
-        };
+        let zone = settings.time_zone().unwrap_or_else(|cause| {
+            faults.push(("zone".into(), cause));
+            TimeZone::UTC
+        });
         if !faults.is_empty() {
             return Err(SettingsError(faults));
         }
@@ -98,6 +96,7 @@ impl Engine {
             Scores::new(Relatedness::new(table.clone(), &settings.synonyms, &settings.opposites), 9 * part);
         let profiles = Profiles::new(&settings.own_profiles, settings.profiles);
         let learnt = Learnt::new(limits.announcements / 8);
+        let calendar = Calendar::new(zone.clone(), &settings.schedule);
         Engine {
             lexicon,
             zone,
@@ -110,7 +109,7 @@ impl Engine {
             ),
             circuits: Circuits::new(limits.devices / 24),
             record: Vec::new(),
-            matcher: Matcher::new(scores, 20 * part),
+            matcher: Matcher::new(scores, calendar, 20 * part),
             parts: Parts::default(),
             old_readings: Vec::new(),
             senders: Senders::new(limits.devices / 4),
@@ -316,13 +315,17 @@ impl Engine {
         let replayed_for = if let Pass::Replay(query) = pass { Some(query) } else { None };
         let mut message = *message;
         let revision = self.discovery.revision();
-        let is_repeat = is_gateways_own(message.topic);
-        let found = self.lookahead.take(&message, self.revision());
+        // A report that a rule has published is of no topic, and would count each value again.
+        let is_repeat = is_gateways_own(message.topic) || message.original_topic == Some("");
+        let found = self.lookahead.take(&message, self.revision()).filter(|_| !is_repeat);
         let refusal = if let Some((_, refusal)) = found {
             refusal
         } else if is_repeat {
             self.parts.whole.clear();
-            self.parts.whole.remark("this is what a gateway tells Home Assistant, and is not read back");
+            self.parts.whole.remark(match message.original_topic {
+                Some("") => "this is a gateway's report, and is not read back",
+                _ => "this is what a gateway tells Home Assistant, and is not read back",
+            });
             None
         } else {
             self.decode(&message, Some(pass)).err()
@@ -351,6 +354,9 @@ impl Engine {
             self.notify_situations(&message, pass);
         }
         self.match_parts(replayed_for);
+        if self.matcher.has_hours() {
+            self.woken.matched.retain(|query| self.matcher.is_open(*query, message.arrival_micros()));
+        }
         Event::new(self, message, refusal, has_learnt.then_some(&self.record[..]).or(discovery_update))
     }
 
@@ -443,9 +449,37 @@ impl Engine {
     pub fn explain(&self, query: &str, may_read: impl Fn(&str) -> bool) -> Vec<u8> {
         let read = query::refuse_slash(query, &self.lexicon.units)
             .and_then(|()| self.matcher.read(query, &self.lexicon));
+        let shapes = self.readable_shapes(may_read);
+        let read = read.map(|(query, terms)| {
+            let warnings = self.warnings_of((&query, &terms), &shapes);
+            (query, terms, warnings)
+        });
+        render::explain(query, read, &shapes, &self.lexicon, &self.matcher)
+    }
+
+    /// Why a query may never deliver, going by the messages that the engine has read on topics that `may_read` allows.
+    #[doc(hidden)]
+    pub fn warnings(&self, query: &str, may_read: impl Fn(&str) -> bool) -> Vec<Warning> {
+        let read = |purpose| self.matcher.read_for(query, purpose, &self.lexicon).ok();
+        let Some((query, terms)) = read(Purpose::Standing).or_else(|| read(Purpose::Table)) else {
+            return Vec::new();
+        };
+        self.warnings_of((&query, &terms), &self.readable_shapes(may_read))
+    }
+
+    fn readable_shapes(&self, may_read: impl Fn(&str) -> bool) -> Vec<&Shape> {
         let mut shapes = self.resolver.known();
         shapes.retain(|shape| !shape.topic.starts_with('$') && may_read(&shape.topic));
-        render::explain(query, read, &shapes, &self.lexicon, &self.matcher)
+        shapes
+    }
+
+    fn warnings_of(&self, read: (&Query, &[Term]), shapes: &[&Shape]) -> Vec<Warning> {
+        let nothing = Document::default();
+        let known = shapes.iter().filter(|shape| !shape.readings().is_empty()).map(|shape| {
+            let whose = Whose { source: &shape.source, device: &shape.identity.device, key: shape.salt };
+            self.resolver.resolved(shape, &nothing, whose, &self.lexicon)
+        });
+        self.matcher.warnings(read, &known.collect::<Vec<_>>(), &self.lexicon)
     }
 
     /// How well `found` answers `asked`, from 0 to 1, in the light of some theme tags.

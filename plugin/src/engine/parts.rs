@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::Engine;
+use super::{Engine, Event};
 use crate::decode::{Content, Document};
 use crate::device::{Sender, exact_hash};
 use crate::discovery::MayWrite;
@@ -236,8 +236,14 @@ impl Engine {
         self.settle_devices(message);
     }
 
+    /// As [`Self::read_again`], with no query to match.
+    pub(crate) fn read_stored<'a>(&'a mut self, message: &Message<'a>) -> Event<'a> {
+        self.read_again(message);
+        Event::new(self, *message, None, None)
+    }
+
     /// Returns the part that it stands for.
-    pub(super) fn read_record(&mut self, record: &Record) -> usize {
+    pub(crate) fn read_record(&mut self, record: &Record) -> usize {
         let message = record.message();
         let Some(bytes) = &record.part else {
             self.read_again(&message);

@@ -117,7 +117,7 @@ impl Engine {
                 record: &|_| Arc::clone(&own),
             };
             let mut report = Report::default();
-            report.read(&heard, watch.id, &watch.definition);
+            report.read(&heard, watch.id, &watch.definition, false);
             all.push(Reread { record: own, sender, report });
         }
         all

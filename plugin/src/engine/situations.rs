@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use super::{Engine, Pass};
 use crate::matcher::QueryId;
 use crate::message::{Message, micros};
-use crate::query::{Form, Micros, QueryError};
+use crate::query::{Form, Micros, Purpose, QueryError};
 use crate::render::{Occurrence, RenderedContribution, occur};
-use crate::situation::{Account, Pending, Record, Remembered, Scope, Timestamps, Watch};
+use crate::situation::{Account, Contribution, Pending, Record, Remembered, Scope, Timestamps, Watch};
 
 /// Why a situation's saved state was not restored. The situation is left empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,7 +34,7 @@ impl Engine {
         viewer: &str,
         sees: impl Fn(&str) -> bool + Send + Sync + 'static,
     ) -> Result<QueryId, QueryError> {
-        let (id, definition) = self.matcher.subscribe(query, viewer, &self.lexicon)?;
+        let (id, definition) = self.matcher.subscribe(query, (viewer, Purpose::Standing), &self.lexicon)?;
         if let Some(definition) = definition {
             self.situations.add(Watch::new(id, definition, viewer, Box::new(sees)));
         }
@@ -48,7 +48,10 @@ impl Engine {
 
     /// Whether a query's deliveries have a [state](crate::Delivery::situation_state).
     pub fn can_clear(&self, query: QueryId) -> bool {
-        self.situations.watches.get(&query).is_some_and(|watch| watch.definition.form != Form::Reading)
+        self.situations
+            .watches
+            .get(&query)
+            .is_some_and(|watch| watch.definition.form != Form::Reading && !watch.definition.is_table)
     }
 
     /// Moves the clock on, to a time as [`Message::with_steady_time`] gives it. Call it a few times a second.
@@ -94,7 +97,7 @@ impl Engine {
     pub(crate) fn occurrences_of(&mut self, work: impl FnOnce(&mut Engine)) -> Vec<Occurrence> {
         let waiting = std::mem::take(&mut self.situations.shared.pending);
         work(self);
-        let own = self.take_occurrences();
+        let own = self.take_transitions();
         self.situations.shared.pending = waiting;
         own
     }
@@ -134,6 +137,7 @@ impl Engine {
         for (message, age) in past {
             let Some(watch) = self.situations.watches.get_mut(&query) else { return };
             (watch.offset, watch.is_catching_up) = (-micros(age), true);
+
             self.read_past(&message);
             let mut is_backlog = |at: usize| {
                 let Some(stamps) = self.timestamps(at, &message) else { return false };
@@ -227,25 +231,39 @@ impl Engine {
         std::mem::take(&mut self.situations.shared.has_urgent_changes)
     }
 
-    /// The situations that have fired or cleared since the last call, in order. Call it after each message and advance.
+    /// The situations that have fired or cleared since the last call, in order, and then the reports that have fallen due.
+    /// Call it after each message and advance.
     pub fn take_occurrences(&mut self) -> Vec<Occurrence> {
+        let mut occurrences = self.take_transitions();
+        if !self.situations.shared.tables.is_empty() {
+            occurrences.extend(self.take_reports());
+        }
+        occurrences
+    }
+
+    pub(super) fn render_contributions(
+        &mut self,
+        id: QueryId,
+        all: &[Contribution],
+    ) -> Vec<RenderedContribution> {
+        let mut rendered = Vec::new();
+        for contribution in
+            all.iter().flat_map(|contribution| contribution.earlier.iter().chain([contribution]))
+        {
+            let at = self.read_record(&contribution.record);
+            let (evaluation, resolved) = (self.evaluation(at), self.resolved(at));
+            let evidence = evaluation.evidence_for(id, contribution.positions, contribution.score);
+            rendered.extend(
+                evidence.map(|evidence| RenderedContribution::new(contribution, &evidence, resolved)),
+            );
+        }
+        rendered
+    }
+
+    fn take_transitions(&mut self) -> Vec<Occurrence> {
         let mut occurrences = Vec::new();
         for pending in std::mem::take(&mut self.situations.shared.pending) {
-            let mut rendered = Vec::new();
-            for contribution in pending
-                .transition
-                .contributions
-                .iter()
-                .flat_map(|contribution| contribution.earlier.iter().chain([contribution]))
-            {
-                let at = self.read_record(&contribution.record);
-                let (evaluation, resolved) = (self.evaluation(at), self.resolved(at));
-                let evidence =
-                    evaluation.evidence_for(pending.id, contribution.positions, contribution.score);
-                rendered.extend(
-                    evidence.map(|evidence| RenderedContribution::new(contribution, &evidence, resolved)),
-                );
-            }
+            let rendered = self.render_contributions(pending.id, &pending.transition.contributions);
             self.note_place(&pending);
             let watch = self.situations.watches.get(&pending.id);
             occurrences.extend(watch.and_then(|watch| occur(pending, &watch.definition, &rendered)));

@@ -1,14 +1,14 @@
 //! A message's parts, with their fields and context, as data.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::sync::{Arc, Weak};
 
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::device::Cause;
-use crate::engine::Event;
-use crate::matcher::{Target, plainness};
+use crate::engine::{Engine, Event};
+use crate::matcher::{Target, Term, plainness};
 use crate::render::{Withheld, shown};
 use crate::resolve::{self, Reading, Resolved, Shape, UnitFrom, Why};
 use crate::site::Enrichment;
@@ -242,6 +242,15 @@ impl<'a> Part<'a> {
     /// The `floor` or the `room` that the message is from. A field of its own must have that very name: a dimmer has a
     /// `level` too.
     pub fn place(self, kind: &str) -> Option<String> {
+        let Engine { matcher, lexicon, .. } = self.event.engine;
+        self.place_by(kind, || matcher.read(&format!("{kind}~"), lexicon).ok()?.1.pop())
+    }
+
+    pub(crate) fn place_by<T: Borrow<Term>>(
+        self,
+        kind: &str,
+        term: impl FnOnce() -> Option<T>,
+    ) -> Option<String> {
         let own = self
             .shape()
             .readings()
@@ -253,10 +262,11 @@ impl<'a> Part<'a> {
             _ if self.event.engine.matcher.enricher.site.0.is_empty() => return None,
             _ => {}
         }
-        let (_, terms) =
-            self.event.engine.matcher.read(&format!("{kind}~"), &self.event.engine.lexicon).ok()?;
-        let (found, _) =
-            self.with_target(|target| target.enricher.find(&terms[0], target, &mut 0)).into_iter().next()?;
+        let term = term()?;
+        let (found, _) = self
+            .with_target(|target| target.enricher.find(term.borrow(), target, &mut 0))
+            .into_iter()
+            .next()?;
         let fact = &found.reading.context.as_ref()?.fact;
         Some(fact.alias.as_deref().unwrap_or(&fact.value).into())
     }

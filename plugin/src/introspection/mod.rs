@@ -13,6 +13,7 @@ pub use trial::{Lead, Measure, Trial};
 pub use crate::device::Cause;
 use crate::engine::Engine;
 use crate::matcher::QueryId;
+pub use crate::matcher::Warning;
 use crate::render::Occurrence;
 pub use crate::render::Withheld;
 

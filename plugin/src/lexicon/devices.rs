@@ -59,6 +59,7 @@ pub struct Channels {
 #[serde(deny_unknown_fields)]
 pub struct Points {
     pub steady: KeyList,
+    pub counters: KeyList,
 }
 
 #[derive(Deserialize)]

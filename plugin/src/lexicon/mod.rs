@@ -1,6 +1,7 @@
 //! What the gateway knows of words, units, quantities and vendors: the files of `data/` and the user's additions.
 
 mod checks;
+mod derived;
 mod devices;
 mod equipment;
 mod grammar;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
+pub use derived::Derived;
 pub use devices::{DeviceConvention, DeviceWords};
 pub use equipment::{Equipment, Kind, Kinds, RoleRule};
 use grammar::Starts;
@@ -52,6 +54,8 @@ const VENDORS: [(&str, &str); 14] = vendors![
 
 pub struct Lexicon {
     pub units: Units,
+    /// Whether a query's `degrees` are Fahrenheit's.
+    pub has_us_degrees: bool,
     pub grammar: Grammar,
     pub devices: DeviceWords,
     pub equipment: Equipment,
@@ -90,9 +94,14 @@ impl Default for Lexicon {
 
 impl Lexicon {
     /// The built-in data, with the user's quantities and synonyms.
+    pub fn degrees(&self, is_fahrenheit: bool) -> Unit {
+        self.units.parse(if is_fahrenheit { "°F" } else { "°C" }).expect("the file is compiled in").clone()
+    }
+
     pub fn new(quantities: &BTreeMap<String, QuantitySetting>, synonyms: &[Vec<String>]) -> Lexicon {
         let mut lexicon = Lexicon {
             units: Units::new(&built_in(include_str!("../../data/units.toml"))),
+            has_us_degrees: false,
             grammar: built_in(include_str!("../../data/grammar.toml")),
             devices: built_in(include_str!("../../data/devices.toml")),
             equipment: built_in(include_str!("../../data/equipment.toml")),

@@ -1,10 +1,13 @@
 //! Units: their spellings, and conversion between them.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 
+use super::derived::Derived;
 use crate::number::Number;
 
 /// The longest text that is looked up as a unit.
@@ -36,6 +39,11 @@ impl UnitDefinition {
     /// In the base of its dimension.
     pub fn size(&self) -> f64 {
         self.size
+    }
+
+    /// Whether its zero is not that of its dimension's other units, so that differences convert otherwise than values.
+    pub fn is_temperature(&self) -> bool {
+        self.dimension == Dimension(0)
     }
 
     /// [`Self::convert`] without its rounding, which takes most of the time. They differ in the thirteenth digit.
@@ -85,6 +93,8 @@ pub struct Units {
     by_name_word: HashMap<String, Vec<Unit>>,
     ambiguous: HashSet<String>,
     dimensions: Vec<String>,
+    /// What a unit of size 1 is, for the dimensions that are made of others.
+    bases: HashMap<Dimension, Derived>,
     /// Those that are not quotients of others, in the order of the file.
     listed: Vec<Unit>,
 }
@@ -103,7 +113,18 @@ struct DimensionEntry {
     name: String,
     implies: Option<String>,
     per: Option<[String; 2]>,
+    equals: Option<Product>,
     units: Vec<UnitEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Product {
+    size: Option<f64>,
+    #[serde(default)]
+    of: Vec<String>,
+    #[serde(default)]
+    per: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -165,7 +186,35 @@ impl Units {
         for spelling in &units.undecided {
             units.by_spelling.remove(spelling);
         }
+        // A product names only units of dimensions that are basic, or earlier in the file.
+        for (at, group) in file.dimension.iter().enumerate() {
+            let base = |name: &String| {
+                let position = file.dimension.iter().position(|other| other.name == *name);
+                units.base_of(Dimension(position.expect("the file is compiled in")))
+            };
+            let unit = |symbol: &String| units.derived(units.parse(symbol).expect("the file is compiled in"));
+            let derived = match (&group.equals, &group.per) {
+                (Some(Product { size, of, per }), _) => {
+                    let above = of
+                        .iter()
+                        .fold(Derived::new(0, size.unwrap_or(1.0)), |all, one| all.times(&unit(one)));
+                    per.iter().fold(above, |all, one| all.per(&unit(one)))
+                }
+                (None, Some([above, below])) => base(above).per(&base(below)),
+                (None, None) => continue,
+            };
+            units.bases.insert(Dimension(at), Derived::new(derived.exponents, derived.size()));
+        }
         units
+    }
+
+    pub(super) fn base_of(&self, dimension: Dimension) -> Derived {
+        let basic = || Derived::new(FixedState::default().hash_one(dimension.0) | 1, 1.0);
+        self.bases.get(&dimension).cloned().unwrap_or_else(basic)
+    }
+
+    pub(super) fn all_listed(&self) -> impl Iterator<Item = &Unit> {
+        self.listed.iter()
     }
 
     /// Each part is looked up by itself when parsing, so only the symbols are needed there.

@@ -22,6 +22,8 @@ const RESTATED: f32 = 0.95;
 pub struct Comparison {
     pub unit: Option<Unit>,
     against: Option<Against>,
+    /// It is a term of a formula.
+    pub is_operand: bool,
 }
 
 struct Against {
@@ -77,7 +79,13 @@ impl Comparison {
             approximate: operand.written.approximate,
             themes: scores.themes(tags),
         });
-        Comparison { unit: predicate.unit().cloned(), against }
+        Comparison { unit: predicate.unit().cloned(), against, is_operand: false }
+    }
+
+    /// A number as a formula takes it. One with no unit is taken to be in the unit that the formula needs.
+    pub fn operand(&self, number: Number, reading: &Reading) -> Option<f64> {
+        let is_bare = reading.sent_in().is_none() && reading.quantity.is_none();
+        if is_bare { Some(number) } else { reading.convert(number, self.unit.as_ref()) }.map(Number::as_f64)
     }
 
     /// Whether its score can depend on a message's tags.
@@ -114,6 +122,8 @@ impl Comparison {
     pub fn score(&self, value: Value<'_>, bound: Bound<'_>) -> Option<f32> {
         let Some(against) = &self.against else {
             return match value {
+                Value::Number(number) if self.is_operand => self.operand(number, bound.reading).map(|_| 1.0),
+                _ if self.is_operand => None,
                 Value::Number(number) => bound.reading.convert(number, self.unit.as_ref()).map(|_| 1.0),
                 Value::Truth(_) | Value::Text(_) => self.unit.is_none().then_some(1.0),
                 Value::Suspect(_) | Value::Null => None,

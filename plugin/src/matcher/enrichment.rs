@@ -13,7 +13,7 @@ use crate::cache::{Cache, Interner};
 use crate::lexicon::Lexicon;
 use crate::number::reaches;
 use crate::resolve::{CONTEXT_BYTES, Reading, Shape};
-use crate::site::{Enrichment, Finding, Name, Site, Starts, Walk, place_score};
+use crate::site::{Enrichment, Finding, Name, Site, Starts, Supply, Walk, place_score};
 
 const MAX_REQUESTS: usize = 1024;
 /// Scoring more of a site's names than this against a term takes longer than a search.
@@ -35,6 +35,8 @@ pub struct Enricher {
     pub site: Site,
     pub requests: RefCell<BTreeSet<String>>,
     full_contexts: RefCell<FullContexts>,
+    /// By shape.
+    supplies: RefCell<Cache<u64, Option<Arc<Supply>>>>,
     /// The site's size bounds these, so only their first users pay for them.
     readings: RefCell<Interner<Reading>>,
     hasher: RandomState,
@@ -48,7 +50,8 @@ impl Enricher {
         Enricher {
             site: Site::default(),
             requests: RefCell::default(),
-            full_contexts: Cache::new(bytes).into(),
+            full_contexts: Cache::new(bytes / 4 * 3).into(),
+            supplies: Cache::new(bytes / 4).into(),
             readings: Interner::new(usize::MAX).into(),
             hasher: RandomState::default(),
             last_id: Cell::new(0),
@@ -59,6 +62,7 @@ impl Enricher {
     /// Returns the earlier one.
     pub fn set_site(&mut self, site: Site) -> Site {
         self.full_contexts.get_mut().clear();
+        self.supplies.get_mut().clear();
         self.starts.take();
         std::mem::replace(&mut self.site, site)
     }
@@ -143,6 +147,18 @@ impl Enricher {
             found.into_iter().map(|found| self.share(found, target.lexicon, &mut bytes)).collect();
         full_contexts.insert(key, values.clone(), bytes + size_of_val(&*values));
         values
+    }
+
+    pub fn supply(&self, shape: &Shape) -> Option<Arc<Supply>> {
+        if self.site.0.is_empty() {
+            return None;
+        }
+        let mut supplies = self.supplies.borrow_mut();
+        supplies.get(&shape.id).cloned().unwrap_or_else(|| {
+            let supply = self.site.0.supply(&shape.topic, shape.links()).map(Arc::new);
+            supplies.insert(shape.id, supply.clone(), supply.as_ref().map_or(0, |supply| supply.bytes()));
+            supply
+        })
     }
 
     fn request(&self, urls: Vec<String>) {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::lexicon::Unit;
 use crate::number::reaches;
-use crate::query::{Condition, Options, Outcome};
+use crate::query::{Computed, Condition, Options, Outcome};
 use crate::resolve::{Reading, Resolved, Value};
 use crate::site::Fusion;
 
@@ -31,6 +31,7 @@ pub struct Evidence<'a> {
     pub context: Option<Arc<[SiteValue]>>,
     /// In the order in which the predicates were typed.
     pub rows: Vec<Row<'a>>,
+    pub computed: Option<Computed>,
 }
 
 /// Equal for two queries that would render one message to the same bytes.
@@ -66,7 +67,11 @@ impl<'a> Evaluation<'a> {
 
     /// The score with which `condition` is known to be `truth`.
     pub(super) fn is(&self, truth: bool, condition: &Condition, standing: &Standing) -> Option<f32> {
-        condition.is(truth, &|index| self.outcome(standing.predicates[index].0))
+        if standing.calculations.is_empty() {
+            condition.is(truth, &|index| self.outcome(standing.predicates[index].0))
+        } else {
+            condition.is(truth, &|index| self.outcome_with_formulas(standing, index))
+        }
     }
 
     /// Worked out once a message, however many queries ask.
@@ -187,7 +192,10 @@ impl<'a> Evaluation<'a> {
         let mut reasons = Vec::new();
         self.reasons(true, &standing.condition, standing, true, &mut reasons);
         reasons.sort_unstable();
-        Some(self.evidence_of(standing, score, reasons))
+        let positions: Vec<_> = reasons.iter().map(|(position, ..)| *position).collect();
+        let mut evidence = self.evidence_of(standing, score, reasons);
+        evidence.computed = self.compute(standing, &positions, &mut evidence.rows);
+        Some(evidence)
     }
 
     /// `reasons` are as [`Self::reasons`] collects them.
@@ -222,7 +230,7 @@ impl<'a> Evaluation<'a> {
         let (options, enrichment) = (&standing.options, &standing.options.enrichment);
         let context = (enrichment.fuse == Fusion::All)
             .then(|| self.matcher.enricher.full_context(enrichment, self.target));
-        Evidence { score, options, context, rows: rows.collect() }
+        Evidence { score, options, context, rows: rows.collect(), computed: None }
     }
 
     pub fn steps(&self, id: QueryId) -> Vec<[String; 2]> {

@@ -1,11 +1,14 @@
 //! Evaluates a message for situations. A situation is a listener of each message that binds one of its terms.
 
+use std::sync::Arc;
+
 use tildemq_relatedness::words;
 
 use super::triggering::Positions;
 use super::{Candidate, Evaluation, Evidence, PredicateKey, QueryId, SharedPredicate, SharedTerm, TermKey};
 use crate::number::Number;
 use crate::resolve::{Reading, Resolved, Value};
+use crate::site::Supply;
 
 impl<'a> Evaluation<'a> {
     fn bound_terms(&self) -> impl Iterator<Item = &'a SharedTerm> {
@@ -80,10 +83,19 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    /// A reading's number in the unit of the first predicate, or else in its quantity's.
-    pub fn in_unit(&self, id: QueryId, reading: &Reading, number: Number) -> Option<f64> {
+    /// A reading's number in the unit of a predicate, or else in its quantity's.
+    pub fn in_unit(&self, id: QueryId, position: usize, reading: &Reading, number: Number) -> Option<f64> {
+        let comparison = &self.predicate(id, position).comparison;
+        if comparison.is_operand {
+            return comparison.operand(number, reading);
+        }
         let usual = reading.quantity.as_ref().and_then(|quantity| quantity.unit.as_ref());
-        Some(reading.convert(number, self.predicate(id, 0).comparison.unit.as_ref().or(usual))?.as_f64())
+        Some(reading.convert(number, comparison.unit.as_ref().or(usual))?.as_f64())
+    }
+
+    /// Where the site puts the sender among its meters.
+    pub fn supply(&self) -> Option<Arc<Supply>> {
+        self.matcher.enricher.supply(self.message.shape)
     }
 
     /// Whether a query has matched by the envelope's fields and none of this part's own, as it may have in every part.

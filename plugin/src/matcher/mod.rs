@@ -1,25 +1,30 @@
 //! The standing queries. They share their terms and predicates, and a message wakes only those that it could satisfy.
 
 mod binding;
+mod calculating;
 mod comparison;
 mod definition;
+mod dimensions;
 mod enrichment;
 mod evaluation;
 mod frontier;
 mod index;
 mod listening;
+mod meaning;
 mod plan;
 mod pool;
 mod scores;
 mod term;
 mod trial;
 mod triggering;
+mod warnings;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 pub use binding::Binding;
 use binding::Candidate;
+pub use calculating::{circuit, rank};
 pub use comparison::Bound;
 use comparison::Comparison;
 pub use definition::{Definition, SideDefinition};
@@ -38,10 +43,14 @@ pub use term::{SAME_QUANTITY, Target, Term, plainness, related};
 pub use trial::{NearMatch, Trial};
 pub use triggering::Woken;
 use triggering::{Positions, TriggerCache, affirmed, wakers};
+pub use warnings::Warning;
 
 use crate::cache::Cache;
+use crate::calendar::Calendar;
 use crate::lexicon::Lexicon;
-use crate::query::{self, Condition, Options, Outcome, Query, QueryError, asks_for_deliveries};
+use crate::query::{
+    self, Calculation, Condition, Micros, Options, Outcome, Purpose, QueryError, asks_for_deliveries,
+};
 use crate::resolve::{Resolved, Shape};
 use crate::site::Site;
 
@@ -59,6 +68,9 @@ pub struct QueryId(QueryKey);
 pub struct Matcher {
     pub scores: Scores,
     pub enricher: Enricher,
+    calendar: Calendar,
+    /// How many queries have a `when=`.
+    with_hours: usize,
     terms: Pool<TermKey, SharedTerm>,
     predicates: Pool<PredicateKey, SharedPredicate>,
     queries: Pool<QueryKey, Standing>,
@@ -109,6 +121,7 @@ struct Standing {
     conjunction: heapless::Vec<PredicateKey, 4>,
     /// Each with its term as it was typed.
     predicates: Vec<(PredicateKey, String)>,
+    calculations: Box<[Calculation]>,
     options: Options,
     serial: u64,
     /// It matches no message by itself.
@@ -130,9 +143,11 @@ struct Standing {
 const _: () = assert!(query::MAX_PREDICATES <= Positions::BITS as usize);
 
 impl Matcher {
-    pub fn new(scores: Scores, bytes: usize) -> Matcher {
+    pub fn new(scores: Scores, calendar: Calendar, bytes: usize) -> Matcher {
         Matcher {
             scores,
+            calendar,
+            with_hours: 0,
             enricher: Enricher::new(bytes / 16),
             terms: Pool::default(),
             predicates: Pool::default(),
@@ -154,37 +169,35 @@ impl Matcher {
         self.enricher.set_site(site)
     }
 
-    /// A query and the meaning of each of its terms.
-    pub fn read(&self, text: &str, lexicon: &Lexicon) -> Result<(Query, Vec<Term>), QueryError> {
-        let query = query::parse(text, &lexicon.units)?;
-        query.options.enrichment.check_source(&self.enricher.site.0).map_err(|suggestion| {
-            QueryError::new(query.options.from_column, "the site has no source of that name")
-                .suggest(suggestion)
-        })?;
-        let terms = query
-            .predicates
-            .iter()
-            .map(|predicate| Term::new(predicate, &query, lexicon, &self.scores))
-            .collect::<Result<_, _>>()?;
-        Ok((query, terms))
+    /// Whether a query may deliver at a time of the wall clock.
+    #[inline]
+    pub fn is_open(&self, id: QueryId, time: Micros) -> bool {
+        let hours = || self.options(id)?.hours.as_ref();
+        self.with_hours == 0 || hours().is_none_or(|hours| hours.is_open(time))
+    }
+
+    pub fn has_hours(&self) -> bool {
+        self.with_hours > 0
     }
 
     /// A situation is shared only among those of one `viewer`, and the first of them is given its definition.
     pub fn subscribe(
         &mut self,
         text: &str,
-        viewer: &str,
+        (viewer, purpose): (&str, Purpose),
         lexicon: &Lexicon,
     ) -> Result<(QueryId, Option<Definition>), QueryError> {
-        let own_name = format!("{text}\0{viewer}");
+        let own_name = format!("{text}\0{viewer}{}", if purpose == Purpose::Table { "\0now" } else { "" });
         if let Some(key) = [text, &own_name]
             .iter()
-            .filter(|_| !text.contains('\0'))
+            .filter(|_| !text.contains('\0') && purpose == Purpose::Standing)
             .find_map(|name| self.queries.share(name))
         {
             return Ok((QueryId(key), None));
         }
-        let (query, terms) = self.read(text, lexicon)?;
+        let (query, terms) = self.read_for(text, purpose, lexicon)?;
+        let operands = query.operands();
+        self.with_hours += usize::from(query.options.hours.is_some());
         let definition = Definition::new(text, &query, &terms);
         let places = terms.iter().enumerate().filter(|(_, term)| term.place.is_some());
         let places: Positions = places.fold(0, |all, (at, _)| all | 1 << at);
@@ -194,9 +207,10 @@ impl Matcher {
             .predicates
             .iter()
             .zip(terms)
-            .map(|(predicate, term)| {
+            .enumerate()
+            .map(|(at, (predicate, term))| {
                 let label = predicate.term.as_ref().map_or("*", |term| &term.text).to_string();
-                (self.share_predicate(predicate, term, &query.tags, scope), label)
+                (self.share_predicate((predicate, operands >> at & 1 == 1), term, &query.tags, scope), label)
             })
             .collect();
         let mut condition = query.condition;
@@ -218,17 +232,18 @@ impl Matcher {
         let heard = predicates.iter().enumerate().filter(|(at, _)| heard >> at & 1 == 1);
         let listens_to: Vec<_> = heard.map(|(_, (predicate, _))| self.predicates[*predicate].term).collect();
         let (false_wakeups, message_number) = Default::default();
-        let form = self.share_form(&condition, &predicates, &query.options);
+        let form = self.share_form(&condition, &predicates, (&query.options, &query.calculations));
         self.query_serial += 1;
         let keys = condition.parts_of(true).iter().map(|part| match part {
             Condition::Predicate(index) => Some(predicates[*index].0),
             _ => None,
         });
-        let keys: Vec<_> = keys.collect::<Option<_>>().unwrap_or_default();
+        let keys: Vec<_> = keys.collect::<Option<_>>().filter(|_| operands == 0).unwrap_or_default();
         let standing = Standing {
             conjunction: heapless::Vec::from_slice(&keys).unwrap_or_default(),
             condition,
             predicates,
+            calculations: query.calculations.into(),
             options: query.options,
             serial: self.query_serial,
             is_situation: definition.is_some(),
@@ -260,13 +275,13 @@ impl Matcher {
         &mut self,
         condition: &Condition,
         predicates: &[(PredicateKey, String)],
-        options: &Options,
+        rest: (&Options, &[Calculation]),
     ) -> FormKey {
         let parts = predicates.iter().map(|(key, label)| {
             let SharedPredicate { term, comparison, .. } = &self.predicates[*key];
             (self.terms[*term].serial, label, comparison.unit.as_ref().map(|unit| &unit.symbol))
         });
-        let key = format!("{:?}", (condition, parts.collect::<Vec<_>>(), options));
+        let key = format!("{:?}", (condition, parts.collect::<Vec<_>>(), rest));
         self.forms.share(&key).unwrap_or_else(|| self.forms.add(&key, ()))
     }
 
@@ -316,15 +331,17 @@ impl Matcher {
 
     fn share_predicate(
         &mut self,
-        predicate: &query::Predicate,
+        (predicate, is_operand): (&query::Predicate, bool),
         term: Term,
         tags: &[String],
         scope: &str,
     ) -> PredicateKey {
         let term_key = format!("{scope}{}", term.key(tags));
         let written = predicate.comparison.as_ref().map(|(_, operand)| &operand.written.text);
-        let key =
-            format!("{term_key} {predicate} {written:?} {:?}", if predicate.is_exact() { &[] } else { tags });
+        let key = format!(
+            "{term_key} {predicate} {is_operand} {written:?} {:?}",
+            if predicate.is_exact() { &[] } else { tags }
+        );
         if let Some(shared) = self.predicates.share(&key) {
             return shared;
         }
@@ -345,7 +362,8 @@ impl Matcher {
             self.terms_by_serial.insert(self.serial, added);
             added
         });
-        let comparison = Comparison::new(predicate, tags, &self.scores);
+        let mut comparison = Comparison::new(predicate, tags, &self.scores);
+        comparison.is_operand = is_operand;
         self.predicates.add(&key, SharedPredicate { term, comparison, outcome: Cell::default() })
     }
 
@@ -357,6 +375,7 @@ impl Matcher {
         }
         let Some(standing) = self.queries.release(key) else { return false };
         self.forms.release(standing.form);
+        self.with_hours -= usize::from(standing.options.hours.is_some());
         for term in standing.listens_to {
             self.terms[term].listeners.retain(|listener| *listener != key);
             self.terms[term].unindexed.retain(|listener| *listener != key);
@@ -430,7 +449,9 @@ mod tests {
     #[test]
     fn queries_share_what_they_can_and_free_it_with_their_last_subscriber() {
         let lexicon = Lexicon::default();
-        let mut matcher = Matcher::new(Scores::new(Relatedness::new(Table::builtin(), &[], &[]), 0), 0);
+        let calendar = Calendar::new(jiff::tz::TimeZone::UTC, &BTreeMap::new());
+        let mut matcher =
+            Matcher::new(Scores::new(Relatedness::new(Table::builtin(), &[], &[]), 0), calendar, 0);
         let sizes = |matcher: &Matcher| {
             (
                 matcher.queries.len(),
@@ -441,7 +462,7 @@ mod tests {
         };
         let texts =
             ["temp~ > 1, a = b", "temp~ > 1, a = b", "a = b or temp~ > 1 or a = b", "temp~ > 2; format=raw"];
-        let ids = texts.map(|text| matcher.subscribe(text, "", &lexicon).unwrap().0);
+        let ids = texts.map(|text| matcher.subscribe(text, ("", Purpose::Standing), &lexicon).unwrap().0);
         assert_eq!(sizes(&matcher), (3, 3, 2, 5));
         matcher.unsubscribe(ids[0]);
         assert_eq!(sizes(&matcher), (3, 3, 2, 5));
@@ -452,7 +473,7 @@ mod tests {
     #[test]
     fn an_exact_predicate_is_the_first_to_wake_a_query() {
         let lexicon = Lexicon::default();
-        let mut query = query::parse("a~ = x~, b = y, c~", &lexicon.units).unwrap();
+        let mut query = query::parse("a~ = x~, b = y, c~", &lexicon.units, Purpose::Standing).unwrap();
         exact_first(&mut query.condition, &query.predicates);
         assert_eq!(wakers(&query.condition, true, &|_, _| false), 1 << 1);
     }

@@ -46,6 +46,16 @@ pub fn split_filter<'a>(filter: &'a str, units: &Units) -> Result<Filter<'a>, Qu
     }
 }
 
+/// The query of a `$now/<query>`, and the topic to deliver its table on. `None` for any other filter.
+pub fn split_table_filter<'a>(
+    filter: &'a str,
+    units: &Units,
+) -> Option<Result<(&'a str, &'a str), QueryError>> {
+    let topic = filter.strip_suffix("/#").unwrap_or(filter);
+    let ("$now", query) = topic.split_once('/').unwrap_or((topic, "")) else { return None };
+    Some(refuse_wildcards(query).and_then(|()| refuse_slash(query, units)).map(|()| (query, topic)))
+}
+
 fn refuse_wildcards(query: &str) -> Result<(), QueryError> {
     let Some((index, wildcard)) = query.chars().enumerate().find(|(_, c)| ['+', '#'].contains(c)) else {
         return Ok(());
@@ -61,7 +71,7 @@ fn refuse_wildcards(query: &str) -> Result<(), QueryError> {
 /// Refuses a query that a slash would cut short under `$match`.
 pub fn refuse_slash(query: &str, units: &Units) -> Result<(), QueryError> {
     let Some(index) = query.chars().position(|c| c == '/') else { return Ok(()) };
-    let suggestion = "write `%2F` for a slash in a name, and leave the topic filter out of an explanation";
+    let suggestion = "write `divided by`, or `%2F` for a slash in a name; only `$match` takes a topic filter";
     Err(cut_unit(query, units)
         .unwrap_or_else(|| QueryError::new(index + 1, "a slash ends the query").suggest(suggestion)))
 }

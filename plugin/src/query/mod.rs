@@ -1,7 +1,9 @@
 //! The query language. `docs/queries.md` has its grammar.
 
+mod calculation;
 mod error;
 mod filter;
+mod formula;
 mod lexer;
 mod options;
 mod parser;
@@ -13,12 +15,16 @@ mod tests;
 use std::cmp::Ordering;
 use std::fmt;
 
+pub use calculation::{Calculation, Computed, Input, Node, Solution};
 pub use error::QueryError;
-pub use filter::{Filter, refuse_slash, split_filter};
-pub use options::{Consumption, Format, Options, Trust};
-pub use parser::parse;
+pub use filter::{Filter, refuse_slash, split_filter, split_table_filter};
+pub use formula::{Constant, Expression, Formula, Operation};
+pub use options::{Consumption, Format, Options, Trust, Written};
+pub use parser::{Purpose, parse};
 pub use republishing::asks_for_deliveries;
-pub use situation::{Aggregate, Allen, Form, Function, Grouping, Micros, Relation, SECOND, Situation};
+pub use situation::{
+    Aggregate, Allen, Form, Function, Grouping, Micros, Relation, SECOND, Situation, duration,
+};
 
 use crate::lexicon::Unit;
 use crate::number::Number;
@@ -34,8 +40,23 @@ pub struct Query {
     pub situation: Option<Situation>,
     /// In the order in which they were typed.
     pub predicates: Vec<Predicate>,
+    pub formulas: Vec<Formula>,
+    /// One for each formula, once the meaning of the terms has settled their units.
+    pub calculations: Vec<Calculation>,
+    /// What `clear=` means, where it is about a predicate.
+    pub hysteresis: Option<Hysteresis>,
     pub tags: Vec<String>,
     pub options: Options,
+    pub purpose: Purpose,
+}
+
+/// What a predicate is judged by while its situation is active.
+#[derive(Clone, Copy, Debug)]
+pub struct Hysteresis {
+    pub position: usize,
+    pub operator: Operator,
+    /// In the predicate's unit.
+    pub threshold: f64,
 }
 
 #[derive(Clone, Debug)]
@@ -102,13 +123,14 @@ impl Condition {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Predicate {
     /// `None` is `*`.
     pub term: Option<Text>,
     pub comparison: Option<(Operator, Operand)>,
     /// The unit after `as` or after the number, and its column.
     pub unit: Option<(Unit, usize)>,
+    pub column: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -166,6 +188,35 @@ impl Operator {
         }
     }
 
+    pub fn negated(self) -> Operator {
+        match self {
+            Operator::Equal => Operator::NotEqual,
+            Operator::NotEqual => Operator::Equal,
+            Operator::Less => Operator::AtLeast,
+            Operator::AtMost => Operator::Greater,
+            Operator::Greater => Operator::AtMost,
+            Operator::AtLeast => Operator::Less,
+        }
+    }
+
+    /// Whether it holds of high values, or of low ones. `None` for `=` and `!=`.
+    pub fn is_upward(self) -> Option<bool> {
+        self.orders().then(|| self.holds(Ordering::Greater))
+    }
+
+    /// The same, but that it holds at the threshold too.
+    pub fn inclusive(self) -> Operator {
+        match self {
+            Operator::Less => Operator::AtMost,
+            Operator::Greater => Operator::AtLeast,
+            other => other,
+        }
+    }
+
+    pub fn compares(self, value: f64, threshold: f64) -> bool {
+        value.partial_cmp(&threshold).is_some_and(|order| self.holds(order))
+    }
+
     pub fn orders(self) -> bool {
         !matches!(self, Operator::Equal | Operator::NotEqual)
     }
@@ -210,6 +261,16 @@ impl fmt::Display for Predicate {
 }
 
 impl Query {
+    /// The predicates that are terms of formulas.
+    pub fn operands(&self) -> u32 {
+        self.formulas.iter().fold(0, |all, formula| all | formula.operands)
+    }
+
+    /// Whether it delivers tables, and not matches or changes of state.
+    pub fn is_table(&self) -> bool {
+        self.purpose == Purpose::Table || self.options.every.is_some()
+    }
+
     /// The condition with every text quoted and every group in brackets, which shows how it was read.
     pub fn spelt_out(&self) -> String {
         let first = self.spell(&self.condition, false);
@@ -221,6 +282,9 @@ impl Query {
     }
 
     fn spell(&self, condition: &Condition, is_nested: bool) -> String {
+        if let Some(formula) = self.formulas.iter().find(|formula| formula.is(condition)) {
+            return formula.spelt_out(&self.predicates);
+        }
         let (parts, word) = match condition {
             Condition::Predicate(index) => return self.predicates[*index].to_string(),
             Condition::Not(inner) => return format!("not {}", self.spell(inner, true)),

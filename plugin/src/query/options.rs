@@ -4,13 +4,14 @@ use serde::{Serialize, Serializer};
 
 use super::situation::duration;
 use super::{Micros, QueryError};
+use crate::calendar::{Hours, Period};
 use crate::number::Number;
 use crate::site::Enrichment;
 
 const MAX_TOP: usize = 16;
-const NAMES: [&str; 13] = [
+const NAMES: [&str; 16] = [
     "min", "top", "format", "from", "retrieve", "find", "depth", "fuse", "since", "recent", "on", "consume",
-    "trust",
+    "trust", "clear", "when", "every",
 ];
 
 #[derive(Clone, Debug, Serialize)]
@@ -29,11 +30,31 @@ pub struct Options {
     pub consume: Option<Consumption>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trust: Option<Trust>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clear: Option<Written>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<Written>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub every: Option<Written>,
+    /// What `when` and `every` mean, once the site's calendar has been asked.
+    #[serde(skip)]
+    pub hours: Option<Box<Hours>>,
+    #[serde(skip)]
+    pub period: Option<Box<Period>>,
     #[serde(flatten)]
     pub enrichment: Enrichment,
     /// Where the value of `from` stands.
     #[serde(skip)]
     pub from_column: usize,
+}
+
+/// A value whose meaning depends on more than the query's text.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Written {
+    pub text: String,
+    #[serde(skip)]
+    pub column: usize,
 }
 
 fn in_seconds<S: Serializer>(time: &Option<Micros>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -85,6 +106,11 @@ impl Default for Options {
             on_change: false,
             consume: None,
             trust: None,
+            clear: None,
+            when: None,
+            every: None,
+            hours: None,
+            period: None,
             enrichment: Enrichment::default(),
             from_column: 0,
         }
@@ -122,6 +148,9 @@ impl Options {
             }
             "since" => self.since = Some(duration(value).map_err(refuse)?),
             "recent" => self.recent = Some(duration(value).map_err(refuse)?),
+            "clear" => self.clear = Some(Written { text: value.into(), column }),
+            "when" => self.when = Some(Written { text: value.into(), column }),
+            "every" => self.every = Some(Written { text: value.into(), column }),
             "on" if value.eq_ignore_ascii_case("change") => self.on_change = true,
             "on" => return Err(refuse("`change`")),
             "consume" => {

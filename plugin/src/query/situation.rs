@@ -5,6 +5,8 @@ use std::fmt;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use super::{Condition, Operator};
+use crate::lexicon::Unit;
+use crate::number::Number;
 
 /// A length of time, or a point on a clock that only runs forwards.
 pub type Micros = i64;
@@ -30,6 +32,7 @@ pub enum Form {
     While,
     Silence(Micros),
     Offline,
+    Unchanged(Micros),
     Aggregate(Aggregate),
     Sequence(Micros),
     Absence(Micros),
@@ -40,8 +43,36 @@ pub enum Form {
 pub struct Aggregate {
     pub function: Function,
     pub window: Option<Micros>,
-    pub operator: Operator,
-    pub threshold: f64,
+    /// Only a table can do without.
+    pub comparison: Option<(Operator, f64)>,
+    /// The threshold that it must pass to clear.
+    pub clear: Option<f64>,
+}
+
+impl Aggregate {
+    pub fn holds(self, value: Option<f64>, is_active: bool) -> bool {
+        value.is_some_and(|value| match (self.comparison, self.clear.filter(|_| is_active)) {
+            (Some((operator, _)), Some(clear)) => operator.inclusive().compares(value, clear),
+            (Some((operator, threshold)), None) => operator.compares(value, threshold),
+            (None, _) => true,
+        })
+    }
+
+    pub fn is_upward(self) -> Option<bool> {
+        self.comparison?.0.is_upward()
+    }
+}
+
+impl Form {
+    pub fn function(self) -> Option<Function> {
+        if let Form::Aggregate(aggregate) = self { Some(aggregate.function) } else { None }
+    }
+
+    /// Whether it follows each point's values through time.
+    pub fn is_trend(self) -> bool {
+        matches!(self, Form::Unchanged(_))
+            || matches!(self.function(), Some(Function::Change | Function::Increase))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +99,8 @@ pub enum Function {
     Min,
     Max,
     Count,
+    Change,
+    Increase,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,12 +114,14 @@ pub enum Relation {
     Equals,
 }
 
-pub const FUNCTIONS: [(&str, Function); 5] = [
+pub const FUNCTIONS: [(&str, Function); 7] = [
     ("sum", Function::Sum),
     ("avg", Function::Avg),
     ("min", Function::Min),
     ("max", Function::Max),
     ("count", Function::Count),
+    ("change", Function::Change),
+    ("increase", Function::Increase),
 ];
 
 /// Each with its inverse's name.
@@ -103,6 +138,16 @@ pub const RELATIONS: [(Relation, [&str; 2]); 7] = [
 impl Function {
     pub fn name(self) -> &'static str {
         FUNCTIONS[self as usize].0
+    }
+
+    /// A threshold in another unit. That of a change is a difference, which converts without the zeros.
+    pub fn convert(self, threshold: f64, from: &Unit, to: &Unit) -> Option<f64> {
+        let converted = from.convert(Number::Float(threshold), to)?;
+        let is_difference = matches!(self, Function::Change | Function::Increase);
+        Some(
+            if is_difference { Number::computed(threshold * from.size() / to.size()) } else { converted }
+                .as_f64(),
+        )
     }
 }
 
@@ -145,16 +190,15 @@ impl Situation {
             Form::Reading | Form::State => first.into(),
             Form::While => format!("({first}) while ({second})"),
             Form::Silence(time) => format!("silent({first}){}", clause("for", time)),
+            Form::Unchanged(time) => format!("unchanged({first}){}", clause("for", time)),
             Form::Offline => format!("offline({first})"),
             Form::Sequence(time) => format!("({first}) then ({second}){}", clause("within", time)),
             Form::Absence(time) => format!("({first}) then not ({second}){}", clause("within", time)),
-            Form::Aggregate(Aggregate { function, window, operator, threshold }) => {
-                format!(
-                    "{}({first}){} {} {threshold}",
-                    function.name(),
-                    clause("over", window.unwrap_or(0)),
-                    operator.symbol()
-                )
+            Form::Aggregate(Aggregate { function, window, comparison, .. }) => {
+                let comparison =
+                    comparison.map(|(operator, number)| format!(" {} {number}", operator.symbol()));
+                let window = clause("over", window.unwrap_or(0));
+                format!("{}({first}){window}{}", function.name(), comparison.unwrap_or_default())
             }
             Form::Allen(Allen { relation, is_inverse, within }) => {
                 let name = RELATIONS[relation as usize].1[usize::from(is_inverse)];

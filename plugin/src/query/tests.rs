@@ -11,7 +11,7 @@ use crate::lexicon::Lexicon;
 static LEXICON: LazyLock<Lexicon> = LazyLock::new(Lexicon::default);
 
 fn read(query: &str) -> Result<String, QueryError> {
-    parse(query, &LEXICON.units).map(|query| query.spelt_out())
+    parse(query, &LEXICON.units, Purpose::Standing).map(|query| query.spelt_out())
 }
 
 #[test]
@@ -47,8 +47,12 @@ fn queries_are_read_as_the_grammar_says() {
 
 #[test]
 fn tags_and_options_follow_the_predicates() {
-    let query =
-        parse(r#"a @Power @"office equipment"; MIN=0.7; top = 3; format=Raw"#, &LEXICON.units).unwrap();
+    let query = parse(
+        r#"a @Power @"office equipment"; MIN=0.7; top = 3; format=Raw"#,
+        &LEXICON.units,
+        Purpose::Standing,
+    )
+    .unwrap();
     assert_eq!(query.tags, ["office equipment", "power"]);
     assert_eq!((query.options.min, query.options.top, query.options.format), (0.7, Some(3), Format::Raw));
 }

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::{Entry, Score, Shown, senml, to_cbor, to_json};
+use super::{Amount, Entry, RESULT, Score, Shown, senml, to_cbor, to_json};
 use crate::matcher::{Bound, Evidence, Row, plainness, top_k};
-use crate::number::reaches;
+use crate::number::{Number, reaches};
 use crate::query::Format;
 use crate::resolve::Resolved;
 
@@ -88,6 +88,8 @@ struct Match<'a> {
     time: String,
     score: Score,
     values: Keyed<'a, Shown<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Amount<'a>>,
     matches: Vec<Entry<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mappings: Option<Vec<Mapping<'a>>>,
@@ -125,14 +127,14 @@ pub fn deliver(
     payload: &[u8],
     time: impl Fn() -> Timestamp,
 ) -> Delivery {
-    let best = || best_answers(evidence);
     let whole = || Match {
         topic: &message.shape.topic,
         source: message.whose.source,
         device: message.whose.device,
         time: time().to_string(),
         score: Score(evidence.score),
-        values: Keyed(best().iter().map(|answer| (answer.term, answer.value)).collect()),
+        values: Keyed(values(evidence)),
+        result: evidence.computed.as_ref().map(Amount::of),
         matches: matches(&evidence.rows),
         mappings: evidence.options.top.map(|k| mappings(evidence, k)),
         context: evidence
@@ -145,16 +147,36 @@ pub fn deliver(
         Format::Json => (to_json(&whole()), Some("application/json")),
         Format::Raw => (payload.to_vec(), None),
         Format::Value => {
-            let bare = match best().first().map(|answer| answer.value) {
+            let bare = match values(evidence).first().map(|(_, value)| *value) {
                 Some(Shown::Text(text)) => text.into(),
                 other => to_json(&other),
             };
             (bare, Some("text/plain"))
         }
         Format::Cbor => (to_cbor(&whole()), Some("application/cbor")),
-        Format::Senml => (senml::pack(&best(), message, time()), Some("application/senml+json")),
+        Format::Senml => (
+            senml::pack(evidence.computed.as_ref(), &best_answers(evidence), message, time()),
+            Some("application/senml+json"),
+        ),
     };
     Delivery::new(payload, Score(evidence.score).rounded(), content_type, None)
+}
+
+/// A formula's result comes first, and its terms are as it took them.
+fn values<'a>(evidence: &'a Evidence<'_>) -> Vec<(&'a str, Shown<'a>)> {
+    let mut values: Vec<_> =
+        best_answers(evidence).iter().map(|answer| (answer.term, answer.value)).collect();
+    if let Some(computed) = &evidence.computed {
+        for (term, value) in &computed.terms {
+            values
+                .iter_mut()
+                .filter(|(own, _)| own == term)
+                .for_each(|(_, own)| *own = Shown::Number(Number::Float(*value)));
+        }
+        values.retain(|(term, _)| *term != RESULT);
+        values.insert(0, (RESULT, Shown::Number(Number::Float(computed.result))));
+    }
+    values
 }
 
 pub(super) fn best_answers<'a>(evidence: &Evidence<'a>) -> Vec<Answer<'a>> {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Score, Shown, Withheld, to_json};
 use crate::lexicon::Lexicon;
-use crate::matcher::{Binding, Matcher, Term};
+use crate::matcher::{Binding, Matcher, Term, Warning};
 use crate::query::{Options, Query, QueryError};
 use crate::resolve::{Confidence, Context, Shape, UnitFrom, Value};
 
@@ -32,6 +32,7 @@ struct Explanation<'a> {
     omitted: usize,
     /// Readings of a term's quantity that it does not bind, since they are probably wrong.
     withheld: Vec<WithheldField<'a>>,
+    warnings: Vec<Warning>,
 }
 
 #[derive(Serialize)]
@@ -82,12 +83,12 @@ struct BoundContext {
 /// `shapes` are those that the asker may know of, the newest first.
 pub fn explain(
     text: &str,
-    read: Result<(Query, Vec<Term>), QueryError>,
+    read: Result<(Query, Vec<Term>, Vec<Warning>), QueryError>,
     shapes: &[&Shape],
     lexicon: &Lexicon,
     matcher: &Matcher,
 ) -> Vec<u8> {
-    let (query, terms) = match read {
+    let (query, terms, warnings) = match read {
         Ok(read) => read,
         Err(error) => {
             return to_json(&Refusal { query: text, error: error.to_string(), column: error.column() });
@@ -166,6 +167,7 @@ pub fn explain(
         bindings,
         omitted,
         withheld,
+        warnings,
     })
 }
 

@@ -5,6 +5,7 @@ mod explanation;
 mod inspection;
 mod occurrence;
 mod senml;
+mod table;
 mod withholding;
 
 use std::borrow::Cow;
@@ -15,12 +16,14 @@ pub use explanation::explain;
 pub use inspection::inspect;
 pub use occurrence::{Occurrence, RenderedContribution, occur};
 use serde::{Serialize, Serializer};
+pub use table::{Naming, RenderedRow, tabulate};
 pub use withholding::Withheld;
 
 use crate::decode::Content;
 use crate::lexicon::Unit;
 use crate::matcher::SiteValue;
 use crate::number::Number;
+use crate::query::Computed;
 use crate::resolve::{Confidence, Reading, Resolved, UnitFrom, Value};
 
 /// A reading's value as a delivery would have it.
@@ -28,6 +31,8 @@ pub fn shown(reading: &Reading, message: Resolved<'_>, unit: Option<&Unit>) -> s
     serde_json::json!(Entry::new(reading, message, unit, 1.0).value)
 }
 
+/// The key of a formula's result among the values.
+pub const RESULT: &str = "result";
 /// Room for most deliveries.
 const USUAL_BYTES: usize = 768;
 
@@ -38,6 +43,19 @@ enum Shown<'a> {
     Bool(bool),
     Text(&'a str),
     Null,
+}
+
+/// A formula's result.
+#[derive(Serialize)]
+struct Amount<'a> {
+    value: Number,
+    unit: Option<&'a str>,
+}
+
+impl<'a> Amount<'a> {
+    fn of(computed: &'a Computed) -> Amount<'a> {
+        Amount { value: Number::Float(computed.result), unit: computed.unit.as_deref() }
+    }
 }
 
 /// One reading, as `matches` and `inspect` list it.
@@ -82,6 +100,10 @@ impl<'a> Entry<'a> {
     fn new(reading: &'a Reading, message: Resolved<'a>, unit: Option<&'a Unit>, score: f32) -> Entry<'a> {
         let value = message.value(reading);
         let shown = match (value, reading.quantity.as_ref().and_then(|quantity| quantity.shown_as.as_ref())) {
+            // A formula takes a bare number as it is.
+            (Value::Number(number), _) if reading.sent_in().is_none() && reading.quantity.is_none() => {
+                Shown::Number(number)
+            }
             (Value::Number(number), _) => reading.convert(number, unit).map_or(Shown::Null, Shown::Number),
             (Value::Truth(truth), Some(words)) => Shown::Text(&words[usize::from(truth)]),
             (Value::Truth(truth), None) => Shown::Bool(truth),

@@ -5,10 +5,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::delivery::{Delivery, Keyed, SituationState, best_answers, matches};
-use super::{Entry, Score, to_json};
+use super::{Amount, Entry, RESULT, Score, to_json};
 use crate::matcher::{Definition, Evidence, QueryId};
 use crate::number::Number;
-use crate::query::{Form, Format, Function, Grouping, Micros};
+use crate::query::{Computed, Form, Format, Grouping, Micros};
 use crate::resolve::Resolved;
 use crate::situation::{Contribution, Pending, Reason};
 
@@ -18,7 +18,7 @@ use crate::situation::{Contribution, Pending, Reason};
 pub struct Occurrence {
     /// Whose it is.
     pub query: QueryId,
-    /// That of the last message that made it.
+    /// That of the last message that made it. A report is of no one topic, and has an empty one.
     pub topic: String,
     /// Equal for the occurrences of one device, room or floor.
     pub group: String,
@@ -30,9 +30,10 @@ pub struct Occurrence {
 
 /// What one contribution says, apart from the engine that read it.
 pub struct RenderedContribution {
-    contribution: Contribution,
+    pub(super) contribution: Contribution,
     values: Vec<(String, Value)>,
-    matches: Vec<Value>,
+    pub(super) units: Vec<(String, String)>,
+    pub(super) matches: Vec<Value>,
     context: Option<Vec<Value>>,
     tags: Vec<String>,
 }
@@ -43,11 +44,13 @@ impl RenderedContribution {
         evidence: &Evidence<'_>,
         message: Resolved<'_>,
     ) -> RenderedContribution {
+        let answers = best_answers(evidence);
         RenderedContribution {
             contribution: contribution.clone(),
-            values: best_answers(evidence)
+            values: answers.iter().map(|answer| (answer.term.into(), json!(answer.value))).collect(),
+            units: answers
                 .iter()
-                .map(|answer| (answer.term.into(), json!(answer.value)))
+                .filter_map(|answer| Some((answer.term.into(), answer.entry.unit?.into())))
                 .collect(),
             matches: matches(&evidence.rows).iter().map(|entry| json!(entry)).collect(),
             context: evidence
@@ -77,6 +80,8 @@ struct Whole<'a> {
     head: Listed<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     aggregate: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Amount<'a>>,
     matches: Vec<&'a Value>,
     events: Vec<Listed<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -107,8 +112,42 @@ fn listed(one: &RenderedContribution) -> Listed<'_> {
     }
 }
 
-fn time(micros: Micros) -> String {
+pub(super) fn time(micros: Micros) -> String {
     Timestamp::from_microsecond(micros).unwrap_or_default().to_string()
+}
+
+/// That of the latest message to have one.
+pub(super) fn computed(rendered: &[RenderedContribution]) -> Option<&Computed> {
+    rendered.iter().rev().find_map(|one| one.contribution.computed.as_deref())
+}
+
+/// An aggregate's or a formula's result comes first. Each term has its latest value, and stands where the query has it.
+pub(super) fn merged_values<'a>(
+    definition: &'a Definition,
+    total: Option<f64>,
+    rendered: &'a [RenderedContribution],
+) -> Vec<(&'a str, Value)> {
+    let number = |value: f64| json!(Number::Float(value));
+    let mut values: Vec<(&str, Value)> = Vec::new();
+    values.extend(definition.total().map(|(term, _)| (term, total.map_or(Value::Null, number))));
+    if let Some(computed) = computed(rendered) {
+        values.push((RESULT, number(computed.result)));
+        let terms = computed.terms.iter().filter(|(term, _)| term != RESULT);
+        values.extend(terms.map(|(term, value)| (term.as_str(), number(*value))));
+    }
+    let mut by_position: Vec<_> = rendered.iter().collect();
+    by_position.sort_by_key(|one| one.contribution.positions.trailing_zeros());
+    for (term, _) in by_position.iter().flat_map(|one| one.values()) {
+        if values.iter().all(|(known, _)| *known != term) {
+            let latest = rendered
+                .iter()
+                .rev()
+                .flat_map(RenderedContribution::values)
+                .find(|(other, _)| *other == term);
+            values.extend(latest.map(|(term, value)| (term, value.clone())));
+        }
+    }
+    values
 }
 
 /// `rendered` are in the order of time.
@@ -118,23 +157,10 @@ pub fn occur(
     rendered: &[RenderedContribution],
 ) -> Option<Occurrence> {
     let last = rendered.iter().rfind(|one| !one.contribution.is_from_hub).or(rendered.last())?;
-    let total = json!(transition.aggregate.and_then(|(value, _)| value).map(Number::Float));
-    let aggregate =
-        if let Form::Aggregate(aggregate) = definition.form { Some(aggregate.function) } else { None };
-    let (term, unit) = &definition.measure;
-    let term = if aggregate == Some(Function::Count) { "count" } else { term };
-
-    // Each term has its latest value, and stands where the query has it.
-    let mut by_position: Vec<_> = rendered.iter().collect();
-    by_position.sort_by_key(|one| one.contribution.positions.trailing_zeros());
-    let mut values: Vec<(&str, &Value)> = aggregate.map(|_| (term, &total)).into_iter().collect();
-    for (term, _) in by_position.iter().flat_map(|one| one.values()) {
-        let latest =
-            rendered.iter().rev().flat_map(RenderedContribution::values).find(|(other, _)| *other == term);
-        values.extend(latest.filter(|_| values.iter().all(|(known, _)| *known != term)));
-    }
+    let total = transition.aggregate.and_then(|(value, _)| value);
+    let mut values = merged_values(definition, total, rendered);
     for (term, value) in transition.place.iter().flat_map(|place| place.iter()) {
-        values.iter_mut().filter(|(own, _)| own == term).for_each(|(_, own)| *own = value);
+        values.iter_mut().filter(|(own, _)| own == term).for_each(|(_, own)| *own = value.clone());
     }
     let bare = values
         .first()
@@ -169,13 +195,10 @@ pub fn occur(
             },
             time: time(when),
             score: Score(transition.score),
-            values: Keyed(values),
-            ..listed(last)
+            values: Keyed(values.iter().map(|(term, value)| (*term, value)).collect()), ..listed(last)
         },
-        aggregate: aggregate.zip(transition.aggregate).map(|(function, (_, samples))| {
-            let unit = unit.as_ref().filter(|_| function != Function::Count);
-            json!({"function": function.name(), "value": total, "unit": unit, "samples": samples})
-        }),
+        aggregate: definition.form.function().zip(transition.aggregate).map(|(function, (_, samples))| { let unit = definition.total().and_then(|(_, unit)| unit); json!({"function": function.name(), "value": total.map(Number::Float), "unit": unit, "samples": samples}) }),
+result: computed(rendered).map(Amount::of),
         matches: rendered.iter().enumerate().filter(is_latest).flat_map(|(_, one)| &one.matches).collect(),
         events: rendered.iter().map(listed).collect(),
         context: last.context.as_ref(),

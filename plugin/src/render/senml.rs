@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::delivery::Answer;
-use super::{Shown, to_json};
+use super::{RESULT, Shown, to_json};
 use crate::lexicon::Units;
 use crate::number::Number;
+use crate::query::Computed;
 use crate::resolve::Resolved;
 
 /// The units of SenML's registries (RFC 8428 and RFC 8798), by their symbols here. A value in any
@@ -49,9 +50,20 @@ struct Record<'a> {
     vs: Option<&'a str>,
 }
 
-pub fn pack(answers: &[Answer<'_>], message: Resolved<'_>, time: Timestamp) -> Vec<u8> {
+pub fn pack(
+    computed: Option<&Computed>,
+    answers: &[Answer<'_>],
+    message: Resolved<'_>,
+    time: Timestamp,
+) -> Vec<u8> {
     let mut records: Vec<Record<'_>> =
         answers.iter().map(|answer| record(answer, &message.lexicon.units)).collect();
+    if let Some(Computed { result, unit, .. }) = computed {
+        // It may be a difference, which would not convert as a value does.
+        let u = REGISTERED.iter().find(|(ours, _)| Some(*ours) == unit.as_deref()).map(|(_, theirs)| *theirs);
+        records
+            .insert(0, Record { n: RESULT.into(), u, v: Some(Number::Float(*result)), ..Record::default() });
+    }
     // A record must have a value (RFC 8428, section 4.2).
     records.retain(|record| record.v.is_some() || record.vb.is_some() || record.vs.is_some());
     let has_secondary = records.iter().any(|record| record.u.is_some_and(|unit| SECONDARY.contains(&unit)));

@@ -196,9 +196,14 @@ impl Qualifiers {
 
     /// Equal for names that say the same, whether in a topic or in a key.
     pub fn digest(&self) -> u64 {
+        self.others.iter().map(|word| stable_hash(word)).fold(self.digest_of_role(), u64::wrapping_add)
+    }
+
+    /// The part of the digest that says what it is for, and not whose it is.
+    pub fn digest_of_role(&self) -> u64 {
         let stated = self.stated.iter().filter(|stated| stated.origin != Origin::Equipment);
         let stated = stated.map(|stated| stable_hash(&format!("{:?}", stated.qualifier)));
-        stated.chain(self.others.iter().map(|word| stable_hash(word))).fold(0, u64::wrapping_add)
+        stated.fold(0, u64::wrapping_add)
     }
 
     fn has(&self, qualifier: Qualifier) -> bool {

@@ -53,7 +53,7 @@ impl Graph {
         .filter(|device| !device.id.is_empty())
     }
 
-    fn above(&self, entity: EntityId) -> impl Iterator<Item = EntityId> {
+    pub(super) fn above(&self, entity: EntityId) -> impl Iterator<Item = EntityId> {
         let edges = self.selves(entity).flat_map(|own| &own.edges);
         edges.filter_map(|edge| edge.to).filter(|(role, _)| *role == Role::Up).map(|(_, to)| to)
     }

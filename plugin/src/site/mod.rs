@@ -7,6 +7,7 @@ mod joining;
 mod link;
 mod options;
 mod source;
+mod supply;
 mod table;
 mod triples;
 mod vocabulary;
@@ -19,6 +20,7 @@ pub use link::{Links, Point};
 pub use options::{Enrichment, Fusion};
 use serde_json::json;
 pub use source::{Object, Source};
+pub use supply::Supply;
 pub use vocabulary::{Name, Place, place_score};
 pub use walk::{Fact, Finding, Starts, Walk};
 

@@ -114,7 +114,15 @@ impl<'a> Loader<'a> {
     }
 
     fn relate(&mut self, source: usize, from: EntityId, name: NameId, to: EntityId) {
-        let (Relations { up, down, serves, served, same }, relation) =
+        let (relation, Vocabulary { fed_by, relations, .. }) = (self.graph.name(name), &*VOCABULARY);
+        let has_submeter = relations.submeters.has_key(&relation.key);
+        if has_submeter || fed_by.has_key(&relation.key) && relations.up.has_key(&relation.key) {
+            // As a relation of the structure, it is about to lose its name.
+            let (lower, upper) = if has_submeter { (to, from) } else { (from, to) };
+            let name = self.graph.intern("is fed by", false, Name::new);
+            self.graph.connect(lower, Edge { name, source, text: None, to: Some((Role::Aside, upper)) });
+        }
+        let (Relations { up, down, serves, served, same, .. }, relation) =
             (&VOCABULARY.relations, self.graph.name(name));
         let is = |list: &super::vocabulary::List| list.has_key(&relation.key);
         let (lower, upper) = if is(down) || is(serves) { (to, from) } else { (from, to) };

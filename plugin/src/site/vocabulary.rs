@@ -28,6 +28,7 @@ pub struct Vocabulary {
     pub classes: List,
     pub units: List,
     pub aside: List,
+    pub fed_by: List,
     pub points: List,
     pub relations: Relations,
     place: Vec<Place>,
@@ -42,6 +43,7 @@ pub struct Relations {
     pub serves: List,
     pub served: List,
     pub same: List,
+    pub submeters: List,
 }
 
 #[derive(Deserialize)]

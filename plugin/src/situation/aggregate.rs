@@ -50,10 +50,13 @@ impl Summary {
     }
 
     /// With no samples, only the count has a value.
-    pub fn value(self, function: Function) -> Option<f64> {
-        let value = match function {
+    pub fn value(self, aggregate: Aggregate) -> Option<f64> {
+        let value = match aggregate.function {
             Function::Count => return Some(self.count as f64),
-            Function::Sum => self.sum,
+            Function::Sum | Function::Increase => self.sum,
+            // That of the point which goes furthest the way that is asked for.
+            Function::Change if aggregate.is_upward().unwrap_or(self.max >= -self.min) => self.max,
+            Function::Change => self.min,
             Function::Avg => self.sum / self.count as f64,
             Function::Min => self.min,
             Function::Max => self.max,
@@ -61,9 +64,8 @@ impl Summary {
         (self.count > 0 && value.is_finite()).then(|| Number::computed(value).as_f64())
     }
 
-    pub fn satisfies(self, aggregate: Aggregate) -> bool {
-        let order = self.value(aggregate.function).and_then(|value| value.partial_cmp(&aggregate.threshold));
-        order.is_some_and(|order| aggregate.operator.holds(order))
+    pub fn satisfies(self, aggregate: Aggregate, is_active: bool) -> bool {
+        aggregate.holds(self.value(aggregate), is_active)
     }
 }
 

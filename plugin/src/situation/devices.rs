@@ -8,6 +8,7 @@ use super::points::{Point, Points};
 
 /// So many points take about as much memory as the rest of one device's state.
 const POINTS_A_STATE: usize = 2;
+const SAMPLES_A_STATE: usize = 16;
 
 /// Sorted by device. None is empty.
 #[derive(Default, Deserialize)]
@@ -18,7 +19,8 @@ pub struct Devices {
 }
 
 fn weight(points: &Points) -> usize {
-    points.0.len().div_ceil(POINTS_A_STATE)
+    let samples = points.0.iter().filter_map(|point| point.trend.as_ref()).map(|trend| trend.samples());
+    points.0.len().div_ceil(POINTS_A_STATE) + samples.sum::<usize>() / SAMPLES_A_STATE
 }
 
 impl From<Vec<Point>> for Devices {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::aggregate::Summary;
 use super::points::{Point, Points};
 use crate::device::stable_hash;
-use crate::matcher::{Definition, SAME_QUANTITY};
+use crate::matcher::{self, Definition};
 use crate::query::{Aggregate, Function, Micros, SECOND};
 
 /// Names that score this close are equally plain.
@@ -23,7 +23,7 @@ static NUMBERINGS: LazyLock<Vec<u64>> = LazyLock::new(|| {
 
 /// How plainly a point is what the term asks for, whatever its vendor calls the quantity.
 fn rank(point: &Point) -> f32 {
-    (point.sample.score / SAME_QUANTITY).min(1.0)
+    matcher::rank(point.sample.score)
 }
 
 fn best(points: &[&Point]) -> f32 {
@@ -82,7 +82,8 @@ impl Points {
                 .filter(|point| point.sample.value.is_some())
                 .map(move |point| (point, holding.score))
         });
-        if self.0.len() == 1 || matches!(aggregate.function, Function::Min | Function::Max) {
+        if self.0.len() == 1 || matches!(aggregate.function, Function::Min | Function::Max | Function::Change)
+        {
             return valued.for_each(|(point, score)| visit(point, score));
         }
         let mut points: Vec<&Point> = valued.map(|(point, _)| point).collect();

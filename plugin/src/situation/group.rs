@@ -9,13 +9,17 @@ use serde::{Deserialize, Serialize};
 use super::aggregate::{Latest, Summary};
 use super::devices::Devices;
 use super::hearing::Hearing;
+use super::joint;
 use super::memory::Memory;
 use super::output::{Clock, Output, Reason, Transition};
-use super::points::Points;
+use super::points::{Point, Points};
 use super::record::{Contribution, Record};
 use crate::device::Cause;
 use crate::matcher::Definition;
-use crate::query::{Form, Micros};
+use crate::query::{Form, Function, Micros, SECOND};
+
+/// What a meter has used while it was silent for up to this long is counted when it is back.
+const METER_LIFETIME: Micros = 62 * 86_400 * SECOND;
 
 #[derive(Serialize, Deserialize)]
 pub struct Group {
@@ -31,6 +35,9 @@ pub struct Group {
     /// When the points that count only for a time are next looked through.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) sweep: Option<Micros>,
+    /// It has fired outside the hours of `when=`, and nobody has been told.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_withheld: bool,
     /// That of its last step. The samples of a batch come with earlier times, and must not take it back.
     #[serde(skip)]
     now: Option<Micros>,
@@ -43,6 +50,8 @@ pub enum Step<'a> {
     Forget(&'a str, Scope<'a>),
     /// A hub's devices go in one step.
     Availability(&'a [(&'a str, Notice<'a>)]),
+    /// A report has covered what its meters have added.
+    Reported,
     Tick,
 }
 
@@ -80,7 +89,16 @@ pub struct Stepped {
 impl Group {
     pub fn new(form: Form) -> Group {
         let (memory, devices) = (Memory::new(form), Devices::default());
-        Group { memory, since: None, active: None, last: None, devices, sweep: None, now: None }
+        Group {
+            memory,
+            since: None,
+            active: None,
+            last: None,
+            devices,
+            sweep: None,
+            is_withheld: false,
+            now: None,
+        }
     }
 
     pub fn step(&mut self, definition: &Definition, step: Step<'_>, mut clock: Clock) -> Stepped {
@@ -97,6 +115,12 @@ impl Group {
             Step::Availability(notices) => notices.iter().fold(None, |cited, (device, notice)| {
                 self.note_availability(device, *notice, definition, &mut output).or(cited)
             }),
+            Step::Reported => {
+                self.devices.change_all(|_, points| points.0.iter_mut().for_each(Point::mark_reported));
+                let devices: Vec<_> = self.devices.names().cloned().collect();
+                devices.iter().for_each(|device| self.follow_trend(device, definition, clock.now));
+                None
+            }
             Step::Tick => {
                 self.tick(definition, &mut output);
                 None
@@ -110,6 +134,7 @@ impl Group {
                 None => output.clear(|| cause),
                 Some(since)
                     if !clock.is_catching_up
+                        && clock.closed_until.is_none()
                         && !output.is_active()
                         && since + definition.hold <= clock.now =>
                 {
@@ -118,9 +143,24 @@ impl Group {
                 Some(_) => {}
             }
         }
-        let Output { transitions, has_overflowed, .. } = output;
+        let Output { mut transitions, has_overflowed, .. } = output;
         self.active = active;
+        if clock.closed_until.is_some() || self.is_withheld {
+            self.withhold(&mut transitions, clock.closed_until.is_none());
+        }
         Stepped { transitions, has_overflowed, has_other_points }
+    }
+
+    /// The forms that fire by themselves do so at any hour, but are told only once the hours have begun.
+    fn withhold(&mut self, transitions: &mut Vec<Transition>, is_open: bool) {
+        transitions.retain(|transition| {
+            let was_withheld = std::mem::replace(&mut self.is_withheld, transition.has_fired && !is_open);
+            if transition.has_fired { is_open } else { !was_withheld }
+        });
+        self.is_withheld &= self.active.is_some();
+        if is_open && std::mem::take(&mut self.is_withheld) {
+            transitions.extend(self.active.clone());
+        }
     }
 
     fn fire(&mut self, output: &mut Output<'_>) {
@@ -155,14 +195,33 @@ impl Group {
 
     /// Brings the memory in line with a device's points, after some have gone.
     pub(super) fn review(&mut self, device: &str, definition: &Definition) {
+        let now = self.now.unwrap_or(Micros::MIN / 2);
+        if definition.form.is_trend() && definition.form.function().is_some() {
+            self.follow_trend(device, definition, now);
+            return self.follow_submeters(None, definition, now);
+        }
         let (none, min) = (Points::default(), definition.options.min);
         let points = self.devices.get(device).unwrap_or(&none);
         match (&mut self.memory, definition.form) {
             (Memory::Latest(latest), _) => resample(latest, device, points, definition),
             (Memory::One(state), Form::Offline) if points.0.is_empty() => state.forget(device),
             (_, Form::Offline) => {}
+            (Memory::One(state), Form::Unchanged(time)) => match points.unchanged_for(time, definition) {
+                Some(contribution) => state.cite(device, || contribution),
+                None => state.forget(device),
+            },
             (memory, _) => {
                 for (state, side) in memory.states_mut().iter_mut().zip(&definition.sides) {
+                    if !side.calculations.is_empty() {
+                        let judged = joint::judge(
+                            &self.devices,
+                            (side, definition),
+                            (now, Micros::MAX),
+                            state.holds(),
+                        );
+                        state.set(judged.filter(|(holds, _)| *holds).map(|(_, contribution)| contribution));
+                        continue;
+                    }
                     match points.holding(side, min, None).next() {
                         Some(holding) => state
                             .cite(device, || points.contribution(&holding, None, side, definition.grouped())),
@@ -215,7 +274,13 @@ impl Group {
 
     fn tick(&mut self, definition: &Definition, output: &mut Output<'_>) {
         let Clock { now, stale, .. } = output.clock;
-        if let Memory::Latest(latest) = &mut self.memory {
+        if definition.form.is_trend() {
+            while let Memory::Latest(latest) = &self.memory
+                && let Some(device) = latest.reported_before(now)
+            {
+                self.follow_trend(&device, definition, now);
+            }
+        } else if let Memory::Latest(latest) = &mut self.memory {
             output.reason = Reason::Stale;
             while let Some(device) = latest.reported_before(now - stale) {
                 self.devices.change(&device, |points| {
@@ -228,23 +293,33 @@ impl Group {
         if let Some(age) =
             point_lifetime(definition, stale).filter(|_| self.sweep.take_if(|due| *due <= now).is_some())
         {
-            let states = self.memory.states();
+            let (states, mut gone) = (self.memory.states(), Vec::new());
             self.devices.change_all(|device, points| {
                 let is_held = states.iter().any(|state| state.has(device));
                 if !is_held && points.0.iter().all(|point| point.heard < now - age) {
                     points.0.clear();
+                    gone.extend(definition.form.is_trend().then(|| device.to_string()));
                 }
             });
+            gone.iter().for_each(|device| self.review(device, definition));
         }
         self.memory.tick(definition, output);
-        if matches!(self.memory, Memory::Window(_)) && self.memory.samples() == 0 {
+        if matches!(self.memory, Memory::Window(_)) && self.samples() == 0 {
             output.reason = Reason::Stale;
         }
     }
 
     /// When its next timer is due.
-    pub fn deadline(&self, definition: &Definition, stale: Micros) -> Option<Micros> {
+    pub fn deadline(
+        &self,
+        definition: &Definition,
+        stale: Micros,
+        closed_until: Option<Micros>,
+    ) -> Option<Micros> {
         let held = self.since.filter(|_| self.active.is_none()).map(|since| since + definition.hold);
+        let held = held
+            .map(|due| due.max(closed_until.unwrap_or(due)))
+            .or(closed_until.filter(|_| self.is_withheld));
         [self.memory.deadline(definition, stale), held, self.sweep].into_iter().flatten().min()
     }
 
@@ -273,7 +348,7 @@ impl Group {
 
     /// How many samples an aggregate has.
     pub fn samples(&self) -> u64 {
-        self.memory.samples()
+        self.memory.total().count
     }
 
     /// How many conditions hold, for how many devices, and how many events wait.
@@ -286,6 +361,11 @@ impl Group {
         if let Memory::Silence(Some((_, due))) = &mut self.memory {
             *due = latest.min(*due + by);
         }
+    }
+
+    /// One that has been read from the store has had no step yet.
+    pub(super) fn set_time(&mut self, now: Micros) {
+        self.now.get_or_insert(now);
     }
 
     /// Lets its clock be set back, as a situation's is when it starts from past messages.
@@ -306,18 +386,26 @@ impl Group {
 fn point_lifetime(definition: &Definition, stale: Micros) -> Option<Micros> {
     match definition.form {
         Form::Offline => None,
-        Form::Aggregate(_) => Some(stale),
+        Form::Aggregate(aggregate) => Some(match aggregate.function {
+            Function::Increase => METER_LIFETIME.max(
+                aggregate
+                    .window
+                    .or(definition.options.period.as_ref().map(|period| period.longest()))
+                    .unwrap_or(0),
+            ),
+            Function::Change => stale.max(aggregate.window.unwrap_or(0)),
+            _ => stale,
+        }),
         _ => definition.options.recent,
     }
 }
 
 pub(super) fn resample(latest: &mut Latest, device: &str, points: &Points, definition: &Definition) {
-    let (Form::Aggregate(aggregate), side) = (definition.form, &definition.sides[0]) else { return };
-    let holdings = points.holding(side, definition.options.min, None);
-    let newest = holdings.max_by_key(|holding| holding.points.iter().map(|point| point.heard).max());
+    let Form::Aggregate(aggregate) = definition.form else { return };
+    let newest = points.newest_contribution(definition);
     let summary = newest.as_ref().map_or(Summary::NONE, |_| points.summary(aggregate, definition));
     match newest.filter(|_| summary.count > 0) {
-        Some(holding) => latest.set(summary, points.contribution(&holding, None, side, definition.grouped())),
+        Some(contribution) => latest.set(summary, contribution),
         None => latest.forget(device),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::aggregate::Summary;
 use super::flows::ECHO_TIME;
 use super::group::{Group, resample};
+use super::joint;
 use super::memory::Memory;
 use super::output::{Observation, Output, Reason, Transition};
 use super::points::{Point, Points, Update};
@@ -43,7 +44,9 @@ impl Group {
     ) -> Option<Contribution> {
         let (Origin { device, source, when, is_replay, sender, .. }, report) =
             (hearing.origin, hearing.report);
-        let update = Update { report, sender, now: output.clock.now, record: hearing.record };
+        let (now, is_trend) = (output.clock.now, definition.form.is_trend());
+        let is_reported = output.clock.period_start.is_some_and(|start| now <= start);
+        let update = Update { report, sender, now, is_reported, record: hearing.record };
         let cited = |side: usize, score: f32| {
             Contribution::new(
                 (hearing.record)(),
@@ -58,10 +61,11 @@ impl Group {
         }
         let is_held = self.memory.states().iter().any(|state| state.has(device));
         let Group { devices, memory, .. } = self;
-        let verdict = if keeps_points(hearing.origin, definition) {
+        let mut verdict = if keeps_points(hearing.origin, definition) {
             devices.change(device, |points| {
                 let verdict = judge(points, hearing, &update, definition, (is_held, output.clock.stale));
-                if let (Memory::Latest(latest), false) = (&mut *memory, report.answers.is_empty()) {
+                if let (Memory::Latest(latest), false) = (&mut *memory, report.answers.is_empty() || is_trend)
+                {
                     resample(latest, device, points, definition);
                 }
                 verdict
@@ -69,6 +73,23 @@ impl Group {
         } else {
             judge_alone(report, definition, &update)
         };
+        match definition.form {
+            Form::Unchanged(time) if verdict.sides[0].is_some() || verdict.has_stale_points => {
+                let found =
+                    self.devices.get(device).and_then(|points| points.unchanged_for(time, definition));
+                verdict.sides[0] =
+                    found.as_ref().map(|found| (true, found.score)).or(is_held.then_some((false, 1.0)));
+                verdict.contributions[0] = found;
+            }
+            Form::Aggregate(_) if is_trend && !report.answers.is_empty() => {
+                self.follow_trend(device, definition, now);
+                if verdict.has_other_points && report.supply.is_some() {
+                    self.follow_submeters(Some(device), definition, now);
+                }
+            }
+            _ if definition.operands() != 0 => self.judge_jointly(&mut verdict, report, definition, output),
+            _ => {}
+        }
         let Verdict { sides, contributions, sample, .. } = &verdict;
         *has_other_points = verdict.has_other_points || verdict.has_stale_points;
         if *has_other_points && !matches!(self.memory, Memory::Latest(_)) {
@@ -100,13 +121,44 @@ impl Group {
             Form::Reading => {}
             _ => self.memory.observe(&seen, sample.unwrap_or(Summary::NONE), definition, output),
         }
-        if matches!(definition.form, Form::Aggregate(aggregate) if Summary::NONE.satisfies(aggregate))
+        if matches!(definition.form, Form::Aggregate(aggregate) if Summary::NONE.satisfies(aggregate, false))
             && *sides != [None; 2]
         {
             self.last = Some(contribution(0).into());
         }
         let is_cause = output.is_active() && output.reason == Reason::Condition;
         is_cause.then(|| contribution(usize::from(!seen.is(0, false) && seen.is(1, false))))
+    }
+
+    /// Replaces what one device's points say of the conditions that have arithmetic.
+    fn judge_jointly(
+        &self,
+        verdict: &mut Verdict,
+        report: &Report,
+        definition: &Definition,
+        output: &mut Output<'_>,
+    ) {
+        for (at, side) in
+            definition.sides.iter().enumerate().filter(|(_, side)| !side.calculations.is_empty())
+        {
+            let is_news = verdict.has_other_points
+                || verdict.has_stale_points
+                || report.samples.iter().any(|sample| sample.answers.known & side.positions != 0);
+            let times = (output.clock.now, output.clock.stale);
+            let judged = is_news
+                .then(|| joint::judge(&self.devices, (side, definition), times, output.is_active()))
+                .flatten();
+            let has_held = self.memory.states().get(at).is_some_and(|state| state.holds());
+            let is_lost = is_news && has_held && judged.is_none();
+            if is_lost && !verdict.has_other_points {
+                output.reason = Reason::Stale;
+            }
+            verdict.sides[at] = judged
+                .as_ref()
+                .map(|(holds, cited)| (*holds, cited.score))
+                .or(is_lost.then_some((false, 1.0)));
+            verdict.contributions[at] = judged.map(|(_, cited)| cited);
+        }
     }
 
     /// Notes a device for `offline`. Returns whether it is new.
@@ -129,7 +181,7 @@ impl Group {
             .iter_mut()
             .zip(&definition.sides)
             .zip(sides)
-            .filter(|(_, said)| said.is_none())
+            .filter(|((_, side), said)| said.is_none() && side.calculations.is_empty())
         {
             if let Some(holding) = points.holding(side, definition.options.min, None).next() {
                 state.cite(device, || points.contribution(&holding, None, side, definition.grouped()));
@@ -141,7 +193,7 @@ impl Group {
 /// Silence is judged by each message alone. So is a window's sample, unless its device may have other topics.
 fn keeps_points(origin: Origin<'_>, definition: &Definition) -> bool {
     match definition.form {
-        _ if definition.options.recent.is_some() => true,
+        form if form.is_trend() || definition.options.recent.is_some() => true,
         Form::Silence(_) => false,
         Form::Aggregate(aggregate) if aggregate.window.is_some() => origin.device != origin.topic,
         _ => true,
@@ -185,7 +237,8 @@ fn judge(
             *point.record.topic != *hearing.origin.topic && update.now - point.heard <= ECHO_TIME
         })
     };
-    let is_windowed = aggregate.is_some_and(|aggregate| aggregate.window.is_some());
+    let is_windowed =
+        aggregate.is_some_and(|aggregate| aggregate.window.is_some()) && !definition.form.is_trend();
     let is_echo = is_windowed && report.samples.first().is_some_and(is_echo);
     let before = [0, 1].map(|at| {
         definition.sides.get(at).is_some_and(|side| points.holding(side, min, None).next().is_some())

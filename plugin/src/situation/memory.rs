@@ -29,10 +29,12 @@ pub enum Memory {
 impl Memory {
     pub fn new(form: Form) -> Memory {
         match form {
-            Form::Reading | Form::State | Form::Offline => Memory::One(State::default()),
+            Form::Reading | Form::State | Form::Offline | Form::Unchanged(_) => Memory::One(State::default()),
             Form::While => Memory::Both(Box::default()),
             Form::Silence(_) => Memory::Silence(None),
-            Form::Aggregate(aggregate) if aggregate.window.is_some() => Memory::Window(Box::default()),
+            Form::Aggregate(aggregate) if aggregate.window.is_some() && !form.is_trend() => {
+                Memory::Window(Box::default())
+            }
             Form::Aggregate(_) => Memory::Latest(Latest::default()),
             Form::Sequence(_) | Form::Absence(_) => Memory::Sequence(Sequence::default()),
             Form::Allen(_) => Memory::Allen(Box::default()),
@@ -67,7 +69,11 @@ impl Memory {
     ) {
         let (clock, consume) = (output.clock, definition.options.consume.unwrap_or_default());
         for (side, state) in self.states_mut().iter_mut().enumerate() {
-            state.observe(seen, side, &definition.sides[side].trust, clock);
+            if definition.sides[side].calculations.is_empty() {
+                state.observe(seen, side, &definition.sides[side].trust, clock);
+            } else if let Some((holds, _)) = seen.sides[side] {
+                state.set(holds.then(|| seen.contribution(side)));
+            }
         }
         match (self, definition.form) {
             (Memory::Allen(both), Form::Allen(allen)) => both.1.observe(seen, &both.0, allen, output),
@@ -137,8 +143,8 @@ impl Memory {
             (Memory::Window(window), Form::Aggregate(aggregate)) => (window.total(), aggregate),
             _ => return None,
         };
-        output.aggregate = Some((total.value(aggregate.function), total.count));
-        Some(total.satisfies(aggregate))
+        output.aggregate = Some((total.value(aggregate), total.count));
+        Some(total.satisfies(aggregate, output.is_active()))
     }
 
     /// The score is the product over two states, and the lowest of an aggregate's samples.
@@ -156,7 +162,9 @@ impl Memory {
     pub fn deadline(&self, definition: &Definition, stale: Micros) -> Option<Micros> {
         let own = match (self, definition.form) {
             (Memory::Silence(last), _) => last.as_ref().map(|(_, due)| *due),
-            (Memory::Latest(latest), _) => latest.oldest().map(|oldest| oldest + stale + 1),
+            (Memory::Latest(latest), _) => {
+                latest.oldest().map(|oldest| oldest + 1 + if definition.form.is_trend() { 0 } else { stale })
+            }
             (Memory::Window(window), Form::Aggregate(aggregate)) => {
                 window.oldest().zip(aggregate.window).map(|(a, b)| a + b)
             }
@@ -197,12 +205,12 @@ impl Memory {
         }
     }
 
-    /// How many samples an aggregate has.
-    pub fn samples(&self) -> u64 {
+    /// Of an aggregate's samples.
+    pub fn total(&self) -> Summary {
         match self {
-            Memory::Latest(latest) => latest.total().count,
-            Memory::Window(window) => window.total().count,
-            _ => 0,
+            Memory::Latest(latest) => latest.total(),
+            Memory::Window(window) => window.total(),
+            _ => Summary::NONE,
         }
     }
 

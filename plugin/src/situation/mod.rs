@@ -3,12 +3,14 @@
 mod aggregate;
 mod allen;
 mod answers;
+mod counter;
 mod delayed;
 mod device_clock;
 mod devices;
 mod flows;
 mod group;
 mod hearing;
+mod joint;
 mod members;
 mod memory;
 mod order;
@@ -19,15 +21,19 @@ mod quota;
 mod record;
 mod regrouping;
 mod report;
+mod reporting;
 mod saving;
 mod sequence;
 mod state;
 mod stateful;
+mod table;
+mod trend;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use counter::Counter;
 use device_clock::DeviceClocks;
 pub use device_clock::Timestamps;
 use foldhash::HashMap;
@@ -41,8 +47,10 @@ use quota::Quota;
 pub use record::{Budget, ClockEpoch, Contribution, Record, Remembered, When};
 pub use regrouping::Reread;
 pub use report::{Heard, Origin, Report};
+pub use reporting::is_set;
 use serde::Deserialize;
 use stateful::Stateful;
+pub use table::{Counted, MAX_ROWS, Row, Table};
 pub use watch::Watch;
 
 use crate::limits::MemoryLimits;
@@ -104,6 +112,7 @@ pub struct SharedState {
     /// Some situation has a change that a restart must not lose.
     pub has_urgent_changes: bool,
     pub pending: Vec<Pending>,
+    pub tables: Vec<Table>,
     pub overflowed: BTreeSet<QueryId>,
     /// For a message and its group's key. They are kept for their room.
     buffers: (Report, String),
@@ -169,6 +178,13 @@ pub struct Situations {
     pub owners: Owners,
     /// Those that are `offline`.
     about_life: Vec<QueryId>,
+    /// Those with `when=` or `every=`, and whether their timers are to be set anew by the wall clock.
+    on_calendar: Vec<QueryId>,
+    needs_calendar: bool,
+    /// The wall clock has not been set.
+    awaits_clock: bool,
+    /// Those with `every=` that have started with nothing.
+    pub new_reports: Vec<QueryId>,
     /// Those that the latest message was for, each with its rank. It is kept for its buffer.
     listeners: Vec<((u64, u64), QueryId)>,
 }
@@ -197,6 +213,7 @@ impl Situations {
             stateful: Stateful::default(),
             has_urgent_changes: false,
             pending,
+            tables: Vec::new(),
             overflowed,
             buffers,
         };
@@ -215,6 +232,10 @@ impl Situations {
             order: PointOrder::new(limits.devices / 4),
             owners: Owners::new(limits.devices / 4),
             about_life: Vec::new(),
+            on_calendar: Vec::new(),
+            needs_calendar: false,
+            awaits_clock: false,
+            new_reports: Vec::new(),
             listeners,
         }
     }
@@ -238,8 +259,14 @@ impl Situations {
     pub fn add(&mut self, mut watch: Watch) {
         if let Some(earlier) = self.inherited.remove(&(watch.definition.text.clone(), watch.viewer.clone())) {
             watch.inherit(earlier, &mut self.shared);
+        } else if watch.definition.options.period.is_some() {
+            self.new_reports.push(watch.id);
         }
         self.about_life.extend((watch.definition.form == Form::Offline).then_some(watch.id));
+        if watch.definition.options.hours.is_some() || watch.definition.options.period.is_some() {
+            self.on_calendar.push(watch.id);
+            self.needs_calendar = true;
+        }
         self.watches.insert(watch.id, watch);
     }
 
@@ -247,10 +274,12 @@ impl Situations {
         // The first reading is no step.
         if !std::mem::replace(&mut self.knows_wall_clock, true) {
             self.shared.wall_offset = offset;
+            self.needs_calendar = true;
         }
         let step = offset - std::mem::replace(&mut self.shared.wall_offset, offset);
         if step.abs() >= MIN_STEP {
             self.epoch = ClockEpoch { number: self.epoch.number + 1, stepped: self.epoch.stepped + step };
+            self.needs_calendar = true;
         }
     }
 
@@ -261,6 +290,9 @@ impl Situations {
     pub fn remove(&mut self, id: QueryId) {
         self.shared.pending.retain(|pending| pending.id != id);
         self.about_life.retain(|other| *other != id);
+        self.on_calendar.retain(|other| *other != id);
+        self.new_reports.retain(|other| *other != id);
+        self.shared.tables.retain(|table| table.id != id);
         self.watches.remove(&id).into_iter().for_each(|watch| watch.end(&mut self.shared));
     }
 
@@ -276,17 +308,45 @@ impl Situations {
         message.map(|(_, record)| record)
     }
 
+    /// The clock is about to be moved on to `until`.
+    #[cold]
+    fn follow_calendar(&mut self, until: Micros) {
+        let walls = [self.shared.now, until].map(|time| time + self.shared.wall_offset);
+        let wall = walls.into_iter().find(|wall| reporting::is_set(*wall));
+        for id in &self.on_calendar {
+            let Some(watch) = self.watches.get_mut(id) else { continue };
+            if watch.definition.is_table {
+                watch.schedule_report(wall.unwrap_or(0), &mut self.shared);
+            } else {
+                watch.tick_all(&mut self.shared);
+            }
+        }
+        self.needs_calendar = false;
+        self.awaits_clock = wall.is_none() && !self.on_calendar.is_empty();
+    }
+
     pub fn run_timers(&mut self, until: Micros) {
+        if self.needs_calendar || self.awaits_clock && reporting::is_set(until + self.shared.wall_offset) {
+            self.follow_calendar(until);
+        }
         while let Some(timer) = self.shared.timers.first_entry().filter(|first| first.key().0 <= until) {
             let ((time, _), (id, key)) = timer.remove_entry();
             self.shared.now = self.shared.now.max(time);
-            self.watches.get_mut(&id).into_iter().for_each(|watch| watch.on_timer(&key, &mut self.shared));
+            match self.watches.get_mut(&id) {
+                Some(watch) if *key == *reporting::TIMER_KEY => watch.report(until, &mut self.shared),
+                Some(watch) => watch.on_timer(&key, &mut self.shared),
+                None => {}
+            }
         }
         self.shared.now = self.shared.now.max(until);
     }
 
     pub fn now(&self) -> Micros {
         self.shared.now
+    }
+
+    pub fn wall(&self) -> Micros {
+        self.shared.now + self.shared.wall_offset
     }
 
     /// Sets the clock to the time of a batch's sample, which may be past, so that timers run as if it had come then.

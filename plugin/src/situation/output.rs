@@ -16,6 +16,10 @@ pub struct Clock {
     pub stale: Micros,
     /// Past messages are being gone through, so a state is not to fire yet.
     pub is_catching_up: bool,
+    /// Outside the hours of `when=`: a time before which they do not begin.
+    pub closed_until: Option<Micros>,
+    /// While catching up: the start of the period that the next report is to cover.
+    pub period_start: Option<Micros>,
 }
 
 /// What one message, with its device's other points, says of a situation's conditions.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::answers::Answers;
 use super::record::{Contribution, Record};
 use super::report::{Report, Sample};
+use super::trend::Trend;
 use crate::device::Channel;
 use crate::matcher::{Definition, SideDefinition};
 use crate::number::reaches;
@@ -29,11 +30,28 @@ pub struct Point {
     /// How many messages its sender has sent without it since.
     misses: u8,
     pub record: Arc<Record>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trend: Option<Box<Trend>>,
 }
 
 impl Point {
     pub fn new(sample: Sample, context: Answers, sender: u64, heard: Micros, record: Arc<Record>) -> Point {
-        Point { sample, context, sender, heard, interval: 0, is_periodic: false, misses: 0, record }
+        Point {
+            sample,
+            context,
+            sender,
+            heard,
+            interval: 0,
+            is_periodic: false,
+            misses: 0,
+            record,
+            trend: None,
+        }
+    }
+
+    /// Whether it is a measurement that should have been sent again by now.
+    pub fn is_overdue(&self, now: Micros, stale: Micros) -> bool {
+        self.sample.is_regular && now - self.heard > stale.max(GRACE_INTERVALS * self.interval)
     }
 
     pub fn key(&self) -> (Channel, u64) {
@@ -55,6 +73,8 @@ pub struct Update<'a> {
     pub report: &'a Report,
     pub sender: u64,
     pub now: Micros,
+    /// It is from before the period that the next report is to cover.
+    pub is_reported: bool,
     pub record: &'a dyn Fn() -> Arc<Record>,
 }
 
@@ -72,7 +92,7 @@ pub struct Holding<'a> {
 impl Points {
     /// Returns whether a point has come, gone or changed its answers.
     pub fn update(&mut self, update: &Update<'_>, definition: &Definition) -> bool {
-        let Update { report, sender, now, record } = *update;
+        let Update { report, sender, now, record, .. } = *update;
         let (mut wanted, mut negated, mut by_context) = (0, 0, false);
         for side in definition.sides.iter().filter(|side| report.is_selected(side)) {
             (wanted, negated) =
@@ -99,13 +119,17 @@ impl Points {
                     let is_periodic =
                         earlier.is_periodic || earlier.sample.value == sample.value && now > earlier.heard;
                     has_changed |= earlier.sample.answers != sample.answers;
-                    self.0[at] = Point { interval, is_periodic, ..new() };
+                    let trend = Trend::follow(Some(&mut self.0[at]), &sample, update, definition.form);
+                    self.0[at] = Point { interval, is_periodic, trend, ..new() };
                     continue;
                 }
                 (Ok(at), false) => drop(self.0.remove(at)),
                 (Err(at), true) => {
                     self.0.reserve_exact(1 + self.0.len() / 8);
-                    self.0.insert(at, new());
+                    self.0.insert(
+                        at,
+                        Point { trend: Trend::follow(None, &sample, update, definition.form), ..new() },
+                    );
                 }
                 (Err(_), false) => continue,
             }
@@ -124,8 +148,7 @@ impl Points {
                 return true;
             }
             point.misses = point.misses.saturating_add((point.sender == *sender).into());
-            let is_overdue = now - point.heard > stale.max(GRACE_INTERVALS * point.interval);
-            !(is_overdue && (point.is_periodic || point.misses >= GRACE_MESSAGES))
+            !(point.is_overdue(*now, stale) && (point.is_periodic || point.misses >= GRACE_MESSAGES))
         });
         self.0.len() < before
     }
@@ -168,6 +191,23 @@ impl Points {
         let score =
             of_report.map(|report| report.scores[position]).or_else(|| Some(of_point()?.sample.score));
         Some((truth, score.unwrap_or(1.0)))
+    }
+
+    /// For an aggregate.
+    pub fn newest_contribution(&self, definition: &Definition) -> Option<Contribution> {
+        let side = &definition.sides[0];
+        let holdings = self.holding(side, definition.options.min, None);
+        let newest = holdings.max_by_key(|holding| holding.points.iter().map(|point| point.heard).max())?;
+        Some(self.contribution(&newest, None, side, definition.grouped()))
+    }
+
+    /// The message of a point that has had one value for so long.
+    pub fn unchanged_for(&self, time: Micros, definition: &Definition) -> Option<Contribution> {
+        let side = &definition.sides[0];
+        self.holding(side, definition.options.min, None).find_map(|holding| {
+            let point = holding.points.iter().find(|point| point.has_been_unchanged_for(time))?;
+            Some(self.contribution(&holding, Some(point), side, definition.grouped()))
+        })
     }
 
     /// The point by which a message has helped a condition to hold for a channel.

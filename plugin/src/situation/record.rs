@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::decode::Document;
 use crate::matcher::QueryId;
 use crate::message::Message;
-use crate::query::{Micros, SECOND};
+use crate::query::{Computed, Micros, SECOND};
 use crate::resolve::Whose;
 
 /// The parts of a longer message do not each keep a copy of it.
@@ -257,10 +257,12 @@ pub struct Contribution {
     /// It is a hub's will: evidence about a device, but not from it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_from_hub: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub computed: Option<Box<Computed>>,
 }
 
 impl Contribution {
     pub fn new(record: Arc<Record>, positions: u32, score: f32) -> Contribution {
-        Contribution { record, positions, score, earlier: Box::default(), is_from_hub: false }
+        Contribution { record, positions, score, earlier: Box::default(), is_from_hub: false, computed: None }
     }
 }

@@ -36,6 +36,7 @@ impl Reread {
                 report: &self.report,
                 sender: self.sender,
                 now: heard,
+                is_reported: false,
                 record: &|| self.record.clone(),
             },
             definition,
@@ -64,7 +65,11 @@ impl Group {
         for mut point in std::mem::take(&mut self.devices).into_points() {
             let parts = read(&point.record);
             if let Some(part) = parts.first() {
-                let same = part.report.samples.iter().find(|sample| sample.node == point.sample.node);
+                let same = part.report.samples.iter().find(|sample| {
+                    let operands = definition.operands();
+                    sample.node == point.sample.node
+                        && sample.answers.known & operands == point.sample.answers.known & operands
+                });
                 if same.is_none() && point.sample.answers != Answers::default() && parts.len() == 1 {
                     retracted.insert(part.record.device.clone());
                     continue;
@@ -107,6 +112,9 @@ impl Group {
             has_changed |= rename(one, definition, read);
         }
         self.devices = points.into();
+        if definition.form.is_trend() {
+            self.set_time(now);
+        }
         if has_changed {
             self.merge(Group::new(definition.form), definition);
         }

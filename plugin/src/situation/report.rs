@@ -5,15 +5,17 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::answers::Answers;
+use super::joint::salt;
 use super::order::Freshness;
 use super::quota::Account;
 use super::record::{Record, When};
 use crate::decode::NodeId;
-use crate::device::Channel;
-use crate::matcher::{Definition, Evaluation, QueryId, SideDefinition};
-use crate::number::reaches;
-use crate::query::{Form, MAX_PREDICATES};
-use crate::resolve::Value;
+use crate::device::{Channel, exact_hash};
+use crate::matcher::{Definition, Evaluation, QueryId, SideDefinition, circuit};
+use crate::number::{Number, reaches};
+use crate::query::{Form, Function, MAX_PREDICATES};
+use crate::resolve::{Reading, Value};
+use crate::site::Supply;
 
 /// Whose a part of a message is, and when it was measured.
 #[derive(Clone, Copy)]
@@ -52,7 +54,11 @@ pub struct Sample {
     pub score: f32,
     /// For an aggregate, only that of its first term, and in its unit.
     pub value: Option<f64>,
+    /// For a formula's term, its circuit.
     pub flow: u64,
+    /// For an increase, what 1 of the device's unit is in that of `value`.
+    #[serde(skip)]
+    pub unit: f64,
     /// It is a measurement that its device is expected to send again.
     pub is_regular: bool,
 }
@@ -69,14 +75,19 @@ pub struct Report {
     /// Of the samples and the context together.
     pub answers: Answers,
     pub scores: Scores,
+    /// For an increase.
+    pub supply: Option<Arc<Supply>>,
 }
 
 impl Report {
-    pub fn read(&mut self, heard: &Heard<'_>, id: QueryId, definition: &Definition) {
+    /// `is_active` says whether its group has fired, so that `clear=` is the threshold.
+    pub fn read(&mut self, heard: &Heard<'_>, id: QueryId, definition: &Definition, is_active: bool) {
         let (evaluation, message) = (heard.evaluation, heard.evaluation.message());
         // A repeat tells a new situation what holds, but is no event and no new sample.
         let takes_repeats = matches!(definition.form, Form::State | Form::While | Form::Allen(_));
-        let is_aggregate = matches!(definition.form, Form::Aggregate(_));
+        let (operands, hysteresis) = (definition.operands(), definition.hysteresis.filter(|_| is_active));
+        let is_increase = definition.form.function() == Some(Function::Increase);
+        self.supply = is_increase.then(|| evaluation.supply()).flatten();
         self.samples.clear();
         (self.context, self.answers) = Default::default();
         let mut positions = definition.heard();
@@ -88,12 +99,21 @@ impl Report {
                     .old
                     .binary_search_by_key(&reading.node, |(node, _)| *node)
                     .map(|at| heard.old[at].1);
-                let is_context = reading.context.is_some() || reading.is_shared;
+                let is_operand = operands >> position & 1 == 1;
+                let is_context = (reading.context.is_some() || reading.is_shared) && !is_operand;
                 if !is_context
+                    && reading.context.is_none()
                     && freshness.is_ok_and(|freshness| freshness == Freshness::Older || !takes_repeats)
                 {
                     return;
                 }
+                let in_unit = |number| evaluation.in_unit(id, position, reading, number);
+                let truth = match (hysteresis.filter(|own| own.position == position), value) {
+                    (Some(clear), Value::Number(number)) => {
+                        in_unit(number).map_or(truth, |value| clear.operator.compares(value, clear.threshold))
+                    }
+                    _ => truth,
+                };
                 let answer = Answers::one(position, truth);
                 if self
                     .answers
@@ -107,14 +127,18 @@ impl Report {
                     self.context = self.context.or(answer);
                     return;
                 }
-                let value = match value {
-                    Value::Number(number) if !is_aggregate => Some(number.as_f64()),
-                    Value::Number(number) if position == 0 && truth => {
-                        evaluation.in_unit(id, reading, number)
+                let is_measure = position == 0 && truth;
+                let value = match (value, definition.form) {
+                    (Value::Number(number), _) if is_operand => in_unit(number),
+                    (Value::Number(number), Form::Aggregate(_)) => {
+                        is_measure.then(|| in_unit(number)).flatten()
                     }
+                    (_, Form::Unchanged(_)) => fingerprint(value).filter(|_| is_measure),
+                    (Value::Number(number), _) => Some(number.as_f64()),
                     _ => None,
                 };
-                self.samples.push(Sample {
+                let sample = Sample {
+                    unit: if is_increase { in_unit(Number::Integer(1)).unwrap_or(1.0) } else { 1.0 },
                     channel: message.shape.identity.scope.channel.and(reading.point.channel),
                     point: message.point(reading),
                     node: reading.node as u16,
@@ -123,6 +147,11 @@ impl Report {
                     value,
                     flow: message.shape.identity.scope.flow.wrapping_add(reading.point.flow),
                     is_regular: reading.point.is_regular,
+                };
+                self.samples.push(if is_operand {
+                    sample.of_operand(position, reading, circuit(reading, message))
+                } else {
+                    sample
                 });
             });
         }
@@ -160,6 +189,26 @@ impl Report {
         let is_helpful = |sample: &Sample| sample.answers.helpful(side.affirmed) & side.positions != 0;
         self.is_selected(side)
             && (self.samples.iter().any(is_helpful) || self.context.make(&side.condition, true))
+    }
+}
+
+impl Sample {
+    fn of_operand(self, position: usize, reading: &Reading, circuit: u64) -> Sample {
+        let (channel, point) = match &reading.context {
+            Some(context) => (Channel::default(), exact_hash(context.fact.path.bytes())),
+            None => (self.channel, self.point),
+        };
+        Sample { channel, point: point.wrapping_add(salt(position)), flow: circuit, ..self }
+    }
+}
+
+/// A number that is equal for equal values.
+fn fingerprint(value: Value<'_>) -> Option<f64> {
+    match value {
+        Value::Number(number) => Some(number.as_f64()),
+        Value::Truth(truth) => Some(truth.into()),
+        Value::Text(text) => Some((exact_hash(text.bytes()) >> 12) as f64),
+        Value::Suspect(_) | Value::Null => None,
     }
 }
 

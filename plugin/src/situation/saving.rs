@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Situations;
 use super::group::Group;
 use super::record::Record;
+use super::reporting::{Reporting, is_set};
 use crate::matcher::QueryId;
 use crate::query::{Form, Micros};
 
@@ -25,6 +26,11 @@ struct Head {
     saved_in_full: Option<Micros>,
     #[serde(rename = "unheard", default, skip_serializing_if = "Vec::is_empty")]
     delayed: Vec<Arc<Record>>,
+    /// What `now` was by the wall clock.
+    #[serde(default)]
+    wall: Option<Micros>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reporting: Option<Reporting>,
 }
 
 pub struct Saved {
@@ -52,14 +58,20 @@ impl Situations {
             .map(|(key, _)| (key.to_string(), watch.groups.get(&key).map(|entry| to_cbor(&entry.group))))
             .collect();
         let has_timer =
-            || watch.groups.values().any(|entry| entry.group.deadline(&watch.definition, 0).is_some());
-        if !rows.is_empty() || watch.delayed.needs_saving(in_full) || in_full && has_timer() {
+            || watch.groups.values().any(|entry| entry.group.deadline(&watch.definition, 0, None).is_some());
+        if std::mem::take(&mut watch.reporting.is_unsaved)
+            || !rows.is_empty()
+            || watch.delayed.needs_saving(in_full)
+            || in_full && has_timer()
+        {
             let head = Head {
                 version: VERSION,
                 query: watch.definition.text.clone(),
                 now,
                 saved_in_full: watch.saved_in_full,
                 delayed: watch.delayed.save(self.shared.now),
+                wall: Some(self.shared.now + self.shared.wall_offset),
+                reporting: watch.definition.options.period.as_ref().map(|_| watch.reporting.clone()),
             };
             rows.push((String::new(), Some(to_cbor(&head))));
         }
@@ -81,7 +93,17 @@ impl Situations {
             |head: &Head| (1..=VERSION).contains(&head.version) && head.query == watch.definition.text;
         let (head, mut groups) = head.filter(is_usable).zip(groups)?;
         watch.delayed.is_saved = !head.delayed.is_empty();
-        watch.offset = head.now - self.shared.now;
+        // Meters have run on, and what they have added is not to seem sudden.
+        let is_timed = watch.definition.form.is_trend() && watch.definition.form.function().is_some();
+        let saved_at = head.wall.filter(|wall| is_timed && is_set(*wall));
+        let downtime = saved_at.map_or(0, |wall| (self.shared.now + self.shared.wall_offset - wall).max(0));
+        watch.offset = head.now + downtime - self.shared.now;
+        if let Some(reporting) = head.reporting.clone() {
+            watch.cancel_report(&mut self.shared);
+            watch.reporting = reporting;
+            self.needs_calendar = true;
+            self.new_reports.retain(|other| *other != id);
+        }
         watch.saved_in_full = head.saved_in_full;
         // After a crash, a device may have reported at any time since the last full save.
         if let Form::Silence(time) = watch.definition.form {

@@ -90,6 +90,15 @@ impl State {
         }
     }
 
+    /// For a condition that holds of a group as a whole, or does not.
+    pub fn set(&mut self, contribution: Option<Contribution>) {
+        match (self.holders.first_mut(), contribution) {
+            (Some(holder), Some(latest)) => holder.latest = Some(latest),
+            (None, Some(first)) => self.insert(0, Holder { first, latest: None, cause: None }),
+            (_, None) => self.holders.clear(),
+        }
+    }
+
     fn insert(&mut self, at: usize, holder: Holder) {
         self.holders.reserve_exact(1);
         self.holders.insert(at, holder);

@@ -14,6 +14,7 @@ use super::points::Update;
 use super::quota::Account;
 use super::record::Record;
 use super::report::{Heard, Report};
+use super::reporting::Reporting;
 use super::state::is_trusted;
 use super::{Due, SharedState};
 use crate::device::Cause;
@@ -40,6 +41,7 @@ pub struct Watch {
     /// When all of those were last saved, by its own clock.
     pub saved_in_full: Option<Micros>,
     pub delayed: Delayed,
+    pub reporting: Reporting,
 }
 
 pub struct Entry {
@@ -65,6 +67,7 @@ impl Watch {
             changes: None,
             saved_in_full: None,
             delayed: Delayed::default(),
+            reporting: Reporting::default(),
         }
     }
 
@@ -84,7 +87,10 @@ impl Watch {
     pub fn hear(&mut self, heard: &Heard<'_>, shared: &mut SharedState) {
         if !self.ignores(heard) {
             let (mut report, mut key) = std::mem::take(&mut shared.buffers);
-            report.read(heard, self.id, &self.definition);
+            let is_active = self.definition.hysteresis.is_some()
+                && self.key_of(heard, &mut key).is_some()
+                && self.groups.get(&*key).is_some_and(|entry| entry.group.active.is_some());
+            report.read(heard, self.id, &self.definition, is_active);
             self.route(heard, &report, &mut key, shared);
             shared.buffers = (report, key);
         }
@@ -164,7 +170,7 @@ impl Watch {
             return;
         }
         let report = &mut shared.buffers.0;
-        report.read(heard, self.id, &self.definition);
+        report.read(heard, self.id, &self.definition, false);
         let key = self
             .members
             .group_of(heard.origin.device, heard.origin.sender)
@@ -306,6 +312,7 @@ impl Watch {
                 report: &Report::default(),
                 sender: heard.origin.sender,
                 now: shared.now + self.offset,
+                is_reported: false,
                 record,
             };
             let Some(Entry { group, .. }) = self.groups.get_mut(&*key) else { return };
@@ -337,15 +344,30 @@ impl Watch {
         self.step(key, Step::Tick, shared);
     }
 
+    fn clock(&self, shared: &SharedState) -> Clock {
+        let (now, wall, options) =
+            (shared.now + self.offset, shared.now + shared.wall_offset, &self.definition.options);
+        // A report's hours say when it is sent, and not what holds.
+        let hours = options.hours.as_ref().filter(|_| !self.definition.is_table).map(|hours| hours.at(wall));
+        let period = options.period.as_ref().filter(|_| self.is_catching_up);
+        Clock {
+            now,
+            stale: shared.stale,
+            is_catching_up: self.is_catching_up,
+            closed_until: hours.filter(|(is_open, _)| !is_open).map(|(_, until)| now + (until - wall)),
+            period_start: period.map(|period| period.up_to(wall) - shared.wall_offset),
+        }
+    }
+
     fn step(&mut self, key: &str, step: Step<'_>, shared: &mut SharedState) {
-        let clock =
-            Clock { now: shared.now + self.offset, stale: shared.stale, is_catching_up: self.is_catching_up };
+        let clock = self.clock(shared);
         let Some(Entry { group, timer, .. }) = self.groups.get_mut(key) else { return };
         let (before, holdings, samples, had_timer) =
             (group.weight(), group.holdings(), group.samples(), timer.is_some());
         let Stepped { transitions, has_overflowed, has_other_points } =
             group.step(&self.definition, step, clock);
-        let (after, deadline) = (group.weight(), group.deadline(&self.definition, clock.stale));
+        let (after, deadline) =
+            (group.weight(), group.deadline(&self.definition, clock.stale, clock.closed_until));
         shared.arm(timer, deadline.map(|time| time - self.offset), || (self.id, key.into()));
         shared.overflowed.extend(has_overflowed.then_some(self.id));
         if let Some(changes) = self.changes.as_mut().filter(|_| self.definition.form != Form::Reading) {
@@ -355,6 +377,7 @@ impl Watch {
             let has_other_holders = (has_other_points || group.holdings() != holdings)
                 && !matches!(self.definition.form, Form::Aggregate(_));
             let is_urgent = !transitions.is_empty()
+                || matches!(step, Step::Reported)
                 || is_new_timer
                 || has_counted
                 || has_other_holders
@@ -364,7 +387,9 @@ impl Watch {
             shared.has_urgent_changes |= is_urgent;
         }
         let time = if let Step::Hear(hearing) = step { Some(hearing.origin.when.time) } else { None };
-        transitions.into_iter().for_each(|transition| shared.note(self, key, transition, time));
+        if !self.definition.is_table {
+            transitions.into_iter().for_each(|transition| shared.note(self, key, transition, time));
+        }
         self.reweigh(before, after, shared);
         if after == 0 && deadline.is_none() {
             self.remove(key, shared);
@@ -415,7 +440,9 @@ impl Watch {
 
     /// The firing of each group that is active.
     pub fn active(&self) -> BTreeMap<&str, &Transition> {
-        self.groups.iter().filter_map(|(key, entry)| Some((&**key, entry.group.active.as_ref()?))).collect()
+        let told =
+            self.groups.iter().filter(|(_, entry)| !entry.group.is_withheld && !self.definition.is_table);
+        told.filter_map(|(key, entry)| Some((&**key, entry.group.active.as_ref()?))).collect()
     }
 
     /// The messages that its groups refer to.
@@ -436,8 +463,16 @@ impl Watch {
 
     /// Does what has become due in each group, after its clock has been moved.
     pub fn tick_all(&mut self, shared: &mut SharedState) {
+        self.step_all(Step::Tick, shared);
+    }
+
+    pub(super) fn begin_period(&mut self, shared: &mut SharedState) {
+        self.step_all(Step::Reported, shared);
+    }
+
+    fn step_all(&mut self, step: Step<'_>, shared: &mut SharedState) {
         let keys: BTreeSet<_> = self.groups.keys().cloned().collect();
-        keys.iter().for_each(|key| self.step(key, Step::Tick, shared));
+        keys.iter().for_each(|key| self.step(key, step, shared));
     }
 
     /// Takes on a group that was saved.
@@ -454,11 +489,13 @@ impl Watch {
         (self.offset, self.account) = (earlier.offset, earlier.account);
         (self.changes, self.saved_in_full, self.delayed) =
             (earlier.changes, earlier.saved_in_full, earlier.delayed);
+        self.reporting = earlier.reporting.without_timer();
         let in_order: BTreeMap<_, _> = earlier.groups.into_iter().collect();
         in_order.into_iter().for_each(|(key, entry)| self.restore(&key, entry.group, shared));
     }
 
     pub fn end(mut self, shared: &mut SharedState) {
+        self.cancel_report(shared);
         let keys: Vec<_> = self.groups.keys().cloned().collect();
         keys.iter().for_each(|key| drop(self.remove(key, shared)));
         shared.quota.reweigh(&self.account, self.weight, 0);

@@ -1,12 +1,15 @@
 //! From tokens to a [`Query`], by recursive descent.
 
+mod arithmetic;
+mod combinations;
 mod time;
 
 use tildemq_relatedness::words;
 
 use super::lexer::{Kind, Token, tokens};
 use super::{
-    Condition, MAX_NESTING, MAX_PREDICATES, Operand, Operator, Options, Predicate, Query, QueryError, Text,
+    Condition, Formula, MAX_NESTING, MAX_PREDICATES, Operand, Operator, Options, Predicate, Query,
+    QueryError, Text,
 };
 use crate::decode::{Amount, amount};
 use crate::lexicon::{Unit, Units};
@@ -16,30 +19,44 @@ use crate::tag::{MAX_TAG_BYTES, MAX_TAGS};
 const CONNECTIVES: [&str; 4] = ["and", "or", "not", "as"];
 const RESERVED: [&str; 6] = ["for", "by", "over", "then", "within", "while"];
 
-pub fn parse(query: &str, units: &Units) -> Result<Query, QueryError> {
-    let mut parser = Parser {
-        tokens: tokens(query)?,
-        at: 0,
-        units,
-        predicates: Vec::new(),
-        situation_column: 1,
-        given: Vec::new(),
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// It delivers as messages come.
+    Standing,
+    /// It is asked once, of the present.
+    Table,
+}
+
+/// Arithmetic is looked for only where a query cannot be read without, so `2 - b~` stays a field's name.
+pub fn parse(query: &str, units: &Units, purpose: Purpose) -> Result<Query, QueryError> {
+    let tokens = tokens(query)?;
+    let read = |has_arithmetic: bool| {
+        let (predicates, formulas, given) = Default::default();
+        let tokens = tokens.clone();
+        Parser {
+            tokens,
+            at: 0,
+            units,
+            purpose,
+            has_arithmetic,
+            predicates,
+            formulas,
+            situation_column: 1,
+            given,
+        }
+        .query()
     };
-    let (condition, situation) = parser.situation()?;
-    let tags = parser.tags()?;
-    let options = parser.options()?;
-    if parser.peek().kind != Kind::End {
-        return Err(parser.stray());
-    }
-    let situation = parser.with_options(situation, &options)?;
-    Ok(Query { condition, situation, predicates: parser.predicates, tags, options })
+    read(false).or_else(|_| read(true))
 }
 
 struct Parser<'a> {
     tokens: Vec<Token>,
     at: usize,
     units: &'a Units,
+    purpose: Purpose,
+    has_arithmetic: bool,
     predicates: Vec<Predicate>,
+    formulas: Vec<Formula>,
     /// Where the first condition ends.
     situation_column: usize,
     /// The name and the column of each option.
@@ -63,6 +80,30 @@ fn is_one_of(word: &str, list: &[&str]) -> bool {
 }
 
 impl Parser<'_> {
+    fn query(mut self) -> Parsed<Query> {
+        let (condition, situation) = self.situation()?;
+        let end = self.peek().column;
+        let tags = self.tags()?;
+        let options = self.options()?;
+        if self.peek().kind != Kind::End {
+            return Err(self.stray());
+        }
+        let situation = self.with_options(situation, &options, end)?;
+        let Parser { predicates, formulas, purpose, .. } = self;
+        let (calculations, hysteresis) = (Vec::new(), None);
+        Ok(Query {
+            condition,
+            situation,
+            predicates,
+            formulas,
+            calculations,
+            hysteresis,
+            tags,
+            options,
+            purpose,
+        })
+    }
+
     fn peek(&self) -> &Token {
         &self.tokens[self.at]
     }
@@ -110,8 +151,15 @@ impl Parser<'_> {
                 format!("brackets and `not` are nested deeper than the limit of {MAX_NESTING}"),
             ));
         } else if self.eat_word("not") {
-            return Ok(Condition::Not(Box::new(self.unary(depth + 1)?)));
-        } else if self.eat_sign('(') {
+            let inner = self.unary(depth + 1)?;
+            return Ok(self.negated(inner));
+        }
+        if self.has_arithmetic { self.formula_or_else(depth) } else { self.bracket_or_predicate(depth) }
+    }
+
+    fn bracket_or_predicate(&mut self, depth: usize) -> Parsed<Condition> {
+        let column = self.peek().column;
+        if self.eat_sign('(') {
             let inner = self.list(depth + 1)?;
             return match self.peek().kind {
                 Kind::Sign(')') => Ok(inner).inspect(|_| self.at += 1),
@@ -132,8 +180,9 @@ impl Parser<'_> {
     }
 
     fn predicate(&mut self) -> Parsed<Predicate> {
+        let column = self.peek().column;
         if self.eat_sign('*') {
-            return Ok(Predicate { term: None, comparison: None, unit: None });
+            return Ok(Predicate { term: None, comparison: None, unit: None, column });
         }
         let Phrase { text, is_quoted, columns } = self.phrase("a term such as `temperature~`")?;
         if words::key(&text).is_empty()
@@ -150,16 +199,17 @@ impl Parser<'_> {
                 term,
                 comparison: None,
                 unit: Some(self.unit(&unit.text, unit.columns[0])?),
+                column,
             });
         }
         let Kind::Operator(operator) = self.peek().kind else {
-            return Ok(Predicate { term, comparison: None, unit: None });
+            return Ok(Predicate { term, comparison: None, unit: None, column });
         };
         self.at += 1;
         let value = self.phrase(&format!("a value after `{}`", operator.symbol()))?;
         let (number, unit) = self.number(&value, operator)?;
         let written = Text { text: value.text, approximate: self.eat_sign('~') };
-        Ok(Predicate { term, comparison: Some((operator, Operand { written, number })), unit })
+        Ok(Predicate { term, comparison: Some((operator, Operand { written, number })), unit, column })
     }
 
     fn phrase(&mut self, expected: &str) -> Parsed<Phrase> {
@@ -216,7 +266,7 @@ impl Parser<'_> {
                 let suggestion = if value.is_quoted {
                     "leave out the quotes, or compare text with `=`"
                 } else {
-                    "text is compared with `=` or `!=`"
+                    "text is compared with `=` or `!=`, and another field's name takes `~` or quotes"
                 };
                 QueryError::new(
                     column,
@@ -293,7 +343,10 @@ impl Parser<'_> {
                     format!("expected `=` after `{name}`, but found {}", self.peek().shown()),
                 ));
             }
-            let value = self.phrase(&format!("a value for `{name}`"))?;
+            let value = match name.as_str() {
+                "when" | "every" => self.list_of_words(&name)?,
+                _ => self.phrase(&format!("a value for `{name}`"))?,
+            };
             options.set(&name, &value.text, value.columns[0])?;
             self.given.push((name, column));
             if !matches!(self.peek().kind, Kind::End | Kind::Sign(';')) {
@@ -305,6 +358,21 @@ impl Parser<'_> {
             }
         }
         Ok(options)
+    }
+
+    /// Days and times, among which commas and reserved words mean nothing to the query.
+    fn list_of_words(&mut self, option: &str) -> Parsed<Phrase> {
+        let (column, mut words) = (self.peek().column, Vec::new());
+        loop {
+            match &self.peek().kind {
+                Kind::Word(word) | Kind::Quoted(word) => words.push(word.clone()),
+                Kind::Sign(',') if !words.is_empty() => words.push(",".into()),
+                _ if words.is_empty() => return self.phrase(&format!("a value for `{option}`")),
+                _ => break,
+            }
+            self.at += 1;
+        }
+        Ok(Phrase { text: words.join(" ").replace(" ,", ","), is_quoted: false, columns: vec![column] })
     }
 
     /// Of the first of these options that the query has.

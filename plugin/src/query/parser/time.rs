@@ -3,8 +3,8 @@
 use super::{Kind, Parsed, Parser, UnitAt};
 use crate::query::situation::{FUNCTIONS, RELATIONS, duration};
 use crate::query::{
-    Aggregate, Allen, Condition, Form, Format, Function, Grouping, MAX_PREDICATES, Micros, Operator, Options,
-    Predicate, QueryError, Relation, Situation, Text,
+    Aggregate, Allen, Condition, Form, Function, Grouping, MAX_PREDICATES, Micros, Operator, Predicate,
+    QueryError, Relation, Situation, Text,
 };
 
 /// What may follow a situation's conditions, in any order. Each time comes with the column of its word.
@@ -22,6 +22,7 @@ struct Clauses {
 enum Call {
     Silent,
     Offline,
+    Unchanged,
     Aggregate(Function),
 }
 
@@ -29,6 +30,12 @@ impl Parser<'_> {
     pub(super) fn situation(&mut self) -> Parsed<(Condition, Option<Situation>)> {
         let function = self.function()?;
         let first = if function.is_some() { self.unary(0)? } else { self.list(0)? };
+        if let Some(formula) = self.formulas.first().filter(|_| function.is_some()) {
+            let error = QueryError::new(formula.column, "arithmetic cannot stand in or beside a function");
+            return Err(
+                error.suggest("it goes in a condition, which may have `by`, `for`, `while` or `then`")
+            );
+        }
         let column = self.peek().column;
         let joint = if function.is_some() { None } else { self.joint() };
         let second = joint.map(|_| self.list(0)).transpose()?;
@@ -41,6 +48,10 @@ impl Parser<'_> {
         };
         let form = match (function, joint) {
             (Some(Call::Offline), _) => Form::Offline,
+            (Some(Call::Unchanged), _) => {
+                self.need_term()?;
+                Form::Unchanged(needs(clauses.hold.take(), "for")?)
+            }
             (Some(Call::Silent), _) => Form::Silence(needs(clauses.hold.take(), "for")?),
             (Some(Call::Aggregate(function)), _) => Form::Aggregate(self.aggregate(function, &mut clauses)?),
             (_, Some(Form::Sequence(_))) => Form::Sequence(needs(clauses.within.take(), "within")?),
@@ -57,6 +68,9 @@ impl Parser<'_> {
             _ if clauses.hold.is_some() || clauses.by.is_some() => Form::State,
             _ => Form::Reading,
         };
+        if let Form::Aggregate(Aggregate { function: Function::Change, window: None, .. }) = form {
+            needs(None, "over")?;
+        }
         let hold = clauses
             .hold
             .take_if(|_| matches!(form, Form::State | Form::While | Form::Offline | Form::Aggregate(_)));
@@ -64,7 +78,7 @@ impl Parser<'_> {
             (
                 clauses.hold,
                 "for",
-                "after a condition, `while`, an aggregate, `offline(...)` or `silent(...)`",
+                "after a condition, `while`, an aggregate, `offline(...)`, `silent(...)` or `unchanged(...)`",
             ),
             (clauses.over, "over", "after an aggregate, such as `avg(temperature~)`"),
             (clauses.within, "within", "after `then`, `before`, `after`, or a relation whose ends meet"),
@@ -74,50 +88,12 @@ impl Parser<'_> {
                     .suggest(format!("it goes {place}")));
             }
         }
-        let by_default = if matches!(form, Form::Aggregate(_)) { Grouping::Site } else { Grouping::Source };
+        let adds_up = form.function().is_some_and(|function| function != Function::Change);
+        let by_default = if adds_up { Grouping::Site } else { Grouping::Source };
         let grouping = clauses.by.map_or(by_default, |(grouping, _)| grouping);
         self.situation_column = column;
         let situation = Situation { form, second, grouping, hold: hold.map_or(0, |(time, _)| time) };
         Ok((first, Some(situation).filter(|_| form != Form::Reading)))
-    }
-
-    /// Makes a situation of a query whose options ask for one, and refuses what does not go together.
-    pub(super) fn with_options(
-        &self,
-        situation: Option<Situation>,
-        options: &Options,
-    ) -> Parsed<Option<Situation>> {
-        let by_options =
-            if options.on_change { Some(Form::State) } else { options.recent.map(|_| Form::Reading) };
-        let situation = situation.or(by_options.map(Situation::of));
-        if let Some(column) = self.column_of(&["trust", "consume"])
-            && situation.as_ref().is_none_or(|situation| situation.form == Form::Reading)
-        {
-            let error =
-                QueryError::new(column, "`trust=` and `consume=` are about a situation, and this is none");
-            return Err(error.suggest("leave them out, or add `for 10 min` or `; on=change`"));
-        }
-        let Some(situation) = situation else { return Ok(None) };
-        let is_bare = situation.form == Form::State && situation.hold == 0 && !options.on_change;
-        let (option, cause, suggestion) = match () {
-            _ if is_bare => (
-                "",
-                "`by` groups a situation, and this is none",
-                "add `for 10 min` or `; on=change`, or put a name with `by` in quotes",
-            ),
-            _ if options.since.is_some() => (
-                "since",
-                "`since=` does not go with a situation or `recent=`",
-                "`tildemq history` runs those over the past",
-            ),
-            _ if options.format == Format::Senml => {
-                ("format", "SenML has no place for a situation", "use `json`, `cbor`, `value` or `raw`")
-            }
-            _ if options.top.is_some() => ("top", "`top=` is about one message", "leave it out"),
-            _ => return Ok(Some(situation)),
-        };
-        Err(QueryError::new(self.column_of(&[option]).unwrap_or(self.situation_column), cause)
-            .suggest(suggestion))
     }
 
     fn function(&mut self) -> Parsed<Option<Call>> {
@@ -127,12 +103,13 @@ impl Parser<'_> {
             return Ok(None);
         };
         let function = match word.to_lowercase().as_str() {
-            "not" => return Ok(None),
+            "not" | "abs" => return Ok(None),
+            "unchanged" => Call::Unchanged,
             "silent" => Call::Silent,
             "offline" => Call::Offline,
             word => {
                 let known = FUNCTIONS.iter().find(|(name, _)| *name == word).ok_or_else(|| {
-                    let suggestion = "there are `sum`, `avg`, `min`, `max`, `count`, `silent` and `offline`; put a name with a bracket in quotes";
+                    let suggestion = "there are `sum`, `avg`, `min`, `max`, `count`, `change`, `increase`, `unchanged`, `silent`, `offline` and `abs`; put a name with a bracket in quotes";
                     QueryError::new(self.tokens[1].column, format!("there is no function `{word}`")).suggest(suggestion)
                 })?;
                 Call::Aggregate(known.1)
@@ -223,32 +200,35 @@ impl Parser<'_> {
             }
             terms.push(self.predicates.len());
             let term = Some(Text { text: phrase.text, approximate: self.eat_sign('~') });
-            self.predicates.push(Predicate { term, comparison: None, unit: None });
+            self.predicates.push(Predicate { term, comparison: None, unit: None, column: phrase.columns[0] });
         }
         Ok(Grouping::Terms(terms))
     }
 
     /// The first predicate's value is what is added up, in the threshold's unit.
     fn aggregate(&mut self, function: Function, clauses: &mut Clauses) -> Parsed<Aggregate> {
-        let missing = || {
-            QueryError::new(self.peek().column, "an aggregate needs a comparison")
-                .suggest("add one such as `> 8 kW`")
+        let window = clauses.over.take().map(|(time, _)| time);
+        if function != Function::Count {
+            self.need_term()?;
+        }
+        let Some((operator, mut threshold, mut unit)) = clauses.comparison.take() else {
+            return Ok(Aggregate { function, window, comparison: None, clear: None });
         };
-        let (operator, mut threshold, unit) = clauses.comparison.take().ok_or_else(missing)?;
+        // A change of 3 K is one of 3 °C, in which the samples themselves read better.
+        if let Some((unit, _)) =
+            unit.as_mut().filter(|(unit, _)| function == Function::Change && unit.symbol == "K")
+        {
+            *unit = self.units.parse("°C").unwrap_or(unit).clone();
+        }
         let first = &mut self.predicates[0];
         match (unit, &first.unit) {
-            _ if function != Function::Count && first.term.is_none() => {
-                return Err(QueryError::new(self.tokens[2].column, "`*` has no one value")
-                    .suggest("name a term, such as `power~`"));
-            }
             (Some((_, column)), _) if function == Function::Count => {
                 return Err(QueryError::new(column, "a count has no unit").suggest("leave it out"));
             }
             (Some((unit, column)), Some((own, _))) => {
                 let misfit =
                     || QueryError::new(column, format!("`{}` does not fit `{}`", unit.symbol, own.symbol));
-                threshold =
-                    unit.convert(crate::number::Number::Float(threshold), own).ok_or_else(misfit)?.as_f64();
+                threshold = function.convert(threshold, &unit, own).ok_or_else(misfit)?;
             }
             (Some((unit, column)), None) if first.comparison.is_some() => {
                 let suggestion =
@@ -260,6 +240,15 @@ impl Parser<'_> {
             (unit @ Some(_), None) => first.unit = unit,
             (None, _) => {}
         }
-        Ok(Aggregate { function, window: clauses.over.take().map(|(time, _)| time), operator, threshold })
+        Ok(Aggregate { function, window, comparison: Some((operator, threshold)), clear: None })
+    }
+
+    fn need_term(&self) -> Parsed<()> {
+        let error = || QueryError::new(self.predicates[0].column, "`*` has no one value");
+        self.predicates[0]
+            .term
+            .as_ref()
+            .map(drop)
+            .ok_or_else(|| error().suggest("name a term, such as `power~`"))
     }
 }

@@ -1,0 +1,136 @@
+//! Renders reports, and works out the table of the present from devices' last messages.
+
+use std::time::Duration;
+
+use super::{Engine, Event};
+use crate::matcher::{QueryId, Term};
+use crate::message::Message;
+use crate::query::{self, Aggregate, Form, Micros, Purpose, QueryError, SECOND};
+use crate::render::{Delivery, Naming, Occurrence, RenderedRow, tabulate};
+use crate::situation::{MAX_ROWS, Record, Table, Watch};
+
+const HOUR: Micros = 3600 * SECOND;
+const DAY: Micros = 24 * HOUR;
+
+/// The terms `room~` and `floor~`.
+type Places = [Option<Term>; 2];
+
+impl Engine {
+    /// The query of a `$now/<query>` and the topic to deliver its table on, or `None` for any other filter.
+    #[doc(hidden)]
+    pub fn read_table_filter<'a>(&self, filter: &'a str) -> Option<Result<(&'a str, &'a str), QueryError>> {
+        let split = query::split_table_filter(filter, &self.lexicon.units)?;
+        Some(split.and_then(|(query, topic)| self.check_table(query).map(|()| (query, topic))))
+    }
+
+    /// Checks a query as [`Self::present`] would.
+    #[doc(hidden)]
+    pub fn check_table(&self, query: &str) -> Result<(), QueryError> {
+        self.matcher.read_for(query, Purpose::Table, &self.lexicon).map(drop)
+    }
+
+    /// Whether a query has `every=`.
+    #[doc(hidden)]
+    pub fn is_report(&self, query: QueryId) -> bool {
+        self.situations.watches.get(&query).is_some_and(|watch| watch.definition.is_table)
+    }
+
+    /// Whether a query has something to lose in a restart that retained messages do not bring back.
+    #[doc(hidden)]
+    pub fn needs_past(&self, query: QueryId) -> bool {
+        let definition = self.situations.watches.get(&query).map(|watch| &watch.definition);
+        definition.is_some_and(|definition| definition.is_table || definition.form.is_trend())
+    }
+
+    /// A situation's query and viewer, which are the same after a restart.
+    #[doc(hidden)]
+    pub fn situation_name(&self, query: QueryId) -> Option<(&str, &str)> {
+        self.situations.watches.get(&query).map(|watch| (&*watch.definition.text, &*watch.viewer))
+    }
+
+    /// A report that is new, and has not been restored. [Start it](Self::start_from) from devices' last messages.
+    #[doc(hidden)]
+    #[inline]
+    pub fn take_new_report(&mut self) -> Option<QueryId> {
+        self.situations.new_reports.pop()
+    }
+
+    /// For a search of the past that is to give the reports after `from`: where it must start, to know what meters stood at.
+    #[doc(hidden)]
+    pub fn lead_in(&self, query: QueryId, from: Micros) -> Micros {
+        let Some(definition) = self.situations.watches.get(&query).map(|watch| &watch.definition) else {
+            return from;
+        };
+        let Some(period) = &definition.options.period else { return from };
+        let reach = match definition.form {
+            Form::Aggregate(Aggregate { window: Some(window), .. }) => window + HOUR,
+            Form::Silence(time) | Form::Unchanged(time) => time + DAY,
+            _ => DAY,
+        };
+        (period.up_to(from) - reach - definition.hold).max(0)
+    }
+
+    /// The report of a period that has not ended, as far as it has got.
+    #[doc(hidden)]
+    pub fn report_so_far(&mut self, query: QueryId) -> Option<Delivery> {
+        let table =
+            self.situations.watches.get(&query)?.report_so_far(self.situations.wall() / 1000 * 1000)?;
+        Some(self.render_table(&table))
+    }
+
+    /// The table of what holds now, by the time that was [last set](Self::set_time). `past` is as for
+    /// [`Self::start_from`].
+    #[doc(hidden)]
+    pub fn present<'a>(
+        &mut self,
+        query: &str,
+        sees: impl Fn(&str) -> bool + Send + Sync + 'static,
+        past: impl IntoIterator<Item = (Message<'a>, Duration)>,
+    ) -> Result<Delivery, QueryError> {
+        let (id, definition) = self.matcher.subscribe(query, ("", Purpose::Table), &self.lexicon)?;
+        if let Some(definition) = definition {
+            self.situations.add(Watch::new(id, definition, "", Box::new(sees)));
+        }
+        self.start_from(id, past);
+        let now = self.situations.wall() / 1000 * 1000;
+        let mut table = self.situations.watches[&id].table((now, now), MAX_ROWS);
+        table.from = table.rows.iter().map(|row| row.measured).fold(now, i64::min);
+        let delivery = self.render_table(&table);
+        self.unsubscribe(id);
+        Ok(delivery)
+    }
+
+    pub(super) fn take_reports(&mut self) -> Vec<Occurrence> {
+        let tables = std::mem::take(&mut self.situations.shared.tables);
+        let occur = |table: Table| {
+            let (topic, group, tags) = Default::default();
+            Occurrence { query: table.id, topic, group, tags, delivery: self.render_table(&table) }
+        };
+        tables.into_iter().map(occur).collect()
+    }
+
+    /// Its situation must still stand.
+    pub(crate) fn render_table(&mut self, table: &Table) -> Delivery {
+        let term = |text| self.matcher.read(text, &self.lexicon).ok().and_then(|(_, mut terms)| terms.pop());
+        let (places, mut rows) = (["room~", "floor~"].map(term), Vec::new());
+        for row in &table.rows {
+            let rendered = self.render_contributions(table.id, &row.contributions);
+            let last = row.contributions.iter().rfind(|one| !one.is_from_hub);
+            let is_of_one = row.aggregate.is_none() || self.situations.watches[&table.id].is_by_device();
+            let naming =
+                last.filter(|_| is_of_one).map(|last| self.naming(&last.record, &places)).unwrap_or_default();
+            let definition = &self.situations.watches[&table.id].definition;
+            rows.push(RenderedRow::new((row, table.time), definition, &rendered, naming));
+        }
+        tabulate(table, &rows, self.situations.watches[&table.id].definition.options.format)
+    }
+
+    fn naming(&mut self, record: &Record, [room, floor]: &Places) -> Naming {
+        let at = self.read_record(record);
+        let event = Event::new(self, record.message(), None, None);
+        let part = event.parts().nth(at);
+        let place = |kind, term: &Option<Term>| part?.place_by(kind, || term.as_ref());
+        let name = part.and_then(|part| part.name()).map(String::from);
+        Naming { name, room: place("room", room), floor: place("floor", floor) }
+    }
+}

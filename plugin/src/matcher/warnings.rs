@@ -1,0 +1,267 @@
+//! Why a query that is well formed will never deliver, going by the messages that have been heard.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use serde::Serialize;
+use tildemq_relatedness::words;
+
+use super::{Binding, Bound, Candidate, Comparison, Matcher, Target, Term};
+use crate::lexicon::Lexicon;
+use crate::number::{Number, reaches};
+use crate::query::{Form, Function, Grouping, Operator, Query, SECOND};
+use crate::resolve::{Resolved, Shape};
+
+const TIME_WORDS: [&str; 14] = [
+    "hour",
+    "hours",
+    "minute",
+    "time",
+    "timeofday",
+    "hourofday",
+    "day",
+    "weekday",
+    "dayofweek",
+    "weekend",
+    "month",
+    "date",
+    "night",
+    "holiday",
+];
+const OPERATORS: [&str; 9] = ["-", "–", "−", "+", "/", "plus", "minus", "times", "divided"];
+const MAX_NAMES: usize = 10_000;
+
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs, reason = "it is hidden from the docs")]
+pub struct Warning {
+    /// Empty where it is about the whole query.
+    pub term: String,
+    pub column: usize,
+    pub warning: String,
+}
+
+/// A shape, with no message. Only the site's values can be read from it.
+pub type Known<'a> = Resolved<'a>;
+
+struct Inspector<'a> {
+    matcher: &'a Matcher,
+    query: &'a Query,
+    known: &'a [Known<'a>],
+    lexicon: &'a Lexicon,
+}
+
+impl Matcher {
+    pub fn warnings(
+        &self,
+        (query, terms): (&Query, &[Term]),
+        known: &[Known<'_>],
+        lexicon: &Lexicon,
+    ) -> Vec<Warning> {
+        let inspector = Inspector { matcher: self, query, known, lexicon };
+        let of_whole = |warning: String| Warning { term: String::new(), column: 1, warning };
+        let mut all = Vec::new();
+        for (at, (predicate, term)) in query.predicates.iter().zip(terms).enumerate() {
+            let Some(written) = &predicate.term else { continue };
+            if all.iter().all(|earlier: &Warning| earlier.term != written.text) {
+                let warning = inspector.fault(at, term);
+                all.extend(warning.map(|warning| Warning {
+                    term: written.text.clone(),
+                    column: predicate.column,
+                    warning,
+                }));
+            }
+        }
+        if all.is_empty() {
+            all.extend(inspector.apart(terms).map(of_whole));
+        }
+        all.extend(of_latest_values(query).map(of_whole));
+        all
+    }
+}
+
+/// `avg(temperature~); every=1 d` reads as a day's mean.
+fn of_latest_values(query: &Query) -> Option<String> {
+    let Form::Aggregate(aggregate) = query.situation.as_ref()?.form else { return None };
+    let is_long = query.options.period.as_ref()?.shortest() > 3600 * SECOND;
+    let has_twin = matches!(aggregate.function, Function::Avg | Function::Min | Function::Max);
+    (is_long && has_twin && aggregate.window.is_none()).then(|| {
+        let name = aggregate.function.name();
+        format!(
+            "this `{name}` is of the latest values at each report; for that of a whole day, add `over 1 d`"
+        )
+    })
+}
+
+impl Inspector<'_> {
+    /// Goes through the readings that a term binds until one is wanted. Returns whether one was.
+    fn any_binding(&self, term: &Term, mut is_wanted: impl FnMut(Bound<'_>) -> bool) -> bool {
+        self.known.iter().any(|message| {
+            self.with_target(message.shape, |target| {
+                let bound =
+                    |Candidate { reading, via, .. }| Bound { term, reading, via, message, target: &target };
+                Binding::new(term, target).best_named(message.shape).map(bound).any(&mut is_wanted)
+            })
+        })
+    }
+
+    fn with_target<T>(&self, shape: &Shape, work: impl FnOnce(Target<'_>) -> T) -> T {
+        work(self.matcher.target(shape, &self.matcher.scores.themes(shape.tags()), self.lexicon))
+    }
+
+    fn fault(&self, at: usize, term: &Term) -> Option<String> {
+        let (predicate, is_operand) = (&self.query.predicates[at], self.query.operands() >> at & 1 == 1);
+        let written = predicate.term.as_ref()?;
+        let shown = format!("{}{}", written.text, if written.approximate { "~" } else { "" });
+        let mut comparison = Comparison::new(predicate, &self.query.tags, &self.matcher.scores);
+        comparison.is_operand = is_operand;
+        let is_equation = matches!(predicate.comparison, Some((Operator::Equal, _)));
+        let (mut misfit, mut values) = (None, BTreeSet::new());
+        let can_hold = self.any_binding(term, |bound @ Bound { reading, .. }| {
+            let fits = match is_operand {
+                true => comparison.operand(Number::Integer(1), reading).is_some(),
+                false => {
+                    predicate.unit.is_none()
+                        || reading.convert(Number::Integer(1), predicate.unit()).is_some()
+                }
+            };
+            match reading.context.as_ref().filter(|_| is_equation && fits) {
+                Some(context) => {
+                    values.extend((values.len() < MAX_NAMES).then(|| context.fact.value.to_string()));
+                    comparison
+                        .score(bound.message.value(reading), bound)
+                        .is_some_and(|score| reaches(score, term.min))
+                }
+                None if fits => true,
+                None => {
+                    let unit = reading
+                        .sent_in()
+                        .map_or("has no known unit".into(), |unit| format!("is in {}", unit.symbol));
+                    misfit.get_or_insert(format!("`{}`, which {unit}", reading.names.own));
+                    false
+                }
+            }
+        });
+        match (misfit, predicate.unit(), &predicate.comparison) {
+            _ if can_hold => None,
+            (.., Some((_, operand))) if !values.is_empty() => {
+                let asked = &operand.written.text;
+                let listed =
+                    || format!("it has `{}`", Vec::from_iter(values.iter().take(8).cloned()).join("`, `"));
+                let hint =
+                    nearest(asked, &values).map_or_else(listed, |near| format!("did you mean `{near}`?"));
+                Some(format!("no device that has been heard has `{asked}` for its `{shown}`; {hint}"))
+            }
+            (Some(misfit), Some(unit), _) => Some(format!(
+                "`{shown}` binds only fields that cannot be had in {}, such as {misfit}",
+                unit.symbol
+            )),
+            _ => {
+                let hint = self.likely_intent(at, term).map(|hint| format!("; {hint}")).unwrap_or_default();
+                let cause = if self.known.is_empty() {
+                    "yet, since no message has been heard"
+                } else {
+                    "that has been heard"
+                };
+                Some(format!("`{shown}` binds nothing {cause}{hint}"))
+            }
+        }
+    }
+
+    fn likely_intent(&self, at: usize, term: &Term) -> Option<String> {
+        let mut predicate = self.query.predicates[at].clone();
+        let written = predicate.term.as_mut()?;
+        let (text, tilde) = (written.text.clone(), if written.approximate { "~" } else { "" });
+        if TIME_WORDS.contains(&words::key(&text).as_str()) {
+            return Some("for days and hours, write `; when=mon-fri 08:00-16:00`".into());
+        } else if let Some(formula) = as_arithmetic(&text, " ") {
+            return Some(format!("for arithmetic, each term needs a `~` or quotes: `{formula}`"));
+        }
+        written.approximate = true;
+        let loosened = Term::new(&predicate, self.query, self.lexicon, &self.matcher.scores).ok();
+        let loosened = loosened.filter(|loosened| !term.approximate && self.any_binding(loosened, |_| true));
+        let mut readings = self.known.iter().flat_map(|message| message.shape.readings());
+        let is_withheld =
+            term.quantity.is_some() && readings.any(|one| one.quantity == term.quantity && one.is_withheld());
+        let mut near = nearest(&text, &self.names()).filter(|_| term.quantity.is_none() || !term.approximate);
+        if loosened.as_ref().is_some_and(|loosened| loosened.quantity.is_some()) {
+            near = None;
+        }
+        match (near, loosened) {
+            (Some(near), _) => Some(format!("did you mean `{}{tilde}`?", near.to_lowercase())),
+            (None, Some(_)) => Some(format!("devices have other names for it, so write `{text}~`")),
+            _ if is_withheld => {
+                Some("its readings are withheld as doubtful, and the console lists them for review".into())
+            }
+            _ if term.place.is_some() && self.matcher.enricher.site.0.is_empty() => {
+                Some("places come from the site's files, and none is loaded".into())
+            }
+            _ => as_arithmetic(&text, "").map(|formula| format!("for arithmetic, write `{formula}`")),
+        }
+    }
+
+    /// Of fields, of their quantities, and of the site's headings.
+    fn names(&self) -> BTreeSet<String> {
+        let of_site = self.matcher.enricher.site.0.names().iter().map(|name| name.text.to_string());
+        let readings = self.known.iter().flat_map(|message| message.shape.readings());
+        let of_fields = readings.flat_map(|reading| {
+            let quantity = reading.quantity.as_ref().map(|quantity| quantity.name.replace('_', " "));
+            quantity.into_iter().chain([reading.names.own.to_string()])
+        });
+        let mut names = BTreeSet::new();
+        of_site.chain(of_fields).for_each(|name| names.extend((names.len() < MAX_NAMES).then_some(name)));
+        names
+    }
+
+    /// A formula whose terms never meet.
+    fn apart(&self, terms: &[Term]) -> Option<String> {
+        let is_by_device = match &self.query.situation {
+            Some(situation) if situation.grouping != Grouping::Source => return None,
+            situation => situation.is_some(),
+        };
+        let is_whole = |operands: u32| {
+            let mut of_devices = HashMap::<&str, u32>::default();
+            self.known.iter().any(|Resolved { shape, .. }| {
+                let binds = |at: &usize| {
+                    self.with_target(shape, |target| !Binding::new(&terms[*at], target).is_empty())
+                };
+                let own = (0..terms.len()).filter(|at| operands >> at & 1 == 1).filter(binds);
+                let all = of_devices.entry(&shape.identity.device).or_default();
+                *all = own.fold(if is_by_device { *all } else { 0 }, |all, at| all | 1 << at);
+                *all == operands
+            })
+        };
+        let apart = self.query.calculations.iter().find(|calculation| !is_whole(calculation.operands))?;
+        let names = Vec::from_iter(apart.terms.iter().map(|(_, term)| term.as_str())).join("` and `");
+        Some(match is_by_device {
+            true => {
+                format!("no device has `{names}`; to take them from the devices of one room, add `by room`")
+            }
+            false => format!(
+                "no message has `{names}`; add `; on=change` to take each one's latest value, and `by room` before that if they are different devices'"
+            ),
+        })
+    }
+}
+
+/// The formula that a name may have been meant as. `space` is what stands around its operators.
+fn as_arithmetic(text: &str, space: &str) -> Option<String> {
+    let spaced = if space.is_empty() { text.replace('-', " - ").replace('/', " / ") } else { text.into() };
+    let words: Vec<_> = spaced.split_whitespace().collect();
+    let is_operator = |word: &str| OPERATORS.contains(&word.to_lowercase().as_str());
+    let spelt = words.chunk_by(|a, b| !is_operator(a) && !is_operator(b)).map(|part| match part {
+        ["+"] => "plus".into(),
+        ["/"] => "divided by".into(),
+        [only] if is_operator(only) || only.starts_with(|c: char| c.is_ascii_digit()) => only.to_string(),
+        term => format!("{}~", term.join(" ")),
+    });
+    let has_operator = words.get(1..words.len().saturating_sub(1))?.iter().any(|word| is_operator(word));
+    has_operator.then(|| spelt.collect::<Vec<_>>().join(" "))
+}
+
+/// One that is a slip or two away.
+fn nearest(text: &str, names: &BTreeSet<String>) -> Option<String> {
+    let key = words::key(text);
+    let distances = names.iter().map(|name| (strsim::osa_distance(&key, &words::key(name)), name));
+    let near = distances.filter(|(distance, _)| (1..=1 + key.len() / 8).contains(distance) && key.len() > 2);
+    near.min().map(|(_, name)| name.clone())
+}

@@ -1,0 +1,81 @@
+//! Which meters feed which, so that a submeter is not added to the meter above it.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+use serde::{Deserialize, Serialize};
+
+use super::graph::{EntityId, Graph};
+use super::link::Links;
+use super::vocabulary::VOCABULARY;
+
+/// More meters above one than this are a mistake in the site's files.
+const MAX_FEEDERS: usize = 32;
+
+/// Hashes of entities' names. Situations save it, and each message renews it.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Supply {
+    own: Vec<u64>,
+    /// All that feed it, also through others.
+    feeders: Vec<u64>,
+}
+
+impl Supply {
+    pub fn is_fed(&self) -> bool {
+        !self.feeders.is_empty()
+    }
+
+    pub fn is_fed_by(&self, other: &Supply) -> bool {
+        other.own.iter().any(|name| self.feeders.contains(name))
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Supply>() + 8 * (self.own.len() + self.feeders.len())
+    }
+}
+
+impl Graph {
+    /// `None` if the site does not know the sender.
+    pub fn supply(&self, topic: &str, links: &Links) -> Option<Supply> {
+        let is_thing = |entity: &EntityId| self.place_of(*entity).is_none();
+        let sure = self.starts(topic, links).into_iter().filter(|group| group.len() == 1).flatten();
+        let mut own: Vec<_> = sure.filter(is_thing).collect();
+        // In a model, it is a point's equipment that is fed.
+        let points = own
+            .iter()
+            .filter(|entity| self.entities[**entity].iri.is_some() && self.entities[**entity].is_device);
+        own.extend(points.flat_map(|point| self.above(*point)).filter(is_thing).collect::<Vec<_>>());
+        let mut all = own.clone();
+        for at in 0..MAX_FEEDERS {
+            let Some(&entity) = all.get(at) else { break };
+            for feeder in self.feeders(entity) {
+                if own.contains(&feeder) && at >= own.len() {
+                    // Meters that feed each other would all be left out.
+                    return Some(self.named_supply(&own, &[]));
+                } else if !all.contains(&feeder) {
+                    all.push(feeder);
+                }
+            }
+        }
+        (!own.is_empty()).then(|| self.named_supply(&own, &all[own.len()..]))
+    }
+
+    fn named_supply(&self, own: &[EntityId], feeders: &[EntityId]) -> Supply {
+        let names = |entities: &[EntityId]| {
+            let names = entities.iter().flat_map(|entity| self.selves(*entity)).map(|entity| &*entity.name);
+            names.filter(|name| !name.is_empty()).map(|name| FixedState::default().hash_one(name)).collect()
+        };
+        Supply { own: names(own), feeders: names(feeders) }
+    }
+
+    fn feeders(&self, entity: EntityId) -> Vec<EntityId> {
+        let edges = self.selves(entity).flat_map(|own| &own.edges);
+        let edges = edges.filter(|edge| VOCABULARY.fed_by.has(self.name(edge.name)));
+        let named = |text: &str| self.named(text, || None, false, false);
+        edges
+            .flat_map(|edge| {
+                edge.to.map_or_else(|| named(edge.text.as_deref().unwrap_or_default()), |(_, to)| vec![to])
+            })
+            .collect()
+    }
+}
