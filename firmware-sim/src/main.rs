@@ -1,4 +1,4 @@
-//! `tildemq-sim`: publishes a simulated building to an MQTT broker, or prints it as a capture.
+//! `tildemq-sim`: publishes a simulated building to an MQTT broker, or prints it or a school's week as a capture.
 
 use std::error::Error;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Parser;
 use clap::builder::RangedU64ValueParser;
 use serde_json::json;
-use tildemq_firmware_sim::{Building, Fleet, Publication};
+use tildemq_firmware_sim::{Building, Fleet, Publication, Week};
 
 /// Publishes a simulated building of mixed-vendor devices to an MQTT broker.
 #[derive(Parser)]
@@ -45,14 +45,21 @@ struct Arguments {
     /// Print JSON lines for `tildemq inspect` and `tildemq match` instead of connecting
     #[arg(long, conflicts_with_all = ["host", "port", "rate"])]
     capture: bool,
+    /// Print a capture of a school's week with planted faults. It cannot be sent to a broker
+    #[arg(long, conflicts_with_all = ["host", "port", "user", "rate", "devices"])]
+    week: bool,
+    /// With `--week`, print the school's spreadsheet as CSV instead
+    #[arg(long, requires = "week")]
+    #[arg(conflicts_with_all = ["host", "port", "user", "rate", "devices", "capture", "count", "duration"])]
+    site: bool,
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let outcome = if arguments.capture {
-        match capture(&arguments) {
+    let outcome = if arguments.capture || arguments.week {
+        match print(&arguments) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-                Err(format!("cannot write the capture: {error}").into())
+                Err(format!("cannot write the output: {error}").into())
             }
             _ => Ok(()),
         }
@@ -77,12 +84,20 @@ fn publish(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     Ok(runtime.block_on(fleet.run())?)
 }
 
-fn capture(arguments: &Arguments) -> io::Result<()> {
+fn print(arguments: &Arguments) -> io::Result<()> {
+    if arguments.site {
+        io::stdout().write_all(Week::site_csv().as_bytes())
+    } else if arguments.week {
+        capture(Week::new(arguments.seed).publications.into_iter(), arguments)
+    } else {
+        capture(Building::new(arguments.seed, arguments.devices), arguments)
+    }
+}
+
+fn capture(publications: impl Iterator<Item = Publication>, arguments: &Arguments) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let mut end = None;
-    for (_, publication) in
-        (0..arguments.count.unwrap_or(u64::MAX)).zip(Building::new(arguments.seed, arguments.devices))
-    {
+    for (_, publication) in (0..arguments.count.unwrap_or(u64::MAX)).zip(publications) {
         let end = end.get_or_insert_with(|| publication.time.checked_add(arguments.duration?));
         if end.is_some_and(|end| publication.time >= end) {
             break;

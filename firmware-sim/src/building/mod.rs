@@ -37,8 +37,21 @@ pub struct Publication {
     pub retain: bool,
     /// The readings that the payload states.
     pub truth: Vec<Truth>,
-    /// When it was sent, by the building's clock, which starts at 09:00 UTC on 2 March 2026.
+    /// When it was sent, by the simulated clock. A [`Building`]'s starts at 09:00 UTC on 2 March 2026.
     pub time: SystemTime,
+}
+
+impl Publication {
+    pub(crate) fn new(device: usize, message: &Message, time: SystemTime) -> Self {
+        Self {
+            device,
+            topic: message.topic().to_owned(),
+            payload: message.payload().to_vec(),
+            retain: message.retain(),
+            truth: message.truth().to_vec(),
+            time,
+        }
+    }
 }
 
 /// An endless stream of publications, the same for the same seed and size. Start-up messages come first.
@@ -122,16 +135,7 @@ impl Building {
         let index = announcing.unwrap_or(self.order[self.turn]);
         let installed = &mut self.devices[index];
         let room = &self.rooms[installed.room];
-        let queue = |message: &Message| {
-            self.ready.push_back(Publication {
-                device: index,
-                topic: message.topic().to_owned(),
-                payload: message.payload().to_vec(),
-                retain: message.retain(),
-                truth: message.truth().to_vec(),
-                time,
-            });
-        };
+        let queue = |message: &Message| self.ready.push_back(Publication::new(index, message, time));
         let written = if announcing.is_some() {
             installed.device(room).announce(&mut self.buffer, queue)
         } else {
@@ -170,6 +174,6 @@ impl Iterator for Building {
 }
 
 /// Uniform noise between `-reach` and `reach`.
-fn jitter(rng: &mut Rng, reach: f64) -> f64 {
+pub(crate) fn jitter(rng: &mut Rng, reach: f64) -> f64 {
     (rng.f64() * 2.0 - 1.0) * reach
 }

@@ -18,7 +18,8 @@ pub struct Truth {
     pub internal: bool,
     /// Which of the devices behind a hub it is from, counted from 1. The sender itself is 0.
     pub member: u8,
-    /// Which phase it is of, counted from 1. A total, or a reading of no phase, is 0.
+    /// Which phase it is of, counted from 1. A total, or a reading of no phase, is 0. A heating circuit's
+    /// supply is 1, and its return 2.
     pub channel: u8,
     /// How many milliseconds before the message it was measured.
     pub age_millis: u32,

@@ -11,6 +11,8 @@ mod message;
 mod sensed;
 mod shelly;
 mod tasmota;
+#[cfg(feature = "week")]
+mod wmbusmeters;
 mod zigbee2mqtt;
 
 use message::Outbox;
@@ -75,6 +77,15 @@ pub enum Model {
     TasmotaZigbeeBridge,
     /// A temperature and humidity logger that sends four timed samples a message.
     BatchingLogger,
+    /// Tasmota on a DIN-rail electricity meter.
+    #[cfg(feature = "week")]
+    TasmotaMeter,
+    /// Tasmota with two DS18B20 probes on a heating circuit, named `Supply` and `Return`.
+    #[cfg(feature = "week")]
+    TasmotaHeatingCircuit,
+    /// An Apator water meter through wmbusmeters.
+    #[cfg(feature = "week")]
+    WmbusWaterMeter,
 }
 
 /// One device's identity. Names may hold ASCII letters, digits, spaces, `-` and `_`.
@@ -110,6 +121,8 @@ impl<'a> Device<'a> {
             TasmotaClimate | TasmotaClimateUs | TasmotaPlug | TasmotaZigbeeBridge => {
                 tasmota::announce(self, &mut out)
             }
+            #[cfg(feature = "week")]
+            TasmotaMeter | TasmotaHeatingCircuit => tasmota::announce(self, &mut out),
             HeatPump => heat_pump::announce(self, &mut out),
             EsphomeAir => esphome::announce(self, esphome::AIR, &mut out),
             EsphomeClimateUs => esphome::announce(self, esphome::CLIMATE_US, &mut out),
@@ -155,6 +168,12 @@ impl<'a> Device<'a> {
             Model::ShellyThreePhaseMeter => shelly::three_phase_meter,
             Model::TasmotaZigbeeBridge => tasmota::zigbee_bridge,
             Model::BatchingLogger => logger::batch,
+            #[cfg(feature = "week")]
+            Model::TasmotaMeter => tasmota::meter,
+            #[cfg(feature = "week")]
+            Model::TasmotaHeatingCircuit => tasmota::heating_circuit,
+            #[cfg(feature = "week")]
+            Model::WmbusWaterMeter => wmbusmeters::water,
         };
         let mut out = Outbox::new(buffer, &mut send);
         write(self, sensed, &mut out);

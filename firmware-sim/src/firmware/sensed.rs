@@ -54,6 +54,18 @@ pub struct Sensed {
     pub battery: f64,
     /// Received radio power, in dBm.
     pub signal: f64,
+    /// Energy since the last report, in kWh.
+    #[cfg(feature = "week")]
+    pub energy_since_report: f64,
+    /// The water that enters a heating circuit, in °C.
+    #[cfg(feature = "week")]
+    pub supply_temperature: f64,
+    /// The water that leaves it, in °C.
+    #[cfg(feature = "week")]
+    pub return_temperature: f64,
+    /// Water since installation, in m³.
+    #[cfg(feature = "week")]
+    pub volume: f64,
 }
 
 impl Sensed {

@@ -33,11 +33,21 @@ pub fn climate_us(device: &Device, sensed: &Sensed, out: &mut Outbox) {
     send(device, out);
 }
 
+/// It reports once a minute.
 pub fn plug(device: &Device, sensed: &Sensed, out: &mut Outbox) {
+    energy(device, sensed, sensed.power / 60.0, out);
+}
+
+#[cfg(feature = "week")]
+pub fn meter(device: &Device, sensed: &Sensed, out: &mut Outbox) {
+    energy(device, sensed, sensed.energy_since_report * 1000.0, out);
+}
+
+fn energy(device: &Device, sensed: &Sensed, watt_hours_since_report: f64, out: &mut Outbox) {
     let total = out.reading("energy", sensed.energy, 3);
     let yesterday = out.reading("energy", sensed.energy_yesterday, 3);
     let today = out.reading("energy", sensed.energy_today, 3);
-    let watt_hours_this_minute = Decimal::new(sensed.power / 60.0, 0);
+    let period = Decimal::new(watt_hours_since_report, 0);
     let power = out.reading("power", sensed.power, 0);
     let apparent = out.reading("apparent_power", sensed.apparent_power(), 0);
     let reactive = out.reading("reactive_power", sensed.reactive_power(), 0);
@@ -46,9 +56,24 @@ pub fn plug(device: &Device, sensed: &Sensed, out: &mut Outbox) {
     let current = out.reading("current", sensed.current(), 3);
     open(sensed, out);
     write!(out, r#""ENERGY":{{"TotalStartTime":"2025-09-15T10:12:41","Total":{total},"#);
-    write!(out, r#""Yesterday":{yesterday},"Today":{today},"Period":{watt_hours_this_minute},"#);
+    write!(out, r#""Yesterday":{yesterday},"Today":{today},"Period":{period},"#);
     write!(out, r#""Power":{power},"ApparentPower":{apparent},"ReactivePower":{reactive},"#);
     write!(out, r#""Factor":{factor},"Voltage":{voltage},"Current":{current}}}}}"#);
+    send(device, out);
+}
+
+#[cfg(feature = "week")]
+pub fn heating_circuit(device: &Device, sensed: &Sensed, out: &mut Outbox) {
+    open(sensed, out);
+    // `DS18Alias` puts a name in the place of `DS18B20-1`.
+    for (channel, alias, celsius) in
+        [(1, "Supply", sensed.supply_temperature), (2, "Return", sensed.return_temperature)]
+    {
+        out.of_channel(channel);
+        let (address, temperature) = (device.address(), out.reading("temperature", celsius, 1));
+        write!(out, r#""{alias}":{{"Id":"3C01{address:06X}{channel:02X}","Temperature":{temperature}}},"#);
+    }
+    write!(out, r#""TempUnit":"C"}}"#);
     send(device, out);
 }
 

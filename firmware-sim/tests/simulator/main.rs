@@ -5,3 +5,4 @@ mod command;
 mod firmware;
 mod fleet;
 mod truth;
+mod week;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-use tildemq_firmware_sim::{Building, DEFAULT_DEVICES, Publication};
+use tildemq_firmware_sim::{Building, DEFAULT_DEVICES, Publication, Week};
 
 /// The payload's leaves by dotted path. A bare value is named by the end of its topic.
 pub fn fields(publication: &Publication) -> Vec<(String, Value)> {
@@ -76,7 +76,7 @@ fn read(topic: &str, path: &str, value: &Value, fahrenheit: bool, mains: bool) -
         "voltage" if mains => ("voltage", x),
         "voltage" | "vdd" | "vbat_mv" => ("battery_voltage", x / 1000.0),
         "linkquality" => ("signal_quality", x),
-        "rssi" => ("signal_strength", x),
+        "rssi" | "rssi_dbm" => ("signal_strength", x),
         "power" | "apower" => ("power", x),
         "power_kw" => ("power", x * 1000.0),
         "apparentpower" => ("apparent_power", x),
@@ -85,6 +85,7 @@ fn read(topic: &str, path: &str, value: &Value, fahrenheit: bool, mains: bool) -
         "current" => ("current", x),
         "energy" if relay => ("energy", x / 60_000.0),
         "total" if relay => ("energy", x / 1000.0),
+        "total_m3" => ("volume", x),
         "energy_wh" => ("energy", x / 1000.0),
         "energy" | "total" | "today" | "yesterday" => ("energy", x),
         _ => return None,
@@ -92,10 +93,10 @@ fn read(topic: &str, path: &str, value: &Value, fahrenheit: bool, mains: bool) -
     Some((quantity, false, value))
 }
 
-#[test]
-fn the_truth_is_all_that_the_payloads_state_and_no_more() {
+/// Returns the topics that a discovery message puts in °F.
+fn check_truth(publications: impl IntoIterator<Item = Publication>) -> HashSet<String> {
     let mut fahrenheit_topics = HashSet::new();
-    for publication in Building::new(7, DEFAULT_DEVICES).take(20_000) {
+    for publication in publications {
         let (topic, fields) = (&publication.topic, fields(&publication));
         let field = |name: &str| fields.iter().find(|(path, _)| path == name).and_then(|(_, v)| v.as_str());
         if field("unit_of_meas") == Some("°F") {
@@ -116,5 +117,16 @@ fn the_truth_is_all_that_the_payloads_state_and_no_more() {
             "{topic} states {stated:?}, but its truth is {truth:?}"
         );
     }
+    fahrenheit_topics
+}
+
+#[test]
+fn the_truth_is_all_that_the_payloads_state_and_no_more() {
+    let fahrenheit_topics = check_truth(Building::new(7, DEFAULT_DEVICES).take(20_000));
     assert_eq!(fahrenheit_topics.len(), 1);
+}
+
+#[test]
+fn the_weeks_truth_is_what_its_payloads_state() {
+    check_truth(Week::new(7).publications);
 }
