@@ -1,7 +1,8 @@
 //! The file readers that the gateway and the plugin for Mosquitto share: a site's files as [`Source`]s, Mosquitto's ACL
-//! file, and text. This is no stable interface.
+//! file, calendars, and text. This is no stable interface.
 
 pub mod acl_file;
+pub mod calendar;
 mod database;
 mod delimited;
 mod files;
