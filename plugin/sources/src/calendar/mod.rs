@@ -4,7 +4,7 @@ mod recurrence;
 mod syntax;
 mod time;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, bail, ensure};
 use jiff::civil::DateTime;
@@ -54,6 +54,7 @@ impl Work {
 pub fn events(text: &str, zone: &TimeZone) -> anyhow::Result<Vec<(DateTime, DateTime)>> {
     ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
     let events = syntax::events(text)?;
+    let events = current(&events);
     let mut overrides: HashMap<&str, Vec<Moment>> = HashMap::new();
     for event in &events {
         let id = event.one("RECURRENCE-ID", |id| {
@@ -73,6 +74,20 @@ pub fn events(text: &str, zone: &TimeZone) -> anyhow::Result<Vec<(DateTime, Date
     }
     found.sort_unstable();
     Ok(found)
+}
+
+/// Leaves out what a later revision replaces. Equal revisions stay, as feeds reuse a UID for different events.
+fn current(events: &[Event]) -> Vec<&Event> {
+    fn key(event: &Event) -> Option<(&str, Option<&str>)> {
+        Some((event.text("UID")?, event.text("RECURRENCE-ID")))
+    }
+    let revision = |event: &Event| event.text("SEQUENCE").and_then(time::digits).unwrap_or(0);
+    let mut latest = HashMap::new();
+    for event in events {
+        let latest = latest.entry(key(event)).or_insert(0);
+        *latest = revision(event).max(*latest);
+    }
+    events.iter().filter(|event| key(event).is_none() || latest[&key(event)] == revision(event)).collect()
 }
 
 fn occurrences(
@@ -98,7 +113,7 @@ fn occurrences(
     }
 
     // Starts that are excluded or already found, and whole days that are excluded.
-    let (mut taken, mut days_off) = (BTreeSet::new(), BTreeSet::new());
+    let (mut taken, mut days_off) = (HashSet::new(), HashSet::new());
     let mut exclude = |moment: &Moment| {
         let set = if moment.is_date { &mut days_off } else { &mut taken };
         first.align(moment, zone).map(|start| _ = set.insert(start))

@@ -9,7 +9,7 @@ const MAX_DEPTH: usize = 16;
 /// Kept properties in one file, which take far more memory than their lines.
 const MAX_PROPERTIES: usize = 10 * MAX_OCCURRENCES;
 /// The properties that say when an event is, or which one it is.
-const KEPT: [&str; 11] = [
+const KEPT: [&str; 12] = [
     "DTSTART",
     "DTEND",
     "DURATION",
@@ -18,6 +18,7 @@ const KEPT: [&str; 11] = [
     "EXRULE",
     "EXDATE",
     "RECURRENCE-ID",
+    "SEQUENCE",
     "STATUS",
     "SUMMARY",
     "UID",
