@@ -32,6 +32,7 @@ mod rules;
 mod site;
 mod site_updater;
 mod store;
+mod tables;
 mod threads;
 mod time_parsing;
 mod tls;

@@ -33,10 +33,12 @@ pub enum Loss {
     HistoryGap,
     StreamFull,
     EntitiesFull,
+    RollupsFull,
+    ReportsFull,
 }
 
 /// Each one's name, and what the log says of those that nobody asked for.
-const LOSSES: [(&str, Option<&str>); 18] = [
+const LOSSES: [(&str, Option<&str>); 20] = [
     ("backlog_full", Some("its backlog has reached limits.backlog_bytes or limits.total_backlog_bytes")),
     ("too_large", Some("the packet or its topic is longer than it can take")),
     ("expired", None),
@@ -61,6 +63,13 @@ const LOSSES: [(&str, Option<&str>); 18] = [
     ("history_gap", Some("part of the history was gone before its replay came to it")),
     ("stream_full", None),
     ("entities_full", Some("as many readings are announced to Home Assistant as memory_mb allows")),
+    ("rollups_full", Some("they have as many points as they can, or the message is too long for them")),
+    (
+        "reports_full",
+        Some(
+            "part of its state will not outlast a restart, since subscribers have 4 MiB for that; use a rule",
+        ),
+    ),
 ];
 
 /// What a client asked for and was told no to.

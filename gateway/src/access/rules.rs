@@ -1,5 +1,6 @@
 //! Access rules, and the rights that they give one client.
 
+use bytestring::ByteString;
 use serde::Deserialize;
 use tildemq_plugin::{is_reserved, topic_matches};
 use wildmatch::WildMatch;
@@ -125,9 +126,16 @@ impl Rights {
         }
     }
 
+    /// Stands for the topic of a table that was made with these rights, and is only for those who still have them. No
+    /// real topic has its first character.
+    pub fn seal(&self) -> ByteString {
+        format!("\0{:08x}", crc32fast::hash(format!("{self:?}").as_bytes())).into()
+    }
+
     pub fn may_read(&self, topic: &str) -> bool {
         match self {
             Rights::All => true,
+            Rights::Only { .. } if topic.starts_with('\0') => self.seal() == topic,
             Rights::Only { read, deny, .. } => covers(read, topic) && !covers(deny, topic),
         }
     }

@@ -46,7 +46,7 @@ pub async fn get(call: Call) -> ApiResult {
     let request_alive = Arc::new(());
     let request_handle = Arc::downgrade(&request_alive);
     with_device_view(&call, move |view| {
-        let (trial, devices) = (view.snapshot.engine.trial(&query)?, view.devices(is_visible));
+        let (trial, devices) = (view.snapshot.engine.trial(&query)?, view.devices(&is_visible));
         let engine = &mut view.snapshot.engine;
         // The explanation is written for MQTT, where an unescaped slash would end the query.
         let explanation = engine.explain(&query.replace('/', "%2F"), |_| false);
@@ -60,7 +60,7 @@ pub async fn get(call: Call) -> ApiResult {
         let whole = json!({
             "read_as": read["read_as"], "predicates": read["predicates"], "options": read["options"],
             "situation": is_situation, "clears": can_clear,
-            "complete": examined == devices.len(), "devices": examined, "matching": matching, "fields": listed(leads),
+            "complete": examined == devices.len(), "devices": examined, "matching": matching, "fields": listed(leads), "warnings": view.snapshot.engine.warnings(&query, &is_visible),
         });
         call::json(&call::with_deliveries(&whole, "latest", &latest)?)
     })

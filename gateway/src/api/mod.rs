@@ -14,6 +14,7 @@ mod ingest;
 mod live;
 mod logins;
 mod monitoring;
+mod now;
 mod profile;
 mod rules;
 mod search;
@@ -182,6 +183,7 @@ impl Api {
             ("GET", "suggestions") => vocabulary::suggestions(call).await,
             ("GET", "trial") => dry_run::get(call).await,
             ("GET", "matches") => live::get(&call),
+            ("GET", "now") => now::get(call).await,
             ("GET", "history") => search::history(call).await,
             ("GET", "series") => series::get(call).await,
             ("GET", "devices") => devices::list(call).await,
@@ -196,7 +198,7 @@ impl Api {
             ("PUT", "tags") => changes::tag(call).await,
             ("GET", "overrides") => changes::show(&call),
             ("GET", "situations") => rules::situations(&call),
-            ("GET", "rules") => rules::list(&call),
+            ("GET", "rules") => rules::list(call).await,
             ("POST" | "PUT", "rules") => rules::save(call).await,
             ("DELETE", "rules") => rules::delete(call).await,
             ("POST", "rules/trial") => rules::dry_run(call).await,

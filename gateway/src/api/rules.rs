@@ -1,16 +1,16 @@
 //! `/api/situations` and `/api/rules`.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tildemq_plugin::Delivery;
-use tildemq_plugin::SituationState;
+use tildemq_plugin::{Delivery, SituationState, topic_matches};
 
 use super::call::{self, ApiError, ApiResult, Call};
 use super::changes::change;
+use super::device_view::with_device_view;
 use super::search::{Range, search};
 use crate::access::Rights;
 use crate::delivery::Trigger;
@@ -20,6 +20,8 @@ use crate::pipeline::StandingQuery;
 use crate::rules::{Cooldowns, Post, Rename, RenderedAction, Rule};
 use crate::store::Order;
 
+/// The rules that are not reached in this time have `null` for their warnings.
+const WARNINGS_TIME: Duration = Duration::from_secs(3);
 const MAX_RULES: usize = 1_000;
 const SHOWN_FIRINGS: usize = 50;
 const SHOWN_BYTES: usize = 1024;
@@ -53,17 +55,29 @@ pub fn situations(Call { api, identity, .. }: &Call) -> ApiResult {
 }
 
 /// For admins, since an action may hold a secret.
-pub fn list(call: &Call) -> ApiResult {
+pub async fn list(call: Call) -> ApiResult {
     call.require_admin()?;
-    let overrides = call.api.broker.overrides();
-    let listed = call.api.broker.pipeline().rules().into_iter().map(|(rule, record, is_in_config)| {
+    let (overrides, rules) = (call.api.broker.overrides(), call.api.broker.pipeline().rules());
+    let asked: Vec<_> = rules.iter().map(|(rule, ..)| (rule.query.clone(), rule.topics.clone())).collect();
+    let mut warnings = with_device_view(&call, move |view| {
+        // The engine then knows every device that has been heard.
+        view.devices(|_| true);
+        let deadline = Instant::now() + WARNINGS_TIME;
+        let in_time = asked.iter().take_while(|_| Instant::now() < deadline);
+        let warnings = in_time.map(|(query, topics)| {
+            view.snapshot.engine.warnings(query, |topic| topic_matches(topics, topic))
+        });
+        Ok(warnings.collect::<Vec<_>>().into_iter())
+    })
+    .await?;
+    let listed = rules.into_iter().map(|(rule, record, is_in_config)| {
         let last = record
             .last
             .map(|(time, trigger)| json!({"time": call::time(time.time()), "delivery": trigger.facts()}));
         let fault = record.fault.map(|(time, cause)| json!({"time": call::time(time), "cause": cause}));
         json!({
             "in_config": is_in_config, "in_overrides": overrides.has_rule(&rule.name),
-            "rule": rule, "firings": record.firings, "last": last, "fault": fault,
+            "rule": rule, "firings": record.firings, "last": last, "fault": fault, "warnings": warnings.next(),
         })
     });
     call::json(&json!({"rules": listed.collect::<Vec<_>>()}))
@@ -137,9 +151,16 @@ pub async fn dry_run(mut call: Call) -> ApiResult {
         until: Option<String>,
     }
     let (Span { since, until }, rule) = (call.parameters()?, checked_rule(&mut call).await?);
-    let range = Range { query: rule.query.clone(), topics: rule.topics.clone(), since, until, limit: None };
-    search(&call, range, Order::OldestFirst, move |mut search| {
-        let mut run =
+    let range = Range {
+        query: rule.query.clone(),
+        topics: rule.topics.clone(),
+        since,
+        until,
+        limit: None,
+        so_far: false,
+    };
+    search(&call, range, Order::OldestFirst, move |mut search| { search.runs_to_the_end = true;
+let mut run =
             DryRun { rule: &rule, cooldowns: Cooldowns::default(), firings: 0, latest: VecDeque::new() };
         while let Some(found) = search.next_deliveries() {
             for (arrival, trigger) in found {
@@ -159,7 +180,7 @@ pub async fn dry_run(mut call: Call) -> ApiResult {
             .iter()
             .map(|(time, facts, delivery)| describe(&rule, *time, facts, delivery))
             .collect();
-        call::json(&json!({"firings": run.firings, "latest": latest, "complete": search.is_complete()}))
+        call::json(&json!({"firings": run.firings, "latest": latest, "complete": search.is_complete(), "history": search.covered(), "warnings": search.warnings()}))
     })
     .await
 }

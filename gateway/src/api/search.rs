@@ -7,15 +7,16 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use serde::Deserialize;
-use serde_json::json;
-use tildemq_plugin::{Engine, Event, QueryId};
+use serde_json::{Value, json};
+use tildemq_plugin::introspection::Warning;
+use tildemq_plugin::{Delivery, Engine, Event, QueryId};
 use tokio::runtime::Handle;
 
 use super::call::{self, ApiError, ApiResult, Call};
 use super::device_view::EngineSnapshot;
 use crate::broker::Broker;
-use crate::delivery::Trigger;
-use crate::history::{Batch, Entry, Scan, Summary, number_at, unpack};
+use crate::delivery::{Trigger, as_object};
+use crate::history::{Batch, Entry, Scan, Summary, number_at, rollups, time_at, unpack};
 use crate::rules::every_topic;
 use crate::store::{Order, Store};
 use crate::time_parsing;
@@ -84,6 +85,9 @@ pub struct Range {
     pub since: Option<String>,
     pub until: Option<String>,
     pub limit: Option<usize>,
+    /// With `every=`, the period that has not ended is reported too.
+    #[serde(default)]
+    pub so_far: bool,
 }
 
 pub struct Search {
@@ -91,7 +95,11 @@ pub struct Search {
     pub query: QueryId,
     pub from: SystemTime,
     pub until: SystemTime,
-    is_visible: Box<dyn Fn(&str) -> bool + Send>,
+    pub is_visible: Box<dyn Fn(&str) -> bool + Send>,
+    pub broker: Broker,
+    /// Timers go on after the last message, up to `until` or the present.
+    pub runs_to_the_end: bool,
+    so_far: bool,
     scan: Scan,
     batches: Batches,
     /// Dropped when the client disconnects, which ends the search.
@@ -131,9 +139,13 @@ pub async fn search(
             return Err(ApiError::bad("`until` is before `since`"));
         }
         let order = if engine.is_situation(query) { Order::OldestFirst } else { order };
-        let batches = Batches::new(&broker, from, order, SEARCH_TIME);
-        let scan = Scan::new(from, Some(until)).ordered_after(broker.pipeline().history().ordered_after);
+        let start = time_at(engine.lead_in(query, number_at(from)));
+        let batches = Batches::new(&broker, start, order, SEARCH_TIME);
+        let scan = Scan::new(start, Some(until)).ordered_after(broker.pipeline().history().ordered_after);
         work(Search {
+            runs_to_the_end: engine.is_report(query),
+            so_far: range.so_far,
+            broker,
             engine,
             query,
             from,
@@ -153,6 +165,49 @@ impl Search {
         !self.batches.is_cut_short
     }
 
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.engine.warnings(self.engine.query_text(self.query).unwrap_or_default(), &self.is_visible)
+    }
+
+    fn end(&self) -> SystemTime {
+        self.until.min(SystemTime::now())
+    }
+
+    /// The part of the range that the history has messages for.
+    pub fn covered(&self) -> Value {
+        let first = self.broker.archive().first_arrival().map_or(self.end(), time_at);
+        let from = first.max(self.from).min(self.end());
+        let seconds = self.end().duration_since(from).unwrap_or_default().as_secs();
+        json!({"from": call::time(from), "until": call::time(self.end()), "seconds": seconds})
+    }
+
+    /// Gives a report's deliveries if the rollups are the better source of them, and says whether they were.
+    fn report_from_rollups(&mut self, each: &mut dyn FnMut(Delivery)) -> bool {
+        let span = (number_at(self.from), number_at(self.end()), self.so_far);
+        let _held = self.engine.is_report(self.query).then(|| self.broker.hold_rollups());
+        rollups::report(
+            (&mut self.engine, self.query),
+            &mut self.broker.archive(),
+            span,
+            &self.is_visible,
+            &mut |report| {
+                each(report);
+                self.batches.is_cut_short = Instant::now() >= self.batches.deadline;
+                !self.batches.is_cut_short && self.request_alive.strong_count() > 0
+            },
+        )
+    }
+
+    fn finish(&mut self) -> Vec<(i64, Trigger)> {
+        let end = Some(self.end()).filter(|_| self.runs_to_the_end && self.is_complete());
+        let mut found = self.scan.finish(&mut self.engine, end);
+        let so_far = end.filter(|_| self.so_far).and_then(|_| self.engine.report_so_far(self.query));
+        found.extend(so_far.map(|delivery| {
+            (number_at(self.end()), Trigger { topic: String::new(), group: None, delivery })
+        }));
+        found
+    }
+
     fn next_batch(&mut self) -> Option<Vec<u8>> {
         self.request_alive.upgrade()?;
         self.batches
@@ -162,8 +217,7 @@ impl Search {
     /// What the next batch delivers, in the order of arrival.
     pub fn next_deliveries(&mut self) -> Option<Vec<(i64, Trigger)>> {
         let Some(bytes) = self.next_batch() else {
-            return (!std::mem::replace(&mut self.has_finished, true))
-                .then(|| self.scan.finish(&mut self.engine));
+            return (!std::mem::replace(&mut self.has_finished, true)).then(|| self.finish());
         };
         Some(Batch::read(&bytes).map_or(Vec::new(), |batch| {
             self.scan.deliveries(batch, &mut self.engine, self.query, &self.is_visible)
@@ -185,24 +239,21 @@ pub async fn history(call: Call) -> ApiResult {
     let range: Range = call.parameters()?;
     let limit = range.limit.unwrap_or(100).min(MAX_DELIVERIES);
     search(&call, range, Order::NewestFirst, move |mut search| {
-        let (mut kept, mut bytes, mut has_more) = (VecDeque::<Vec<u8>>::new(), 0, false);
-        let goes_back = search.batches.order == Order::NewestFirst;
-        while !(has_more && goes_back)
-            && let Some(found) = search.next_deliveries()
-        {
-            let objects: Vec<_> = found.into_iter().map(|(_, one)| one.into_object()).collect();
-            bytes += objects.iter().map(Vec::len).sum::<usize>();
-            if goes_back {
-                objects.into_iter().rev().for_each(|object| kept.push_front(object))
-            } else {
-                kept.extend(objects)
-            }
-            while kept.len() > limit || bytes > MAX_BYTES {
-                (bytes, has_more) = (bytes - kept.pop_front().map_or(0, |object| object.len()), true);
-            }
-        }
-        let whole = json!({"more": has_more, "complete": search.is_complete()});
-        call::json(&call::with_deliveries(&whole, "deliveries", kept.make_contiguous())?)
+let (mut kept, mut bytes, mut has_more) = (VecDeque::<Vec<u8>>::new(), 0, false);
+let goes_back = search.batches.order == Order::NewestFirst;
+// Returns whether there is still room.
+let mut keep = |objects: Vec<Vec<u8>>| {
+bytes += objects.iter().map(Vec::len).sum::<usize>();
+if goes_back { objects.into_iter().rev().for_each(|object| kept.push_front(object)) } else { kept.extend(objects) }
+while kept.len() > limit || bytes > MAX_BYTES { (bytes, has_more) = (bytes - kept.pop_front().map_or(0, |object| object.len()), true); }
+!has_more
+};
+let is_rolled_up = search.report_from_rollups(&mut |report| _ = keep(vec![as_object(report, "")]));
+while !is_rolled_up && let Some(found) = search.next_deliveries() {
+if !keep(found.into_iter().map(|(_, one)| one.into_object()).collect()) && goes_back { break; }
+}
+let whole = json!({"more": has_more, "complete": search.is_complete(), "rollups": is_rolled_up, "history": search.covered(), "warnings": search.warnings()});
+call::json(&call::with_deliveries(&whole, "deliveries", kept.make_contiguous())?)
     })
     .await
 }

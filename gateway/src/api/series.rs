@@ -6,13 +6,17 @@ use std::hash::BuildHasher;
 use foldhash::HashSet;
 use foldhash::fast::FixedState;
 use serde_json::{Value, json};
+use tildemq_plugin::introspection::Measure;
+use tildemq_plugin::rollup::{Drawn, Point};
 
 use super::call::{self, ApiError, ApiResult, Call};
-use super::search::{Range, search};
-use crate::history::number_at;
+use super::search::{Range, Search, search};
+use crate::history::{number_at, rollups};
 use crate::store::Order;
 
 const STEPS: i64 = 180;
+const HOUR: i64 = 3_600_000_000;
+const QUARTER: i64 = HOUR / 4;
 const LINES: usize = 8;
 const COUNTED_SOURCES: usize = 100_000;
 
@@ -27,12 +31,59 @@ struct Step {
     time: i64,
 }
 
-fn add(steps: &mut BTreeMap<i64, Step>, position: i64, time: i64, value: f64) {
-    let step =
-        steps.entry(position).or_insert(Step { count: 0.0, mean: value, least: value, most: value, time });
-    step.count += 1.0;
-    step.mean += (value - step.mean) / step.count;
-    (step.least, step.most, step.time) = (step.least.min(value), step.most.max(value), step.time.max(time));
+impl Step {
+    fn add(&mut self, other: Step) {
+        self.count += other.count;
+        self.mean += (other.mean - self.mean) * other.count / self.count;
+        (self.least, self.most) = (self.least.min(other.least), self.most.max(other.most));
+        self.time = self.time.max(other.time);
+    }
+}
+
+type Steps = BTreeMap<i64, Step>;
+
+#[derive(Default)]
+struct Chart {
+    from: i64,
+    /// Of a step.
+    length: i64,
+    all: Steps,
+    lines: BTreeMap<String, Steps>,
+    sources: HashSet<u64>,
+}
+
+impl Chart {
+    fn add(&mut self, source: &str, step: Step) {
+        let position = (step.time - self.from) / self.length;
+        self.sources
+            .extend((self.sources.len() < COUNTED_SOURCES).then(|| FixedState::default().hash_one(source)));
+        if self.lines.len() < LINES && !self.lines.contains_key(source) {
+            self.lines.insert(source.into(), Steps::new());
+        }
+        for steps in [&mut self.all].into_iter().chain(self.lines.get_mut(source)) {
+            steps.entry(position).and_modify(|own| own.add(step)).or_insert(step);
+        }
+    }
+}
+
+/// Draws what is older than the history, or all of a range that is too long to scan. Returns up to when.
+fn draw_from_rollups(search: &mut Search, chart: &mut Chart) -> Option<(Drawn, i64)> {
+    let (from, until, _held) = (chart.from, number_at(search.until), search.broker.hold_rollups());
+    let mut archive = search.broker.archive();
+    let is_long = chart.length >= HOUR && archive.progress.through > 0;
+    if !is_long && !rollups::are_needed(&mut archive, from) {
+        return None;
+    }
+    let start = archive.first_arrival().filter(|_| !is_long);
+    let end = start.map_or(until, |start| until.min((start / QUARTER + 1) * QUARTER));
+    let mut rows = rollups::up_to_date(&mut search.engine, &mut archive);
+    let span = (from, end, chart.length >= 24 * HOUR);
+    let drawn =
+        search.engine.draw_from_rollups(search.query, &mut rows, span, &search.is_visible, &mut |point| {
+            let Point { source, time, count, min, max, mean } = point;
+            chart.add(source, Step { count: count.into(), mean, least: min, most: max, time });
+        });
+    Some((drawn?, end))
 }
 
 pub async fn get(call: Call) -> ApiResult {
@@ -42,34 +93,33 @@ pub async fn get(call: Call) -> ApiResult {
         if search.engine.is_situation(query) {
             return Err(ApiError::bad("a situation has no series; /api/history gives its past"));
         }
-        let (length, mut drawn, mut sources) = ((until - from) / STEPS + 1, None, HashSet::default());
-        let (mut all, mut lines) = (BTreeMap::new(), BTreeMap::<String, BTreeMap<i64, Step>>::new());
-        search.visit(|entry, event| for part in event.parts() {
-            // A batch's samples are drawn at their own times.
-            let time = if event.parts().len() > 1 { part.time().min(entry.arrival) } else { entry.arrival };
-            part.measure(query, |measure| {
-                let (term, unit, _) = drawn.get_or_insert_with(|| (measure.term.to_owned(), measure.unit.map(String::from), measure.is_flag));
-                if (term.as_str(), unit.as_deref()) != (measure.term, measure.unit) || time < from {
-                    return;
-                }
-                let (position, source) = ((time - from) / length, part.source());
-                add(&mut all, position, time, measure.value);
-                sources.extend((sources.len() < COUNTED_SOURCES).then(|| FixedState::default().hash_one(source)));
-                if lines.len() < LINES && !lines.contains_key(source) {
-                    lines.insert(source.into(), BTreeMap::new());
-                }
-                if let Some(steps) = lines.get_mut(source) {
-                    add(steps, position, time, measure.value);
+        let mut chart = Chart { from, length: (until - from) / STEPS + 1, ..Chart::default() };
+        let (mut drawn, start) = match draw_from_rollups(&mut search, &mut chart) {
+            Some(((term, unit), end)) => (Some((term, unit, false)), end + 1),
+            None => (None, from),
+        };
+        if start <= until {
+            search.visit(|entry, event| {
+                for part in event.parts() {
+                    // A batch's samples are drawn at their own times.
+                    let time = if event.parts().len() > 1 { part.time().min(entry.arrival) } else { entry.arrival };
+                    part.measure(query, |Measure { term, value, unit, is_flag }| {
+                        let drawn = drawn.get_or_insert_with(|| (term.to_owned(), unit.map(String::from), is_flag));
+                        if (drawn.0.as_str(), drawn.1.as_deref()) == (term, unit) && time >= start {
+                            chart.add(part.source(), Step { count: 1.0, mean: value, least: value, most: value, time });
+                        }
+                    });
                 }
             });
-        });
-        let points = |steps: &BTreeMap<i64, Step>| steps.values().map(|step| json!([step.time / 1000, step.mean])).collect::<Value>();
+        }
+        let points = |steps: &Steps| steps.values().map(|step| json!([step.time / 1000, step.mean])).collect::<Value>();
+        let spread = |steps: &Steps| steps.values().map(|step| json!([step.time / 1000, step.least, step.most])).collect::<Value>();
+        let line = |(source, steps): (&String, &Steps)| json!({"source": source, "points": points(steps), "spread": spread(steps)});
         let (term, unit, is_flag) = drawn.map_or((None, None, false), |(term, unit, is_flag)| (Some(term), unit, is_flag));
         call::json(&json!({
-            "term": term, "unit": unit, "is_flag": is_flag, "sources": sources.len(), "complete": search.is_complete(),
-            "from": from / 1000, "until": until / 1000, "step": length / 1000,
-            "lines": lines.iter().map(|(source, steps)| json!({"source": source, "points": points(steps)})).collect::<Value>(),
-            "spread": all.values().map(|step| json!([step.time / 1000, step.least, step.most])).collect::<Value>(),
+            "term": term, "unit": unit, "is_flag": is_flag, "sources": chart.sources.len(), "complete": search.is_complete(),
+            "from": from / 1000, "until": until / 1000, "step": chart.length / 1000,
+            "lines": chart.lines.iter().map(line).collect::<Value>(), "spread": spread(&chart.all),
         }))
     })
     .await

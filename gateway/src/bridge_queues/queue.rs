@@ -8,7 +8,7 @@ use super::Spool;
 use crate::bridge_settings::{self, Bridge};
 use crate::mqtt::{Message, Outcome};
 use crate::report::{Loss, Report};
-use crate::router::{Matches, Router};
+use crate::router::{Matches, Router, report_topic};
 use crate::store::{Key, Store, Table, records};
 
 pub struct BridgeQueue {
@@ -31,17 +31,15 @@ struct Route {
 }
 
 impl Route {
-    fn new(prefix: String, filter: &str, engine: &mut Engine) -> Route {
-        let Ok(Filter::Match { query, topics }) = engine.read_filter(filter) else {
+    fn new(prefix: String, filter: &str, router: &mut Router) -> Route {
+        let Ok(Filter::Match { query, topics }) = router.engine().read_filter(filter) else {
             return Route { prefix, query: None, topics: filter.into() };
         };
         let topics = topics.unwrap_or("#").to_owned();
         let (viewer, seen) = (format!("bridge {topics}"), topics.clone());
-        Route {
-            prefix,
-            query: engine.subscribe_as(query, &viewer, move |topic| topic_matches(&seen, topic)).ok(),
-            topics,
-        }
+        let query =
+            router.engine_mut().subscribe_as(query, &viewer, move |topic| topic_matches(&seen, topic));
+        Route { prefix, query: query.ok().inspect(|query| router.keep(*query)), topics }
     }
 
     fn outgoing(&self, message: &Message) -> records::Message {
@@ -84,7 +82,7 @@ impl BridgeQueue {
         self.most_bytes = bridge.spool_bytes.map_or(u64::MAX, Into::into);
         self.inbound = bridge.inbound().into_iter().map(|route| route.filter).collect();
         for bridge_settings::Route { filter, prefix } in bridge.outbound() {
-            self.routes.push(Route::new(prefix.clone(), &filter, router.engine_mut()));
+            self.routes.push(Route::new(prefix.clone(), &filter, router));
             record.rules.push((prefix, filter));
         }
         for (index, route) in self
@@ -128,7 +126,10 @@ impl BridgeQueue {
 
     pub(super) fn offer_occurrence(&self, occurrence: &Occurrence, outcome: &mut Outcome) {
         for route in self.routes.iter().filter(|route| route.query == Some(occurrence.query)) {
-            let message = Message::of_occurrence(occurrence.clone(), |topic| topic.into());
+            let message = Message::of_occurrence(occurrence.clone(), |topic| match topic {
+                "" => report_topic(&route.topics).into(),
+                topic => topic.into(),
+            });
             self.push_if_room(&route.outgoing(&message), outcome);
         }
     }

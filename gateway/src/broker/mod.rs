@@ -7,7 +7,9 @@ mod bridge_handle;
 mod event_stream;
 mod history_replays;
 mod ingesting;
+mod present;
 mod recalling;
+mod rolling_up;
 mod webhooks;
 mod worker;
 
@@ -15,7 +17,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use tildemq_plugin::Engine;
 use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
@@ -54,6 +56,8 @@ pub struct Broker {
     tls: Arc<Mutex<ServerTls>>,
     /// Set once the devices from before the start have been looked for.
     recalled: Arc<OnceCell<()>>,
+    /// Taken before any other lock, and only on threads that may block.
+    rollups: Arc<RwLock<()>>,
 }
 
 impl Broker {
@@ -76,7 +80,16 @@ impl Broker {
         let pipeline = Pipeline::restore(settings.pipeline, engine, overrides, shared, contents, now);
         let (rules, worker) = (pipeline.wanted_rules(), Arc::new(Worker::new(pipeline)));
         let (limiter, tls) = (LoginLimiter::new()?.into(), Arc::new(tls.into()));
-        let broker = Broker { core, worker, store, report, limiter, tls, recalled: Arc::default() };
+        let broker = Broker {
+            core,
+            worker,
+            store,
+            report,
+            limiter,
+            tls,
+            recalled: Arc::default(),
+            rollups: Arc::default(),
+        };
         broker.prepare_for(&rules).await;
         broker.pipeline().apply_rules(None);
         broker.pipeline().tick(Now::read());
@@ -88,6 +101,8 @@ impl Broker {
         broker.worker.start()?;
         tasks.spawn(history_replays::run(broker.clone()));
         tasks.spawn(webhooks::run(broker.clone()));
+        tasks.spawn(present::run(broker.clone()));
+        tasks.spawn(rolling_up::run(broker.clone()));
         Ok((broker, addresses))
     }
 

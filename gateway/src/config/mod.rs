@@ -158,8 +158,11 @@ impl Config {
     /// With `None`, the errors are in `faults`.
     fn engine(&self, site: &Site, faults: &mut Faults) -> Option<Engine> {
         let table = faults.check("relatedness_table", self.table()).unwrap_or_else(Table::builtin);
-        let matching =
+        let mut matching =
             faults.check("profile_folder", self.matching()).unwrap_or_else(|| self.matching.clone());
+        for (name, error) in tildemq_sources::holidays::read(&mut matching, &self.path(Path::new(""))) {
+            faults.add(&format!("matching.schedule.{name}.holiday_files"), format_args!("{error:#}"));
+        }
         let report = |error: tildemq_plugin::SettingsError| {
             for (key, cause) in error.faults() {
                 match key.strip_prefix("profiles.") {
@@ -196,15 +199,13 @@ impl Config {
     fn engine_fingerprint(&self) -> String {
         let table = self.relatedness_table.as_ref().map(|path| self.path(path));
         let changed = table.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
+        let mut matching = self.matching().ok();
+        if let Some(matching) = &mut matching {
+            tildemq_sources::holidays::read(matching, &self.path(Path::new("")));
+        }
         format!(
             "{:?}",
-            (
-                self.matching().ok(),
-                self.memory.for_engine(),
-                self.home_assistant.custom_prefix(),
-                table,
-                changed
-            )
+            (matching, self.memory.for_engine(), self.home_assistant.custom_prefix(), table, changed)
         )
     }
 }

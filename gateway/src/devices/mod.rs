@@ -4,11 +4,13 @@
 
 mod last_messages;
 mod presence;
+pub mod present;
 mod saving;
 
 pub use last_messages::{LastMessage, LastMessages};
 pub use presence::{Presence, Presences};
 use saving::Saver;
+pub use saving::stored_messages;
 
 use crate::history::{Entry, number_at};
 use crate::input::OWN_CLIENT;

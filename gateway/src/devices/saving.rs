@@ -12,7 +12,7 @@ use tildemq_plugin::Engine;
 use super::{Presence, Registry};
 use crate::history::Entry;
 use crate::report::Report;
-use crate::store::{Contents, Item, Key, Store, Table};
+use crate::store::{Contents, Item, Key, Reader, Store, Table, records};
 
 /// That of the rows, each of which is CBOR.
 const VERSION: u32 = 1;
@@ -54,6 +54,15 @@ pub struct Saver {
     allowance: usize,
     looked: Duration,
     updated: Duration,
+}
+
+/// The entries of the last messages that could be decoded, as far as a gateway has stored them.
+pub fn stored_messages(reader: &Reader) -> anyhow::Result<Vec<Bytes>> {
+    let rows = reader.table(Table::Devices)?.into_iter().filter_map(|row| records::decode::<Row>(&row));
+    Ok(rows
+        .filter(|row| row.version <= VERSION && row.fault.is_none() && !row.entry.is_empty())
+        .map(|row| row.entry)
+        .collect())
 }
 
 fn message_key(kind: u64) -> Key {

@@ -1,19 +1,25 @@
 //! Past messages, kept in batches in the store. `docs/storage.md` has the format.
 
 mod ages;
+mod archive;
 mod batch;
+mod outlook;
+pub mod rollups;
 mod scan;
 
 use std::time::Duration;
 
 use ages::Ages;
+pub use archive::Archive;
 pub use batch::{Batch, Entry};
+pub use outlook::{Outlook, most_rollup_bytes};
 pub use scan::Scan;
 use serde::Deserialize;
 
 use crate::mqtt::Outcome;
 use crate::router::{Observer, Routed};
 pub use crate::store::batch::{number_at, time_at};
+use crate::store::records::Progress;
 pub use crate::store::row::{Summary, unpack};
 use crate::store::{self, Contents, Retention, StorageTime, Store};
 
@@ -36,17 +42,23 @@ pub struct Settings {
     days: u16,
     /// At most half of the folder's quota.
     bytes: Option<u64>,
+    /// How many days have their quarters of an hour. 0 keeps no rollups.
+    rollup_days: u16,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { days: 7, bytes: None }
+        Settings { days: 7, bytes: None, rollup_days: 400 }
     }
 }
 
 impl Settings {
     pub fn keep(&self) -> Duration {
         Duration::from_secs(86_400 * u64::from(self.days))
+    }
+
+    pub fn rollup_days(&self) -> usize {
+        if self.days == 0 { 0 } else { self.rollup_days.into() }
     }
 
     /// `quota` is the data folder's, if there is one.
@@ -70,6 +82,10 @@ pub struct History {
     /// See [`Scan::ordered_after`].
     pub ordered_after: i64,
     expired: Duration,
+    /// The bytes of the batches that have been sealed since the start, before compression.
+    pub sealed_bytes: u64,
+    pub rolled_up: Progress,
+    pub outlook: Outlook,
 }
 
 impl History {
@@ -85,11 +101,16 @@ impl History {
             last_sealed: 0,
             ordered_after: 0,
             expired: Duration::ZERO,
+            sealed_bytes: 0,
+            rolled_up: Progress::default(),
+            outlook: Outlook::default(),
         }
     }
 
     pub fn restore(&mut self, contents: &Contents) {
-        (self.last_sealed, self.ordered_after) = (contents.last_batch, contents.ordered_after);
+        (self.rolled_up, self.ordered_after) = (contents.rolled_up, contents.ordered_after);
+        // The rollups would pass over a batch with a number that they have had.
+        self.last_sealed = contents.last_batch.max(self.rolled_up.through);
         self.ages.restore(contents, StorageTime::now());
     }
 
@@ -148,6 +169,7 @@ impl History {
     pub fn seal(&mut self) {
         if !self.open.is_empty() {
             self.last_sealed = std::mem::take(&mut self.latest).max(self.last_sealed + 1);
+            self.sealed_bytes += self.open.len() as u64;
             self.store.append_history(self.last_sealed, self.open.as_slice().to_vec().into());
             self.open.clear();
         }

@@ -112,9 +112,10 @@ impl Scan {
         found
     }
 
-    /// What a situation's timers deliver up to the last message.
-    pub fn finish(&self, engine: &mut Engine) -> Vec<(i64, Trigger)> {
-        engine.finish(Duration::from_micros(self.latest as u64) + INSTANT);
-        engine.take_occurrences().into_iter().map(|one| (self.latest, one.into())).collect()
+    /// What a situation's timers deliver up to the last message, or up to a later time.
+    pub fn finish(&self, engine: &mut Engine, until: Option<SystemTime>) -> Vec<(i64, Trigger)> {
+        let end = self.latest.max(until.map_or(0, number_at));
+        engine.finish(Duration::from_micros(end as u64) + INSTANT);
+        engine.take_occurrences().into_iter().map(|one| (end, one.into())).collect()
     }
 }

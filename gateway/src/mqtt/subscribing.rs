@@ -24,6 +24,10 @@ use crate::topic;
 pub struct Refusal(Code, String);
 
 impl Refusal {
+    pub fn over_quota(reason: &str) -> Refusal {
+        Refusal(Code::QuotaExceeded, reason.into())
+    }
+
     pub fn invalid(reason: impl Display) -> Refusal {
         Refusal(Code::TopicFilterInvalid, reason.to_string())
     }

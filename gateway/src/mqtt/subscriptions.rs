@@ -27,7 +27,7 @@ impl SubscriptionName {
         }
     }
 
-    /// Whether it is the router's to serve: a `$match` or an `$explain`.
+    /// Whether it is the router's to serve: a `$match`, a `$now` or an `$explain`.
     pub fn is_query(&self) -> bool {
         tildemq_plugin::is_reserved(&self.filter)
     }

@@ -36,6 +36,19 @@ impl Past<'_> {
         if !router.engine().can_clear(query) {
             return Vec::new();
         }
+        self.start(router, query, topics, remembered, is_own);
+        router.engine_mut().take_occurrences()
+    }
+
+    /// As [`Self::catch_up`], for any situation or report. What is active is left among the engine's occurrences.
+    pub fn start(
+        &self,
+        router: &mut Router,
+        query: QueryId,
+        topics: &str,
+        remembered: &[Remembered],
+        is_own: impl Fn(&str) -> bool,
+    ) {
         let topics = if router.engine().heeds_wills(query) { "#" } else { topics };
         let (clock, retained) = (router.clock(), router.retained(topics));
         let (now, wall_time) = (clock.uptime(), clock.now().wall);
@@ -82,6 +95,5 @@ impl Past<'_> {
             all.map(|(message, arrival, received)| (age(arrival, received), arrival, message)).collect();
         all.sort_by_key(|(age, arrival, _)| (std::cmp::Reverse(*age), *arrival));
         router.engine_mut().start_from(query, all.into_iter().map(|(age, _, message)| (message, age)));
-        router.engine_mut().take_occurrences()
     }
 }

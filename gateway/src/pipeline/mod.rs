@@ -104,7 +104,7 @@ impl Pipeline {
         observers.registry.configure(settings.budget.bytes(Share::LastMessages), quota);
         observers.registry.restore(&mut contents, &report);
         observers.registry.introduce(router.engine_mut());
-        router.restore();
+        router.restore(&mut contents);
         observers.history.restore(&contents);
         let (wanted, uptime) = (overrides.rules_beside(&settings.rules), router.clock().uptime());
         observers.rules.restore(&mut contents, &wanted, router.engine_mut(), uptime);

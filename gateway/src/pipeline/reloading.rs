@@ -90,7 +90,7 @@ impl Pipeline {
     }
 
     /// The data folder's, if there is one.
-    pub(super) fn quota(&self) -> Option<u64> {
+    pub fn quota(&self) -> Option<u64> {
         self.store.is_durable().then_some(self.settings.storage.quota_bytes.0)
     }
 

@@ -1,6 +1,7 @@
 //! What the passing of time makes due.
 
 use super::Pipeline;
+use super::catching_up::Past;
 use crate::clock::Now;
 use crate::mqtt::Outcome;
 use crate::report::Loss;
@@ -12,7 +13,16 @@ impl Pipeline {
         self.set_time(until);
     }
 
+    /// A new report starts from each device's last messages.
+    fn start_reports(&mut self) {
+        while let Some(query) = self.router.engine_mut().take_new_report() {
+            let past = Past::new(&self.observers.registry.messages, self.last_arrival_at_start);
+            past.start(&mut self.router, query, "#", &[], |_| false);
+        }
+    }
+
     pub(super) fn set_time(&mut self, now: Now) {
+        self.start_reports();
         self.router.set_time(now);
         self.follow_timers();
     }
@@ -39,6 +49,7 @@ impl Pipeline {
         self.advance(now);
         self.report.tick(now.steady);
         self.tick_rules();
+        self.router.tick();
         let uptime = self.router.clock().uptime();
         self.observers.history.tick(uptime);
         self.observers.home_assistant.tick(uptime);
@@ -91,6 +102,7 @@ impl Pipeline {
         self.router.engine_mut().finish(uptime);
         self.follow_timers();
         self.observers.rules.save_all(self.router.engine_mut());
+        self.router.save_all();
         self.observers.registry.save_all();
         if let (calls @ 1.., false) = (self.observers.rules.outbox.len(), self.store.is_durable()) {
             tracing::warn!("{calls} webhook calls are lost, since there is no data folder to keep them in");

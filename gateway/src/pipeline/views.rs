@@ -12,7 +12,7 @@ use crate::bridge_queues::BridgeQueues;
 use crate::clock::Now;
 use crate::devices::{LastMessages, Presences};
 use crate::event_streams::{Queue, StreamRefusal};
-use crate::history::History;
+use crate::history::{self, History};
 use crate::metrics::Metric;
 use crate::router::Router;
 use crate::rules::{Record, Rule, RuleRunner};
@@ -53,6 +53,14 @@ impl Pipeline {
         &self.observers.history
     }
 
+    pub fn history_mut(&mut self) -> &mut History {
+        &mut self.observers.history
+    }
+
+    pub fn history_settings(&self) -> history::Settings {
+        self.settings.history
+    }
+
     pub fn last_batch_at_start(&self) -> i64 {
         self.last_batch_at_start
     }
@@ -89,6 +97,7 @@ impl Pipeline {
             Metric::Gauge("history/bytes", self.system_topics.history_bytes),
             Metric::Counter("console/forgotten", self.observers.registry.messages.forgotten),
         ]);
+        metrics.extend(self.observers.history.outlook.metrics(&self.settings.history, self.quota()));
         metrics.extend(self.observers.rules.metrics());
         metrics.extend(self.report.metrics());
         metrics.extend(self.observers.bridges.metrics());

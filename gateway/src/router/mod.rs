@@ -3,6 +3,7 @@
 //! It has no socket and no clock. All else that cares about messages is an [`Observer`], of which it knows no more.
 
 mod clock;
+mod keeping;
 mod matches;
 mod observer;
 mod renewing;
@@ -11,24 +12,28 @@ mod routing;
 mod since;
 mod subscribing;
 mod subscriptions;
+mod tables;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tildemq_plugin::Engine;
+use tildemq_plugin::{Engine, QueryId};
 
 pub use clock::Clock;
+use keeping::Keeper;
 pub use matches::Matches;
 pub use observer::{Observer, Origin, Routed};
 pub use renewing::censored;
 use retained_replay::RetainedReplay;
 pub use since::{PastMatches, Since};
 use subscriptions::Subscriptions;
+pub use subscriptions::report_topic;
+use tables::TableRequests;
 
 use crate::clock::Now;
 use crate::mqtt::{Retained, SharedCore};
 use crate::report::Report;
-use crate::store::Store;
+use crate::store::{Contents, Store};
 
 /// So many retained messages are shown to a new engine, so that `$explain` knows their devices at once.
 const INTRODUCED: usize = 1000;
@@ -46,6 +51,8 @@ pub struct Router {
     clock: Clock,
     subscriptions: Subscriptions,
     retained_replays: VecDeque<RetainedReplay>,
+    tables: TableRequests,
+    keeper: Keeper,
     last_serial: u64,
 }
 
@@ -54,6 +61,8 @@ impl Router {
         let (subscriptions, retained_replays) = Default::default();
         let clock = Clock::new(now);
         let mut router = Router {
+            tables: TableRequests::default(),
+            keeper: Keeper::new(store.clone(), report.clone()),
             engine,
             generation: 0,
             core,
@@ -91,6 +100,20 @@ impl Router {
         self.engine.set_time(self.clock.now().wall, self.clock.uptime());
     }
 
+    /// Has a query's state stored, if it needs that, and gives it what was stored before the start.
+    pub fn keep(&mut self, query: QueryId) {
+        self.keeper.adopt(&mut self.engine, query, self.clock.uptime());
+    }
+
+    /// Once a second.
+    pub fn tick(&mut self) {
+        self.keeper.tick(&mut self.engine, self.clock.uptime());
+    }
+
+    pub fn save_all(&mut self) {
+        self.keeper.save_all(&mut self.engine);
+    }
+
     /// The time for a message that arrived at `now`, which is after every earlier one's.
     pub fn stamp(&mut self, now: Now) -> Now {
         self.clock.step(now)
@@ -101,8 +124,9 @@ impl Router {
         self.core.lock().retained(filter, self.clock.now().steady)
     }
 
-    /// Takes on the queries of the sessions that the core has restored. Their situations start as new ones do.
-    pub fn restore(&mut self) {
+    /// Takes on the queries of the sessions that the core has restored. Situations that were not stored start as new ones do.
+    pub fn restore(&mut self, contents: &mut Contents) {
+        self.keeper.restore(contents);
         self.introduce_retained();
         let restored = self.core.lock().query_subscriptions();
         for (session, name, options) in restored {

@@ -85,18 +85,28 @@ impl Router {
         outcome: &mut Outcome,
         observers: &mut [&mut dyn Observer],
     ) {
+        let (mut transaction, mut delivered) = (None, BTreeSet::new());
         for occurrence in self.engine.take_occurrences() {
+            if self.engine.needs_past(occurrence.query) {
+                // What it sends and its new state are stored together, or a crash would repeat it or lose it.
+                transaction.get_or_insert_with(|| self.store.transaction());
+                delivered.insert(occurrence.query);
+            }
             // A change of state is told only once, so it may use the store's reserve as a rule's firing does.
             let _transaction =
                 occurrence.delivery.situation_state().is_some().then(|| self.store.transaction());
             if let Some(subscribers) = self.subscriptions.of_query(occurrence.query) {
-                let original = Message::new(occurrence.topic.as_str(), "", QoS::ExactlyOnce);
+                let original =
+                    Message::new(subscribers.seal().unwrap_or(&occurrence.topic), "", QoS::ExactlyOnce);
                 let source = Source { original: &original, client: None, repeated_topic: None };
                 subscribers.deliver(&self.core, source, outcome, |on| {
                     vec![original.matched(&occurrence.tags, occurrence.delivery.clone().into(), on).into()]
                 });
             }
             observers.iter_mut().for_each(|observer| observer.on_occurrence(&occurrence, is_replay, outcome));
+        }
+        for query in delivered {
+            self.keeper.save_delivered(&mut self.engine, query, self.clock.uptime());
         }
     }
 }

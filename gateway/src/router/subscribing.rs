@@ -45,6 +45,9 @@ impl Router {
 
     fn try_subscribe(&mut self, request: &SubscribeRequest) -> Result<Past, Refusal> {
         let SubscribeRequest { session, ref name, options, .. } = *request;
+        if let Some(table) = self.engine.read_table_filter(&name.filter) {
+            return self.ask_for_table(request, table.map_err(Refusal::invalid)?).map(|()| Past::Nothing);
+        }
         // The engine speaks first, since it can say more about a wildcard in a query.
         let filter = self.engine.read_filter(&name.filter).map_err(Refusal::invalid)?;
         let topics =
@@ -125,7 +128,8 @@ impl Router {
         }
         let whole = &name.filter;
         let prefix = whole.slice_ref(&whole[..whole.len() - topics.map_or(0, |topics| topics.len() + 1)]);
-        Ok(Interest { query, prefix, topics: topics.map(|topics| whole.slice_ref(topics)) })
+        let seal = self.engine.is_report(query).then(|| identity.rights.seal());
+        Ok(Interest { query, prefix, topics: topics.map(|topics| whole.slice_ref(topics)), seal })
     }
 
     /// The earlier one ends only now, so that a situation which both have keeps its state.
@@ -155,13 +159,18 @@ impl Router {
     ) -> Result<QueryId, QueryError> {
         let (viewer, topics) = (format!("{topics:?} {rights:?}"), topics.to_owned());
         let sees = move |topic: &str| topic_matches(&topics, topic) && rights.may_read(topic);
-        self.engine.subscribe_as(query, &viewer, sees).inspect(|query| self.engine.charge(*query, account))
+        let query = self.engine.subscribe_as(query, &viewer, sees)?;
+        self.engine.charge(query, account);
+        self.keep(query);
+        Ok(query)
     }
 
     /// What a situation's subscriber is told at once. A new situation starts from the retained messages.
     pub fn active(&mut self, query: QueryId, topics: &str, is_new: bool) -> Vec<Occurrence> {
         let topics = if self.engine.heeds_wills(query) { "#" } else { topics };
-        let mut retained = if is_new { self.retained(topics) } else { Vec::new() };
+        let is_empty =
+            is_new && !self.keeper.take_restored(&self.engine, query) && !self.engine.is_report(query);
+        let mut retained = if is_empty { self.retained(topics) } else { Vec::new() };
         retained.sort_by_key(|kept| kept.arrived);
         self.engine.backfill(query, retained.iter().map(|kept| kept.input().message()))
     }

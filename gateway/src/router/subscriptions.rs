@@ -20,6 +20,8 @@ pub struct Interest {
     /// `$match/<query>` as it was typed, and the topic filter after it.
     pub prefix: ByteString,
     pub topics: Option<ByteString>,
+    /// For a report, [that](Rights::seal) of the rights with which it is made.
+    pub seal: Option<ByteString>,
 }
 
 impl Interest {
@@ -35,6 +37,11 @@ impl Interest {
     pub fn delivered_on(&self, topic: &str) -> ByteString {
         if self.topics.is_some() { below(&self.prefix, topic) } else { self.prefix.clone() }
     }
+}
+
+/// A report is from no one topic, and is delivered on one that its filter takes.
+pub fn report_topic(filter: &str) -> String {
+    filter.replace(['+', '#'], "report")
 }
 
 fn below(prefix: &str, topic: &str) -> ByteString {
@@ -54,9 +61,15 @@ pub struct QuerySubscribers {
     /// Of `$match/<query>` itself.
     bare: Option<Subscribers>,
     by_topic: SubscriptionTree,
+    /// For a report, whose subscribers all have one filter and the same rights: its topic, and their seal.
+    report: Option<(String, ByteString)>,
 }
 
 impl QuerySubscribers {
+    pub fn seal(&self) -> Option<&str> {
+        self.report.as_ref().map(|(_, seal)| &**seal)
+    }
+
     /// `render` is given the topic to deliver on. It is called once for each, and only if a filter takes the message.
     pub fn deliver(
         &mut self,
@@ -65,7 +78,8 @@ impl QuerySubscribers {
         outcome: &mut Outcome,
         render: impl Fn(ByteString) -> Vec<Arc<Message>>,
     ) {
-        let (topic, prefix) = (&*source.original.topic, &self.prefix);
+        let (topic, prefix) =
+            (self.report.as_ref().map_or(&*source.original.topic, |(topic, _)| topic), &self.prefix);
         // Rendering comes first, since the network would wait for it under the lock.
         let mut send = |subscribers: &mut Subscribers, messages: &[Arc<Message>]| {
             for message in messages.iter().map(Some).chain(messages.is_empty().then_some(None)) {
@@ -128,11 +142,15 @@ impl Subscriptions {
     /// Keeps nothing of a query that ends up without subscribers.
     fn update(
         &mut self,
-        Interest { query, prefix, topics }: &Interest,
+        interest @ Interest { query, prefix, topics, seal }: &Interest,
         change: impl FnOnce(&mut Option<Subscribers>),
     ) {
-        let new =
-            || QuerySubscribers { prefix: prefix.clone(), bare: None, by_topic: SubscriptionTree::default() };
+        let new = || QuerySubscribers {
+            prefix: prefix.clone(),
+            bare: None,
+            by_topic: SubscriptionTree::default(),
+            report: seal.clone().map(|seal| (report_topic(interest.topics()), seal)),
+        };
         let all = self.by_query.entry(*query).or_insert_with(new);
         match topics {
             Some(filter) => all.by_topic.update(filter, change),

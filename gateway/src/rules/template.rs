@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode
 use serde_json::Value;
 
 /// What a template can name, besides the query's terms.
-pub const KEYS: [&str; 15] = [
+pub const KEYS: [&str; 18] = [
     "rule",
     "state",
     "topic",
@@ -21,6 +21,9 @@ pub const KEYS: [&str; 15] = [
     "matches",
     "context",
     "payload",
+    "result",
+    "from",
+    "rows",
 ];
 
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -43,7 +46,7 @@ pub fn look_up(facts: &Value, name: &str) -> Value {
     let by_term = terms.into_iter().find(|(term, _)| term.eq_ignore_ascii_case(name)).map(|(_, value)| value);
     let by_path = facts.pointer(&format!("/{}", name.replace('.', "/")));
     // Rules that are older than these keys use them for terms.
-    let is_later_key = ["device", "reason"].contains(&name);
+    let is_later_key = ["device", "reason", "result", "from", "rows"].contains(&name);
     if is_later_key { by_term.or(by_path) } else { by_path.or(by_term) }.cloned().unwrap_or_default()
 }
 

@@ -1,6 +1,6 @@
 //! The changes that are not written yet: the last one of each row.
 //!
-//! Every row but a spool's mirrors something in memory, so the limits on memory bound these too.
+//! Every row but a spool's or a rollup's mirrors something in memory, so the limits on memory bound these too.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -29,13 +29,17 @@ pub enum Table {
     Outbox,
     /// Devices' latest messages, and whether they are online.
     Devices,
+    /// The state of subscribers' and bridges' reports and trends.
+    Reports,
+    /// Its rows are not in memory, and are read when they are needed.
+    Rollups,
     Clock,
     /// Its rows are written by [`super::history`], and are never among [`Changes`].
     History,
 }
 
 impl Table {
-    pub const ALL: [(Table, &str); 16] = [
+    pub const ALL: [(Table, &str); 18] = [
         (Table::Bridges, "bridges"),
         (Table::Sessions, "sessions"),
         (Table::Wills, "wills"),
@@ -50,6 +54,8 @@ impl Table {
         (Table::Rules, "rules"),
         (Table::Outbox, "outbox"),
         (Table::Devices, "devices"),
+        (Table::Reports, "reports"),
+        (Table::Rollups, "rollups"),
         (Table::Clock, "clock"),
         (Table::History, "history"),
     ];
@@ -249,7 +255,16 @@ impl Changes {
         bridge: &ByteString,
         numbers: RangeInclusive<i64>,
     ) -> impl Iterator<Item = (i64, Option<&Bytes>)> {
-        let key = |number: &i64| Key::new(Table::Spool, bridge, *number);
+        self.of_owner(Table::Spool, bridge, numbers)
+    }
+
+    pub fn of_owner(
+        &self,
+        table: Table,
+        owner: &ByteString,
+        numbers: RangeInclusive<i64>,
+    ) -> impl Iterator<Item = (i64, Option<&Bytes>)> + use<'_> {
+        let key = |number: &i64| Key::new(table, owner, *number);
         let rows = self.rows.range(key(numbers.start())..=key(numbers.end()));
         rows.map(|(key, change)| (key.number(), change.data.as_ref()))
     }

@@ -18,6 +18,7 @@ pub mod records;
 #[cfg(test)]
 mod recovery_tests;
 mod reserve;
+pub mod rollups;
 pub mod row;
 mod schema;
 mod settings;
@@ -93,6 +94,7 @@ enum Request {
     Spool { bridge: ByteString, after: i64 },
     Summaries(RangeInclusive<i64>, Order),
     Batch(i64),
+    Rollups(ByteString, rollups::Wanted),
 }
 
 type Read = (Request, oneshot::Sender<Rows>);
@@ -233,6 +235,23 @@ impl Store {
         self.read(Request::Batch(number)).await.pop().unwrap_or_default().1
     }
 
+    pub async fn read_rollups(&self, owner: &str, wanted: rollups::Wanted) -> Rows {
+        self.read(Request::Rollups(owner.into(), wanted)).await
+    }
+
+    /// Adds a row whose bytes are no record, or replaces it.
+    pub fn update_bytes(&self, key: Key, data: Bytes) {
+        if self.is_durable() {
+            self.change(key, |changes, key| changes.put(key, data, false));
+        }
+    }
+
+    /// The size that the database may grow to, and whether it is well short of that, leaving the history aside.
+    pub fn capacity(&self) -> (u64, bool) {
+        let usage = self.0.state.lock().usage;
+        (usage.capacity, !usage.is_low())
+    }
+
     pub fn append_history(&self, number: i64, batch: Bytes) {
         let State { history, memory_limits, .. } = &mut *self.0.state.lock();
         if history.waiting_bytes < memory_limits.history_bytes {
@@ -263,6 +282,11 @@ impl Store {
     /// Up to this number, a batch may hold earlier arrivals than the one before it, since the wall clock was set back.
     pub fn set_history_ordered_after(&self, number: i64) {
         self.update(history::ordered_after_key(), &number);
+    }
+
+    pub fn history_bytes(&self) -> u64 {
+        let state = self.0.state.lock();
+        state.usage.history + state.history.unflushed_bytes
     }
 
     /// The history's stored bytes, and how many batches have been dropped since the last call.

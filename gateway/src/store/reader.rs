@@ -6,14 +6,15 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use rusqlite::{Connection, OpenFlags};
+use serde::de::DeserializeOwned;
 
-use super::Rows;
-use super::changes::Table;
+use super::changes::{Key, Table};
 use super::database;
 use super::history::{self, Order};
 use super::journal::{Journal, Recovered};
 use super::records::{self, Announcement};
 use super::schema::{self, APPLICATION, FORMAT};
+use super::{Rows, rollups};
 
 pub struct Reader {
     connection: Connection,
@@ -71,12 +72,50 @@ impl Reader {
 
     /// See [`super::Store::set_history_ordered_after`].
     pub fn history_ordered_after(&self) -> anyhow::Result<i64> {
-        let key = history::ordered_after_key();
-        let number = match self.journal.changes.get(&key) {
+        self.clock_record(&history::ordered_after_key())
+    }
+
+    pub fn rollups_progress(&self) -> anyhow::Result<records::Progress> {
+        self.clock_record(&rollups::progress_key())
+    }
+
+    fn clock_record<T: DeserializeOwned + Default>(&self, key: &Key) -> anyhow::Result<T> {
+        let record = match self.journal.changes.get(key) {
             Some(change) => change.data.as_deref().and_then(records::decode),
-            None => schema::clock_record(&self.connection, &key)?,
+            None => schema::clock_record(&self.connection, key)?,
         };
-        Ok(number.unwrap_or(0))
+        Ok(record.unwrap_or_default())
+    }
+
+    /// Until the result is dropped, all reads are of one moment. The gateway's log grows meanwhile.
+    pub fn freeze(&self) -> anyhow::Result<rusqlite::Transaction<'_>> {
+        Ok(self.connection.unchecked_transaction()?)
+    }
+
+    pub fn rollups(&self, owner: &str, wanted: rollups::Wanted) -> anyhow::Result<Rows> {
+        let written = rollups::written(&self.connection, owner, wanted)?;
+        Ok(rollups::with_changes(written, &[&self.journal.changes], &owner.into(), wanted))
+    }
+
+    /// The data of all of a table's rows.
+    pub fn table(&self, table: Table) -> anyhow::Result<Vec<Bytes>> {
+        let mut rows = BTreeMap::new();
+        if schema::has_table(&self.connection, table)? {
+            rows.extend(schema::rows(&self.connection, table)?);
+        }
+        for (key, change) in self.journal.changes.iter().filter(|(key, _)| key.table == table) {
+            match &change.data {
+                Some(data) => rows.insert(key.clone(), data.clone()),
+                None => rows.remove(key),
+            };
+        }
+        Ok(rows.into_values().collect())
+    }
+
+    /// The bytes of the history's batches, and the number of the last.
+    pub fn history_size(&self) -> anyhow::Result<(u64, i64)> {
+        let (bytes, last) = history::measure(&self.connection)?;
+        Ok((bytes, self.journal.batches.last().map_or(last, |(number, _)| last.max(*number))))
     }
 
     /// `None` if the gateway has deleted it meanwhile.

@@ -131,6 +131,13 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// The history's batches that the rollups have been made from.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub first: i64,
+    pub through: i64,
+}
+
 pub fn encode(record: &impl Serialize) -> Bytes {
     let mut bytes = Vec::with_capacity(256);
     ciborium::into_writer(record, &mut bytes).expect("writing to a Vec cannot fail");

@@ -17,7 +17,7 @@ pub const FORMAT: i64 = 2;
 /// `TLDQ`, stored as SQLite's `application_id`.
 pub const APPLICATION: i64 = 0x544c_4451;
 
-/// All rows but the spools' and the history's, and the spools' sizes.
+/// All rows but the spools', the history's and the rollups', and the spools' sizes.
 #[derive(Default)]
 pub struct Contents {
     pub rows: BTreeMap<Table, Vec<(Key, Bytes)>>,
@@ -28,6 +28,8 @@ pub struct Contents {
     pub last_arrival: i64,
     /// See [`super::Store::set_history_ordered_after`].
     pub ordered_after: i64,
+    /// See [`super::rollups::progress_key`].
+    pub rolled_up: records::Progress,
     /// Whether the storage clock has run in this folder before.
     pub has_clock: bool,
     pub(super) last_number: i64,
@@ -78,7 +80,7 @@ pub fn clock_record<T: DeserializeOwned>(connection: &Connection, key: &Key) -> 
 pub fn contents(connection: &Connection) -> rusqlite::Result<Contents> {
     let mut contents = Contents::default();
     for (table, name) in Table::ALL {
-        if table == Table::History || !has_table(connection, table)? {
+        if matches!(table, Table::History | Table::Rollups) || !has_table(connection, table)? {
             continue;
         }
         if table.is_sequence() {
@@ -92,10 +94,11 @@ pub fn contents(connection: &Connection) -> rusqlite::Result<Contents> {
         }
     }
     contents.ordered_after = clock_record(connection, &history::ordered_after_key())?.unwrap_or(0);
+    contents.rolled_up = clock_record(connection, &super::rollups::progress_key())?.unwrap_or_default();
     Ok(contents)
 }
 
-fn rows(connection: &Connection, table: Table) -> rusqlite::Result<Vec<(Key, Bytes)>> {
+pub fn rows(connection: &Connection, table: Table) -> rusqlite::Result<Vec<(Key, Bytes)>> {
     let sql = format!("SELECT owner, item, data FROM {} ORDER BY owner, item", table.name());
     let read = |row: &rusqlite::Row<'_>| {
         let item = match row.get_ref(1)? {

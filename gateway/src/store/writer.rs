@@ -10,7 +10,7 @@ use parking_lot::MutexGuard;
 use super::backend::Backend;
 use super::chunks::count_within;
 use super::settings::Sync;
-use super::{Order, Request, Rows, Shared, State, history};
+use super::{Order, Request, Rows, Shared, State, history, rollups};
 
 /// How long a change may stay unsynced, which leaves the rest of a second for the sync.
 const SYNC_DELAY: Duration = Duration::from_millis(700);
@@ -183,6 +183,17 @@ impl Writer<'_> {
                 }
                 let newer = history::summaries_of(self.batches_in_memory(), numbers, *order);
                 Ok(if newer.is_empty() { written } else { newer })
+            }
+            Request::Rollups(owner, wanted) => {
+                let written = self.unlocked(|backend| {
+                    backend.database.read(|connection| rollups::written(connection, owner, *wanted))
+                })?;
+                Ok(rollups::with_changes(
+                    written,
+                    &[&self.backend.unflushed, &self.state.changes],
+                    owner,
+                    *wanted,
+                ))
             }
             &Request::Batch(number) => {
                 if let Some(batch) = self.batches_in_memory().find(|(own, _)| *own == number) {

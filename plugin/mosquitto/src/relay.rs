@@ -152,6 +152,7 @@ impl Relay {
 
     fn try_subscribe(&mut self, who: Who<'_>, filter: &str, qos: u8) -> anyhow::Result<()> {
         match self.engine.read_filter(filter)? {
+            _ if self.engine.read_table_filter(filter).is_some() => bail!("`$now` needs the gateway"),
             _ if self.outbox.is_full() => bail!("64 MiB wait to be published"),
             _ if is_denied(&self.acl, who, filter) => bail!("the ACL file denies it"),
             Filter::Match { query, topics } => {

@@ -35,6 +35,11 @@ pub fn engine(config: Option<&Path>) -> anyhow::Result<(Engine, Files)> {
         if let Some(folder) = profile_folder.map(beside) {
             matching = tildemq_sources::profiles::add(matching, &folder)?;
         }
+        if let Some((_, error)) =
+            tildemq_sources::holidays::read(&mut matching, &path.with_file_name("")).pop()
+        {
+            return Err(error);
+        }
         let table = match relatedness_table.map(beside) {
             Some(path) => Table::from_bytes(fs::read(&path).with_context(|| path.display().to_string())?)?,
             None => Table::builtin(),

@@ -76,7 +76,7 @@ impl Subscriptions {
         let query = engine.subscribe(text)?;
         if engine.is_situation(query) || engine.since(query).is_some() {
             engine.unsubscribe(query);
-            anyhow::bail!("situations, `recent=` and `since=` need the gateway");
+            anyhow::bail!("situations, reports, `recent=` and `since=` need the gateway");
         }
         let new = || Audience { prefix: format!("$match/{text}"), filters: HashMap::new() };
         *self.by_query.entry(query).or_insert_with(new).filters.entry(filter.into()).or_default() += 1;

@@ -6,6 +6,7 @@ pub mod calendar;
 mod database;
 mod delimited;
 mod files;
+pub mod holidays;
 mod json;
 pub mod profiles;
 mod rdf;

@@ -198,6 +198,12 @@ impl Engine {
         }
     }
 
+    /// Whether a situation's changes are being noted for [saving](Self::save).
+    #[doc(hidden)]
+    pub fn is_saved(&self, query: QueryId) -> bool {
+        self.situations.watches.get(&query).is_some_and(|watch| watch.changes.is_some())
+    }
+
     /// Whether a situation has changes that only [saving](Self::save) in full would give.
     #[doc(hidden)]
     pub fn has_unsaved_changes(&self, query: QueryId) -> bool {

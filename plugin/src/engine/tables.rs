@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Engine, Event};
-use crate::matcher::{QueryId, Term};
+use crate::matcher::{QueryId, Term, Warning};
 use crate::message::Message;
 use crate::query::{self, Aggregate, Form, Micros, Purpose, QueryError, SECOND};
 use crate::render::{Delivery, Naming, Occurrence, RenderedRow, tabulate};
@@ -55,12 +55,13 @@ impl Engine {
         self.situations.new_reports.pop()
     }
 
-    /// For a search of the past that is to give the reports after `from`: where it must start, to know what meters stood at.
+    /// Has a search of the past give only the reports after `from`. Returns where it must start, to know what meters stood at.
     #[doc(hidden)]
-    pub fn lead_in(&self, query: QueryId, from: Micros) -> Micros {
-        let Some(definition) = self.situations.watches.get(&query).map(|watch| &watch.definition) else {
+    pub fn lead_in(&mut self, query: QueryId, from: Micros) -> Micros {
+        let Some(Watch { definition, reporting, .. }) = self.situations.watches.get_mut(&query) else {
             return from;
         };
+        reporting.muted_until = from;
         let Some(period) = &definition.options.period else { return from };
         let reach = match definition.form {
             Form::Aggregate(Aggregate { window: Some(window), .. }) => window + HOUR,
@@ -95,7 +96,8 @@ impl Engine {
         let now = self.situations.wall() / 1000 * 1000;
         let mut table = self.situations.watches[&id].table((now, now), MAX_ROWS);
         table.from = table.rows.iter().map(|row| row.measured).fold(now, i64::min);
-        let delivery = self.render_table(&table);
+        let warnings = self.warnings(query, &self.situations.watches[&id].sees);
+        let delivery = self.render_table_with(&table, &warnings);
         self.unsubscribe(id);
         Ok(delivery)
     }
@@ -111,6 +113,10 @@ impl Engine {
 
     /// Its situation must still stand.
     pub(crate) fn render_table(&mut self, table: &Table) -> Delivery {
+        self.render_table_with(table, &[])
+    }
+
+    fn render_table_with(&mut self, table: &Table, warnings: &[Warning]) -> Delivery {
         let term = |text| self.matcher.read(text, &self.lexicon).ok().and_then(|(_, mut terms)| terms.pop());
         let (places, mut rows) = (["room~", "floor~"].map(term), Vec::new());
         for row in &table.rows {
@@ -122,7 +128,7 @@ impl Engine {
             let definition = &self.situations.watches[&table.id].definition;
             rows.push(RenderedRow::new((row, table.time), definition, &rendered, naming));
         }
-        tabulate(table, &rows, self.situations.watches[&table.id].definition.options.format)
+        tabulate(table, &rows, warnings, self.situations.watches[&table.id].definition.options.format)
     }
 
     fn naming(&mut self, record: &Record, [room, floor]: &Places) -> Naming {

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Part;
 use crate::engine::Engine;
 use crate::matcher::{self, NearMatch, QueryId};
-use crate::query::QueryError;
-use crate::render::{Delivery, Score, shown};
+use crate::query::{Computed, QueryError};
+use crate::render::{Delivery, RESULT, Score, shown};
 use crate::resolve;
 
 pub struct Trial(matcher::Trial);
@@ -91,6 +91,14 @@ impl Part<'_> {
         self.event.parts_matching(query).find(|at| *at == self.at)?;
         let evaluation = self.event.engine.evaluation(self.at);
         let evidence = evaluation.evidence(query)?;
+        if let Some(Computed { result, unit, .. }) = &evidence.computed {
+            return Some(show(Measure {
+                term: RESULT,
+                value: *result,
+                unit: unit.as_deref(),
+                is_flag: false,
+            }));
+        }
         let measure = evidence.rows.iter().find_map(|row| {
             let reading =
                 row.cells.first().map(|(bound, _)| bound.reading).filter(|one| one.context.is_none())?;

@@ -34,6 +34,7 @@ pub struct RenderedContribution {
     values: Vec<(String, Value)>,
     pub(super) units: Vec<(String, String)>,
     pub(super) matches: Vec<Value>,
+
     context: Option<Vec<Value>>,
     tags: Vec<String>,
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::delivery::{Delivery, Keyed};
 use super::occurrence::{RenderedContribution, computed, merged_values, time};
 use super::{RESULT, to_cbor, to_json};
-use crate::matcher::Definition;
+use crate::matcher::{Definition, Warning};
 use crate::query::{Format, Grouping, Micros, SECOND};
 use crate::situation::{Row, Table};
 
@@ -59,6 +59,8 @@ struct Whole<'a> {
     rows: &'a [RenderedRow],
     #[serde(skip_serializing_if = "Option::is_none")]
     omitted: Option<usize>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    warnings: &'a [Warning],
 }
 
 impl RenderedRow {
@@ -93,10 +95,16 @@ impl RenderedRow {
                 .find(|(own, _)| own == term)
                 .map(|(_, unit)| unit.clone()),
         };
+        let with_topics = rendered
+            .iter()
+            .flat_map(|one| one.matches.iter().map(|entry| (entry, &*one.contribution.record.topic)));
         let matches: Vec<_> =
-            rendered.iter().flat_map(|one| &one.matches).filter(|_| row.aggregate.is_none()).collect();
-        let mut measured: Vec<_> =
-            matches.iter().filter(|one| one["file"].is_null()).map(|one| one["term"].as_str()).collect();
+            with_topics.filter(|_| row.aggregate.is_none() && computed(rendered).is_none()).collect();
+        let mut measured: Vec<_> = matches
+            .iter()
+            .filter(|(one, _)| one["file"].is_null())
+            .map(|(one, _)| one["term"].as_str())
+            .collect();
         measured.sort_unstable();
         let has_more = measured.windows(2).any(|pair| pair[0] == pair[1]);
         let last = rendered.iter().rfind(|one| !one.contribution.is_from_hub).or(rendered.last());
@@ -113,15 +121,27 @@ impl RenderedRow {
             age: (now - row.measured).max(0) / SECOND,
             units: values.iter().filter_map(|(term, _)| Some((term.to_string(), unit(term)?))).collect(),
             values: values.into_iter().map(|(term, value)| (term.into(), value)).collect(),
-            matches: if has_more { matches.into_iter().cloned().collect() } else { Vec::new() },
+            matches: if has_more { matches.into_iter().map(with_topic).collect() } else { Vec::new() },
         }
     }
 }
 
-pub fn tabulate(table: &Table, rows: &[RenderedRow], format: Format) -> Delivery {
+fn with_topic((entry, topic): (&Value, &str)) -> Value {
+    let mut entry = entry.clone();
+    entry["topic"] = topic.into();
+    entry
+}
+
+pub fn tabulate(table: &Table, rows: &[RenderedRow], warnings: &[Warning], format: Format) -> Delivery {
     let omitted = Some(table.omitted).filter(|omitted| *omitted > 0);
-    let whole =
-        Whole { time: time(table.time), from: time(table.from), partial: table.is_partial, rows, omitted };
+    let whole = Whole {
+        time: time(table.time),
+        from: time(table.from),
+        partial: table.is_partial,
+        rows,
+        omitted,
+        warnings,
+    };
     match format {
         Format::Cbor => Delivery::new(to_cbor(&whole), 1.0, Some("application/cbor"), None),
         _ => Delivery::new(to_json(&whole), 1.0, Some("application/json"), None),

@@ -44,12 +44,12 @@ pub trait Rows {
 }
 
 /// Stored rows, and later ones that are only in memory.
-pub struct Overlay<R> {
-    pub stored: R,
+pub struct Overlay<'a, R> {
+    pub stored: &'a mut R,
     pub changed: BTreeMap<(Kind, i64), Vec<u8>>,
 }
 
-impl<R: Rows> Rows for Overlay<R> {
+impl<R: Rows> Rows for Overlay<'_, R> {
     fn get(&mut self, kind: Kind, item: i64) -> Option<Vec<u8>> {
         self.changed.get(&(kind, item)).cloned().or_else(|| self.stored.get(kind, item))
     }

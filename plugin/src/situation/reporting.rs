@@ -25,7 +25,10 @@ pub struct Reporting {
     /// The boundary up to which reports have been sent, or at which the first period began.
     from: Option<Micros>,
     /// Since when messages have been heard.
-    pub since: Option<Micros>,
+    since: Option<Micros>,
+    /// The reports up to here are not asked for.
+    #[serde(skip)]
+    pub muted_until: Micros,
     #[serde(skip)]
     timer: Option<(Due, Micros)>,
     #[serde(skip)]
@@ -93,7 +96,7 @@ impl Watch {
                 self.table((from, time), MAX_ROWS.min((period.shortest() / SECOND) as usize * ROWS_A_SECOND));
             let is_late = earlier.is_none() || self.reporting.since.is_some_and(|since| since > from);
             table.is_partial = self.definition.adds_up_periods() && is_late;
-            shared.tables.push(table);
+            shared.tables.extend((time > self.reporting.muted_until).then_some(table));
             self.reporting.since = Some(time);
             self.reporting.is_unsaved = true;
             shared.has_urgent_changes |= self.changes.is_some();

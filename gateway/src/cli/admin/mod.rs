@@ -6,10 +6,13 @@ mod user;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Subcommand;
 
-use crate::config::{Flags, LoadMode, Setup};
+use crate::config::{Config, Flags, LoadMode, Setup};
+use crate::history::{Archive, Outlook, rollups};
+use crate::store::Reader;
 
 const CONFIG: &str = "tildemq.toml";
 
@@ -36,9 +39,28 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::User(options) => user::run(&options)?,
         Command::Check { config, file } => {
             let path = file.unwrap_or(config);
-            Setup::load(&Flags { config: Some(path.clone()), ..Flags::default() }, LoadMode::Check)?;
+            let setup =
+                Setup::load(&Flags { config: Some(path.clone()), ..Flags::default() }, LoadMode::Check)?;
             eprintln!("{} has no mistakes", path.display());
+            describe_history(&setup.config);
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// By what the data folder holds, if it can be read.
+fn describe_history(Config { history, storage, .. }: &Config) {
+    let measure = |folder: &PathBuf| {
+        let reader = Reader::open(folder)?;
+        let (mut archive, (bytes, last)) = (Archive::of_folder(&reader)?, reader.history_size()?);
+        let span =
+            Duration::from_micros(archive.first_arrival().map_or(0, |first| (last - first).max(0) as u64));
+        anyhow::Ok(Outlook { bytes, span, rollups: rollups::inventory(&mut archive), points: 0 })
+    };
+    let outlook = storage.folder.as_ref().and_then(|folder| measure(folder).ok()).unwrap_or_default();
+    let quota = storage.folder.as_ref().map(|_| storage.quota_bytes.0);
+    if let Some(warning) = outlook.warning(history, quota) {
+        eprintln!("warning: {warning}");
+    }
+    eprintln!("{}", outlook.describe(history, quota));
 }

@@ -30,6 +30,10 @@ pub struct Captured {
 
 impl Captured {
     pub fn publish<'a>(&'a self, engine: &'a mut Engine) -> Event<'a> {
+        self.input().publish_recorded(engine)
+    }
+
+    pub fn input(&self) -> Input<'_> {
         let Captured { topic, payload, tags, client, .. } = self;
         let (retain, arrival) = (self.retain, self.arrival);
         Input {
@@ -42,7 +46,6 @@ impl Captured {
             original_topic: None,
             has_source_apart: false,
         }
-        .publish_recorded(engine)
     }
 }
 

@@ -9,12 +9,13 @@ use std::time::{Duration, SystemTime};
 use anyhow::{anyhow, bail};
 use clap::Args;
 use serde_json::Value;
-use tildemq_plugin::{Engine, QueryId};
+use tildemq_plugin::{Engine, QueryError, QueryId};
 
 use super::lines::Lines;
 use super::table::{amount, cell, items, write_row};
 use super::{ConfigFile, capture, write_numbered};
 use crate::delivery::{INSTANT, as_object};
+use crate::tables::{Row, Table, rounded};
 
 /// Rows are printed as they come, so the widths cannot be measured first.
 const WIDTHS: [usize; 4] = [5, 5, 5, 36];
@@ -75,8 +76,23 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
     });
     engine.finish(last.1 + INSTANT);
     printer.print_occurrences(&mut engine, last.0, out)?;
+    out.flush()?;
+    let mut queries: Vec<_> = printer.numbers.iter().map(|(id, numbers)| (numbers[0], *id)).collect();
+    queries.sort_unstable();
+    for (number, id) in &queries {
+        let prefix = if queries.len() > 1 { format!("query {number}: ") } else { String::new() };
+        for warning in engine.warnings(engine.query_text(*id).unwrap_or_default(), |_| true) {
+            eprintln!("warning: {prefix}{}", cell(&warning.warning.into()));
+        }
+    }
     warn_of_situations(&mut engine);
     outcome.map(|()| ExitCode::from(u8::from(!printer.has_matched)))
+}
+
+pub fn warn_of_terms(engine: &Engine, query: &str, sees: impl Fn(&str) -> bool) {
+    for warning in engine.warnings(query, sees) {
+        eprintln!("warning: {}", cell(&warning.warning.into()));
+    }
 }
 
 pub fn warn_of_situations(engine: &mut Engine) {
@@ -126,6 +142,14 @@ impl Printer {
         } else if is_first {
             write_row(out, &WIDTHS, &["LINE", "QUERY", "SCORE", "TOPIC", "VALUES"].map(String::from))?;
         }
+        if let Ok(Table { time, rows, .. }) = serde_json::from_slice(&object) {
+            let head =
+                [line.to_string(), query.to_string(), "-".into(), format!("report at {}", cell(&time))];
+            let rows = rows.iter().map(row_summary).chain(rows.is_empty().then(|| "no rows".into()));
+            return Ok(rows
+                .into_iter()
+                .try_for_each(|row| write_row(out, &WIDTHS, &[&head[..], &[row]].concat()))?);
+        }
         let delivery: Value = serde_json::from_slice(&object)?;
         let score = format!("{:.2}", delivery["score"].as_f64().unwrap_or_default());
         Ok(write_row(
@@ -144,10 +168,14 @@ pub fn subscribe(
     if query.starts_with("$match/") {
         bail!("column 1: give the query alone, without `$match/` and the topic filter");
     }
-    let shown: String = query.chars().map(|c| if c.is_control() { ' ' } else { c }).take(1100).collect();
     engine
         .subscribe_as(query, "", move |topic| !topic.starts_with('$') && sees(topic))
-        .map_err(|error| anyhow!("{error}\n  {shown}\n  {:>1$}", "^", error.column()))
+        .map_err(|error| with_pointer(query, &error))
+}
+
+pub fn with_pointer(query: &str, error: &QueryError) -> anyhow::Error {
+    let shown: String = query.chars().map(|c| if c.is_control() { ' ' } else { c }).take(1100).collect();
+    anyhow!("{error}\n  {shown}\n  {:>1$}", "^", error.column())
 }
 
 fn subscribe_all(engine: &mut Engine, list: &Path) -> anyhow::Result<Vec<QueryId>> {
@@ -167,6 +195,15 @@ fn subscribe_all(engine: &mut Engine, list: &Path) -> anyhow::Result<Vec<QueryId
     Ok(queries)
 }
 
+fn row_summary(Row { values, rest }: &Row) -> String {
+    let named = |(term, value): &(String, Value)| {
+        let unit = rest["units"][term].as_str().filter(|_| !value.is_null()).map(|unit| format!(" {unit}"));
+        format!("{} = {}{}", cell(&term.as_str().into()), rounded(value), unit.unwrap_or_default())
+    };
+    let whose = rest.get("device").map(|device| format!("{}: ", cell(device)));
+    whose.unwrap_or_default() + &values.0.iter().map(named).collect::<Vec<_>>().join(", ")
+}
+
 /// A delivery's state and values, for a table.
 pub fn summary(delivery: &Value) -> String {
     let named = |name: &Value, entry: &Value| format!("{} = {}", cell(name), amount(entry));
@@ -174,6 +211,7 @@ pub fn summary(delivery: &Value) -> String {
     // Of an aggregate, only the terms that it is grouped by.
     let is_shown = |entry: &&Value| aggregate.is_none() || entry["term"] != delivery["matches"][0]["term"];
     let mut parts: Vec<_> = aggregate.map(|total| named(&total["function"], total)).into_iter().collect();
+    parts.extend(delivery.get("result").map(|result| named(&"result".into(), result)));
     parts.extend(matches.filter(is_shown).map(|entry| named(&entry["term"], entry)));
     parts.extend(delivery.get("payload").or(delivery.get("payload_hex")).map(cell));
     if delivery.get("events").is_some() {

@@ -1,12 +1,14 @@
-//! The commands that run the gateway's own engine without a broker: `inspect`, `match`, `history`, `related`, `site` and `profile`.
+//! The commands that run the gateway's own engine without a broker: `inspect`, `match`, `history`, `now`, `related`, `site` and `profile`.
 
 mod capture;
 mod history;
 mod inspect;
 mod lines;
 mod matching;
+mod now;
 mod profile;
 mod site;
+mod stored;
 mod table;
 
 use std::io::{self, BufWriter, Write};
@@ -26,6 +28,8 @@ pub enum Command {
     Match(matching::Options),
     /// Print what a query delivers from the gateway's stored messages. Exits as `match` does
     History(history::Options),
+    /// Print the table of what holds now, from each device's last messages. Exits as `match` does
+    Now(now::Options),
     /// Print how related two terms are, from 0 to 1
     Related(Related),
     /// Summarise the site's files, and show which devices of a capture they know
@@ -71,6 +75,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Inspect(options) => inspect::run(&options, &mut out),
         Command::Match(options) => matching::run(&options, &mut out),
         Command::History(options) => history::run(&options, &mut out),
+        Command::Now(options) => now::run(&options, &mut out),
         Command::Site(options) => site::run(&options, &mut out),
         Command::Profile(options) => profile::run(&options, &mut out),
         Command::Related(Related { asked, found, themes, config }) => {

@@ -4,15 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-/// A value as plain text. A device's control characters are shown, never sent to the terminal.
-pub fn cell(value: &Value) -> String {
-    let text = match value {
-        Value::Null => "-".into(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    };
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
-}
+pub use crate::tables::cell;
 
 /// A reading's value with its unit, and a mark where the unit is a guess.
 pub fn amount(reading: &Value) -> String {

@@ -1,0 +1,44 @@
+//! Works out tables of the present, on another thread and with a snapshot of the engine, so that routing goes on.
+
+use std::time::SystemTime;
+
+use tildemq_plugin::{Delivery, QueryError};
+
+use super::Broker;
+use crate::devices::{LastMessage, present};
+
+impl Broker {
+    /// It blocks for as long as it takes to read every device's last messages.
+    pub fn present(
+        &self,
+        query: &str,
+        sees: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Result<Delivery, QueryError> {
+        let last: Vec<_> = self.pipeline().last_messages().current().cloned().collect();
+        // Those from before the start may be in no history.
+        let mut retained = self.pipeline().router().retained("#");
+        retained.retain(|kept| kept.received.is_none());
+        let build = self.pipeline().router().engine().snapshot();
+        let messages = (last.iter().filter_map(LastMessage::entry), retained.iter().map(|kept| kept.input()));
+        present::table(&mut build(), (query, sees), messages, SystemTime::now())
+    }
+}
+
+/// Answers the subscriptions to `$now`, one at a time.
+pub async fn run(broker: Broker) {
+    let asked = broker.pipeline().router().table_asked();
+    loop {
+        let next = broker.pipeline().router().next_table_request();
+        let Some(request) = next else {
+            asked.notified().await;
+            continue;
+        };
+        broker.recall_devices().await;
+        let (own, query, rights) = (broker.clone(), request.query.clone(), request.rights.clone());
+        let table =
+            tokio::task::spawn_blocking(move || own.present(&query, move |topic| rights.may_read(topic)));
+        if let Ok(Ok(table)) = table.await {
+            broker.pipeline().router().send_table(request, table);
+        }
+    }
+}

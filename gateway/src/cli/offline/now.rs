@@ -1,0 +1,141 @@
+//! `tildemq now`.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use anyhow::ensure;
+use clap::Args;
+use foldhash::HashMap;
+use tildemq_plugin::Engine;
+
+use super::matching::with_pointer;
+use super::stored::{self, Format};
+use super::{capture, table};
+use crate::delivery::as_object;
+use crate::devices::{self, present};
+use crate::history::{Archive, Batch, Entry, number_at};
+use crate::input::OWN_CLIENT;
+use crate::store::Reader;
+use crate::tables::{Sheet, Table};
+
+/// A gateway stores its registry about once an hour. The history has what came since.
+const UNSTORED_MICROS: i64 = 3 * 3600 * 1_000_000;
+
+#[derive(Args)]
+pub struct Options {
+    /// Such as 'avg(temperature~) by room'
+    query: String,
+    /// A capture, whose end is taken for now [default: the data folder, or else standard input]
+    #[arg(conflicts_with = "data")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    stored: stored::Options,
+}
+
+/// The last message of each kind, as the history has it, and when each topic's retained message was last cleared.
+#[derive(Default)]
+struct Latest {
+    by_kind: HashMap<u64, (i64, Vec<u8>)>,
+    cleared: HashMap<String, i64>,
+}
+
+impl Latest {
+    fn add(&mut self, entry: &Entry<'_>) {
+        if entry.retain && entry.payload.is_empty() {
+            self.cleared.insert(entry.topic.into(), entry.arrival);
+        } else if entry.client != OWN_CLIENT && entry.original_topic.is_none() {
+            let (arrival, bytes) = self.by_kind.entry(entry.kind).or_default();
+            if entry.arrival >= *arrival {
+                *arrival = entry.arrival;
+                bytes.clear();
+                entry.append_to(bytes);
+            }
+        }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let all = self.by_kind.values().filter_map(|(_, bytes)| Entry::read(bytes));
+        all.filter(|entry| self.cleared.get(entry.topic).is_none_or(|cleared| *cleared < entry.arrival))
+    }
+
+    fn of_folder(reader: &Reader) -> anyhow::Result<Latest> {
+        let (mut latest, mut archive) = (Latest::default(), Archive::of_folder(reader)?);
+        devices::stored_messages(reader)?
+            .iter()
+            .filter_map(|bytes| Entry::read(bytes))
+            .for_each(|entry| latest.add(&entry));
+        let newest = latest.by_kind.values().map(|(arrival, _)| *arrival).max();
+        let mut after = newest.map_or(0, |newest| newest.min(archive.last) - UNSTORED_MICROS);
+        while let numbers @ [_, ..] = archive.numbers_after(after).as_slice() {
+            for &number in numbers {
+                let bytes = archive.batch(number);
+                let mut batch = Batch::read(&bytes);
+                while let Some(entry) = batch.as_mut().and_then(|batch| batch.next_where(|_, _| true)) {
+                    latest.add(&entry);
+                }
+                after = number;
+            }
+        }
+        archive.check().map(|()| latest)
+    }
+}
+
+pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> {
+    let (mut engine, reader, sees) = options.stored.open(options.file.is_none())?;
+    engine.check_table(&options.query).map_err(|error| with_pointer(&options.query, &error))?;
+    let (latest, now, outcome) = match reader {
+        Some(reader) => (Latest::of_folder(&reader)?, SystemTime::now(), Ok(())),
+        None => read_capture(options, &mut engine, out)?,
+    };
+    let found =
+        present::table(&mut engine, (&options.query, sees), (latest.entries(), std::iter::empty()), now)?;
+    let object = as_object(found, "");
+    let table = serde_json::from_slice::<Table>(&object).ok();
+    match (options.stored.format, &table) {
+        (Format::Table | Format::Csv, Some(table)) => {
+            let mut sheet = Sheet::default();
+            sheet.add(table, false);
+            options.stored.format.write(&sheet, out)?;
+        }
+        _ => out.write_all(&[&object[..], b"\n"].concat())?,
+    }
+    out.flush()?;
+    for warning in table.iter().flat_map(|table| &table.warnings) {
+        eprintln!("warning: {}", table::cell(&warning["warning"]));
+    }
+    if let Some(omitted @ 1..) = table.as_ref().map(|table| table.omitted) {
+        eprintln!("warning: {omitted} more rows were left out");
+    }
+    outcome.map(|()| ExitCode::from(u8::from(table.is_some_and(|table| table.rows.is_empty()))))
+}
+
+/// With its last time, and whether all its lines could be read.
+fn read_capture(
+    options: &Options,
+    engine: &mut Engine,
+    out: &mut impl Write,
+) -> anyhow::Result<(Latest, SystemTime, anyhow::Result<()>)> {
+    let has_input = options.file.is_some() || !std::io::stdin().is_terminal();
+    ensure!(has_input, "name the gateway's data with --data DIR or --config FILE, or give a capture");
+    let (mut latest, mut now) = (Latest::default(), SystemTime::UNIX_EPOCH);
+    let outcome = capture::replay(options.file.as_deref(), out, |captured, _| {
+        let (event, input) = (captured.publish(engine), captured.input());
+        now = now.max(captured.arrival);
+        latest.add(&Entry {
+            kind: event.kind(),
+            arrival: number_at(input.arrival),
+            qos: 0,
+            retain: input.retain,
+            topic: input.topic,
+            client: input.client,
+            original_topic: None,
+            has_source_apart: false,
+            themes: &input.themes.join(","),
+            payload: input.payload,
+        });
+        Ok(())
+    });
+    Ok((latest, now, outcome))
+}

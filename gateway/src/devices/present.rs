@@ -1,0 +1,29 @@
+//! The table of the present, from each device's last messages.
+
+use std::time::{Duration, SystemTime};
+
+use tildemq_plugin::{Delivery, Engine, QueryError};
+
+use crate::history::Entry;
+use crate::input::{Input, OWN_CLIENT};
+
+/// `engine` must be nobody else's, since its clock is set. A message from the future is as old as one from now.
+pub fn table<'a>(
+    engine: &mut Engine,
+    (query, sees): (&str, impl Fn(&str) -> bool + Send + Sync + 'static),
+    (last, retained): (impl Iterator<Item = Entry<'a>>, impl Iterator<Item = Input<'a>>),
+    now: SystemTime,
+) -> Result<Delivery, QueryError> {
+    let last: Vec<_> = last.map(|entry| (entry, entry.tags())).collect();
+    let mut inputs: Vec<_> = last.iter().map(|(entry, tags)| entry.input(tags)).collect();
+    let topics: foldhash::HashSet<_> = inputs.iter().map(|input| input.topic).collect();
+    let is_new = |input: &Input<'_>| !topics.contains(input.topic) && input.client != OWN_CLIENT;
+    for input in retained.filter(is_new) {
+        inputs.push(input);
+    }
+    inputs.sort_by_key(|input| input.arrival);
+    engine.set_time(now, now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
+    let age = |input: &Input<'_>| now.duration_since(input.arrival).unwrap_or(Duration::ZERO);
+    let sees = move |topic: &str| !topic.starts_with('$') && sees(topic);
+    engine.present(query, sees, inputs.iter().map(|input| (input.message(), age(input))))
+}

@@ -1,0 +1,80 @@
+//! `$now`: a subscription is acknowledged at once, and its table is worked out elsewhere.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytestring::ByteString;
+use tildemq_plugin::Delivery;
+use tokio::sync::Notify;
+
+use super::Router;
+use crate::access::Rights;
+use crate::mqtt::{Message, Options, QoS, Refusal, SessionId, SubscribeRequest};
+
+const MAX_WAITING: usize = 256;
+const MAX_OF_ONE_SESSION: usize = 32;
+
+pub struct TableRequest {
+    pub query: String,
+    pub rights: Rights,
+    session: SessionId,
+    options: Options,
+    topic: ByteString,
+}
+
+#[derive(Default)]
+pub struct TableRequests {
+    waiting: VecDeque<TableRequest>,
+    asked: Arc<Notify>,
+}
+
+impl Router {
+    pub(super) fn ask_for_table(
+        &mut self,
+        request: &SubscribeRequest,
+        (query, topic): (&str, &str),
+    ) -> Result<(), Refusal> {
+        let (&SubscribeRequest { session, options, .. }, waiting) = (request, &mut self.tables.waiting);
+        self.core.lock().check_subscription(request, None)?;
+        if waiting.len() >= MAX_WAITING
+            || waiting.iter().filter(|one| one.session == session).count() >= MAX_OF_ONE_SESSION
+        {
+            return Err(Refusal::over_quota("too many tables are being worked out"));
+        }
+        if let Some(identity) = self.core.lock().identity(session) {
+            waiting.push_back(TableRequest {
+                query: query.into(),
+                rights: identity.rights,
+                session,
+                options,
+                topic: topic.into(),
+            });
+            self.tables.asked.notify_one();
+        }
+        Ok(())
+    }
+
+    pub fn table_asked(&self) -> Arc<Notify> {
+        self.tables.asked.clone()
+    }
+
+    /// Those of sessions that have ended are dropped.
+    pub fn next_table_request(&mut self) -> Option<TableRequest> {
+        let core = self.core.lock();
+        std::iter::from_fn(|| self.tables.waiting.pop_front())
+            .find(|one| core.identity(one.session).is_some())
+    }
+
+    pub fn send_table(&mut self, mut request: TableRequest, table: Delivery) {
+        let mut core = self.core.lock();
+        let Some(identity) = core.identity(request.session) else { return };
+        if identity.rights != request.rights {
+            request.rights = identity.rights;
+            return self.tables.waiting.push_back(request);
+        }
+        let mut message = Message::new(request.topic, table.payload, QoS::ExactlyOnce);
+        message.properties.content_type = table.content_type.map(ByteString::from_static);
+        message.origin = Some(request.rights.seal());
+        core.send_answers(request.session, request.options, vec![Arc::new(message)], false);
+    }
+}
