@@ -10,7 +10,16 @@ use tildemq_plugin::Source;
 use crate::Tally;
 
 /// Views are left out, since one could compute for ever.
-const TABLES: &str = "SELECT name FROM pragma_table_list WHERE type = 'table' AND substr(name, 1, 7) != 'sqlite_' ORDER BY name";
+/// So are search and spatial indexes. SQLite is built without their modules, so it takes their storage for plain tables.
+const TABLES: &str = "
+    WITH storage(module, suffix) AS (VALUES
+        ('fts[34]', 'content'), ('fts[34]', 'docsize'), ('fts[34]', 'segdir'), ('fts[34]', 'segments'), ('fts[34]', 'stat'),
+        ('fts5', 'config'), ('fts5', 'content'), ('fts5', 'data'), ('fts5', 'docsize'), ('fts5', 'idx'),
+        ('rtree', 'node'), ('rtree', 'parent'), ('rtree', 'rowid'))
+    SELECT name FROM pragma_table_list WHERE type = 'table' AND substr(name, 1, 7) != 'sqlite_' AND name NOT IN (
+        SELECT name || '_' || suffix FROM sqlite_schema, storage
+        WHERE sql LIKE 'CREATE VIRTUAL TABLE %' AND lower(sql) GLOB '*using*' || module || '*')
+    ORDER BY name";
 
 pub fn read(path: &Path, mut source: Source) -> anyhow::Result<Source> {
     let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;

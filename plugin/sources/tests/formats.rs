@@ -74,6 +74,33 @@ fn a_database_that_another_program_has_open() {
 }
 
 #[test]
+fn a_databases_search_and_spatial_indexes_are_not_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("assets");
+    // This SQLite cannot make such indexes, so their entries in the schema are written directly.
+    let tables = "CREATE TABLE rooms (id INTEGER PRIMARY KEY, name, floor); INSERT INTO rooms VALUES (1, 'Büro, west', 2), (2, 'Hall', 2);
+        CREATE TABLE search_devices (name, room_id); INSERT INTO search_devices VALUES ('TH-01', 1), ('TH-02', 2);
+        PRAGMA writable_schema = ON";
+    let database = rusqlite::Connection::open(&path).unwrap();
+    database.execute_batch(tables).unwrap();
+    let describe = || Site::new(Files::open([path.clone()]).sources(), &[]).describe();
+    let without_indexes = describe();
+    for (name, module, suffix) in [
+        ("search", "fts5(name)", "content"),
+        ("old", "FTS4(name)", "segdir"),
+        ("area", "rtree(id, x, y)", "node"),
+    ] {
+        let index = format!(
+            "CREATE TABLE {name}_{suffix} (name); INSERT INTO {name}_{suffix} VALUES ('{name}');
+            INSERT INTO sqlite_schema VALUES ('table', '{name}', '{name}', 0, 'CREATE VIRTUAL TABLE {name} USING {module}')"
+        );
+        database.execute_batch(&index).unwrap();
+    }
+    assert_eq!(describe(), without_indexes);
+    says_the_same(Files::open([path.clone()]).sources().next().unwrap(), "SQLite");
+}
+
+#[test]
 fn a_broken_file_names_its_line_and_cause() {
     for (name, bytes, cause) in [
         ("a.csv", &b"a,b\n\n1,2,3\n"[..], "line 3: it has 3 cells under 2 headings"),
