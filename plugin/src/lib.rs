@@ -27,6 +27,7 @@ mod calendar;
 mod decode;
 mod device;
 mod discovery;
+mod duration;
 mod engine;
 mod glob;
 #[doc(hidden)]

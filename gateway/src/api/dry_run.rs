@@ -60,7 +60,8 @@ pub async fn get(call: Call) -> ApiResult {
         let whole = json!({
             "read_as": read["read_as"], "predicates": read["predicates"], "options": read["options"],
             "situation": is_situation, "clears": can_clear,
-            "complete": examined == devices.len(), "devices": examined, "matching": matching, "fields": listed(leads), "warnings": view.snapshot.engine.warnings(&query, &is_visible),
+            "complete": examined == devices.len(), "devices": examined, "matching": matching, "fields": listed(leads),
+            "warnings": view.snapshot.engine.warnings(&query, &is_visible),
         });
         call::json(&call::with_deliveries(&whole, "latest", &latest)?)
     })

@@ -159,8 +159,9 @@ pub async fn dry_run(mut call: Call) -> ApiResult {
         limit: None,
         so_far: false,
     };
-    search(&call, range, Order::OldestFirst, move |mut search| { search.runs_to_the_end = true;
-let mut run =
+    search(&call, range, Order::OldestFirst, move |mut search| {
+        search.runs_to_the_end = true;
+        let mut run =
             DryRun { rule: &rule, cooldowns: Cooldowns::default(), firings: 0, latest: VecDeque::new() };
         while let Some(found) = search.next_deliveries() {
             for (arrival, trigger) in found {
@@ -180,7 +181,10 @@ let mut run =
             .iter()
             .map(|(time, facts, delivery)| describe(&rule, *time, facts, delivery))
             .collect();
-        call::json(&json!({"firings": run.firings, "latest": latest, "complete": search.is_complete(), "history": search.covered(), "warnings": search.warnings()}))
+        call::json(&json!({
+            "firings": run.firings, "latest": latest, "complete": search.is_complete(),
+            "history": search.covered(), "warnings": search.warnings(),
+        }))
     })
     .await
 }

@@ -239,21 +239,31 @@ pub async fn history(call: Call) -> ApiResult {
     let range: Range = call.parameters()?;
     let limit = range.limit.unwrap_or(100).min(MAX_DELIVERIES);
     search(&call, range, Order::NewestFirst, move |mut search| {
-let (mut kept, mut bytes, mut has_more) = (VecDeque::<Vec<u8>>::new(), 0, false);
-let goes_back = search.batches.order == Order::NewestFirst;
-// Returns whether there is still room.
-let mut keep = |objects: Vec<Vec<u8>>| {
-bytes += objects.iter().map(Vec::len).sum::<usize>();
-if goes_back { objects.into_iter().rev().for_each(|object| kept.push_front(object)) } else { kept.extend(objects) }
-while kept.len() > limit || bytes > MAX_BYTES { (bytes, has_more) = (bytes - kept.pop_front().map_or(0, |object| object.len()), true); }
-!has_more
-};
-let is_rolled_up = search.report_from_rollups(&mut |report| _ = keep(vec![as_object(report, "")]));
-while !is_rolled_up && let Some(found) = search.next_deliveries() {
-if !keep(found.into_iter().map(|(_, one)| one.into_object()).collect()) && goes_back { break; }
-}
-let whole = json!({"more": has_more, "complete": search.is_complete(), "rollups": is_rolled_up, "history": search.covered(), "warnings": search.warnings()});
-call::json(&call::with_deliveries(&whole, "deliveries", kept.make_contiguous())?)
+        let (mut kept, mut bytes, mut has_more) = (VecDeque::<Vec<u8>>::new(), 0, false);
+        let goes_back = search.batches.order == Order::NewestFirst;
+        // Returns whether there is still room.
+        let mut keep = |objects: Vec<Vec<u8>>| {
+            bytes += objects.iter().map(Vec::len).sum::<usize>();
+            match goes_back {
+                true => objects.into_iter().rev().for_each(|object| kept.push_front(object)),
+                false => kept.extend(objects),
+            }
+            while kept.len() > limit || bytes > MAX_BYTES {
+                (bytes, has_more) = (bytes - kept.pop_front().map_or(0, |object| object.len()), true);
+            }
+            !has_more
+        };
+        let is_rolled_up = search.report_from_rollups(&mut |report| _ = keep(vec![as_object(report, "")]));
+        while !is_rolled_up && let Some(found) = search.next_deliveries() {
+            if !keep(found.into_iter().map(|(_, one)| one.into_object()).collect()) && goes_back {
+                break;
+            }
+        }
+        let whole = json!({
+            "more": has_more, "complete": search.is_complete(), "rollups": is_rolled_up,
+            "history": search.covered(), "warnings": search.warnings(),
+        });
+        call::json(&call::with_deliveries(&whole, "deliveries", kept.make_contiguous())?)
     })
     .await
 }

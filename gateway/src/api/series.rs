@@ -113,13 +113,16 @@ pub async fn get(call: Call) -> ApiResult {
             });
         }
         let points = |steps: &Steps| steps.values().map(|step| json!([step.time / 1000, step.mean])).collect::<Value>();
-        let spread = |steps: &Steps| steps.values().map(|step| json!([step.time / 1000, step.least, step.most])).collect::<Value>();
-        let line = |(source, steps): (&String, &Steps)| json!({"source": source, "points": points(steps), "spread": spread(steps)});
+        let range = |step: &Step| json!([step.time / 1000, step.least, step.most]);
+        let spread = |steps: &Steps| steps.values().map(range).collect::<Value>();
+        let line = |(source, steps): (&String, &Steps)| {
+            json!({"source": source, "points": points(steps), "spread": spread(steps)})
+        };
         let (term, unit, is_flag) = drawn.map_or((None, None, false), |(term, unit, is_flag)| (Some(term), unit, is_flag));
         call::json(&json!({
-            "term": term, "unit": unit, "is_flag": is_flag, "sources": chart.sources.len(), "complete": search.is_complete(),
-            "from": from / 1000, "until": until / 1000, "step": chart.length / 1000,
-            "lines": chart.lines.iter().map(line).collect::<Value>(), "spread": spread(&chart.all),
+            "term": term, "unit": unit, "is_flag": is_flag, "sources": chart.sources.len(),
+            "complete": search.is_complete(), "from": from / 1000, "until": until / 1000,
+            "step": chart.length / 1000, "lines": chart.lines.iter().map(line).collect::<Value>(), "spread": spread(&chart.all),
         }))
     })
     .await

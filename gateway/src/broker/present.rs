@@ -26,7 +26,7 @@ impl Broker {
 
 /// Answers the subscriptions to `$now`, one at a time.
 pub async fn run(broker: Broker) {
-    let asked = broker.pipeline().router().table_asked();
+    let asked = broker.pipeline().table_asked.clone();
     loop {
         let next = broker.pipeline().router().next_table_request();
         let Some(request) = next else {

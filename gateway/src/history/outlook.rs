@@ -71,7 +71,8 @@ impl Outlook {
         let (rate, whose) = self
             .bytes_a_day()
             .map_or((TYPICAL_BYTES, "that 200 devices might store"), |rate| (rate, "so far"));
-        (most / rate < f64::from(days) && (quota.is_some() || self.is_measured() || days > Settings::default().days)).then(|| {
+        let is_asked_for = quota.is_some() || self.is_measured() || days > Settings::default().days;
+        (most / rate < f64::from(days) && is_asked_for).then(|| {
             format!(
                 "history.days is {days}, but at the {:.1} MB a day {whose}, its {:.0} MB last about {:.1} days; {remedy}",
                 rate / 1e6,

@@ -13,6 +13,7 @@ mod views;
 use std::sync::Arc;
 
 use tildemq_plugin::Engine;
+use tokio::sync::Notify;
 
 pub use history_replays::HistoryReplay;
 use history_replays::HistoryReplays;
@@ -44,6 +45,8 @@ pub struct Pipeline {
     router: Router,
     observers: Observers,
     history_replays: HistoryReplays,
+    /// Told of each subscription to `$now`.
+    pub table_asked: Arc<Notify>,
     system_topics: SystemTopics,
     /// The history's last batch and last arrival from before the start.
     last_batch_at_start: i64,
@@ -118,6 +121,7 @@ impl Pipeline {
             router,
             observers,
             history_replays: HistoryReplays::default(),
+            table_asked: Arc::default(),
             system_topics: SystemTopics::default(),
             last_batch_at_start: contents.last_batch,
             last_arrival_at_start: contents.last_arrival,

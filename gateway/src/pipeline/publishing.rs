@@ -19,6 +19,8 @@ impl Pipeline {
                 self.advance(Now::read());
                 if let Some(since) = self.router.subscribe(&request) {
                     self.start_history_replay(since);
+                } else if self.router.has_table_requests() {
+                    self.table_asked.notify_one();
                 }
             }
             Job::Unsubscribe { session, names, reply } => {

@@ -28,7 +28,7 @@ use retained_replay::RetainedReplay;
 pub use since::{PastMatches, Since};
 use subscriptions::Subscriptions;
 pub use subscriptions::report_topic;
-use tables::TableRequests;
+use tables::TableRequest;
 
 use crate::clock::Now;
 use crate::mqtt::{Retained, SharedCore};
@@ -51,7 +51,7 @@ pub struct Router {
     clock: Clock,
     subscriptions: Subscriptions,
     retained_replays: VecDeque<RetainedReplay>,
-    tables: TableRequests,
+    table_requests: VecDeque<TableRequest>,
     keeper: Keeper,
     last_serial: u64,
 }
@@ -61,7 +61,7 @@ impl Router {
         let (subscriptions, retained_replays) = Default::default();
         let clock = Clock::new(now);
         let mut router = Router {
-            tables: TableRequests::default(),
+            table_requests: VecDeque::new(),
             keeper: Keeper::new(store.clone(), report.clone()),
             engine,
             generation: 0,

@@ -1,11 +1,9 @@
 //! `$now`: a subscription is acknowledged at once, and its table is worked out elsewhere.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytestring::ByteString;
 use tildemq_plugin::Delivery;
-use tokio::sync::Notify;
 
 use super::Router;
 use crate::access::Rights;
@@ -22,19 +20,13 @@ pub struct TableRequest {
     topic: ByteString,
 }
 
-#[derive(Default)]
-pub struct TableRequests {
-    waiting: VecDeque<TableRequest>,
-    asked: Arc<Notify>,
-}
-
 impl Router {
     pub(super) fn ask_for_table(
         &mut self,
         request: &SubscribeRequest,
         (query, topic): (&str, &str),
     ) -> Result<(), Refusal> {
-        let (&SubscribeRequest { session, options, .. }, waiting) = (request, &mut self.tables.waiting);
+        let (&SubscribeRequest { session, options, .. }, waiting) = (request, &mut self.table_requests);
         self.core.lock().check_subscription(request, None)?;
         if waiting.len() >= MAX_WAITING
             || waiting.iter().filter(|one| one.session == session).count() >= MAX_OF_ONE_SESSION
@@ -49,19 +41,18 @@ impl Router {
                 options,
                 topic: topic.into(),
             });
-            self.tables.asked.notify_one();
         }
         Ok(())
     }
 
-    pub fn table_asked(&self) -> Arc<Notify> {
-        self.tables.asked.clone()
+    pub fn has_table_requests(&self) -> bool {
+        !self.table_requests.is_empty()
     }
 
     /// Those of sessions that have ended are dropped.
     pub fn next_table_request(&mut self) -> Option<TableRequest> {
         let core = self.core.lock();
-        std::iter::from_fn(|| self.tables.waiting.pop_front())
+        std::iter::from_fn(|| self.table_requests.pop_front())
             .find(|one| core.identity(one.session).is_some())
     }
 
@@ -70,7 +61,7 @@ impl Router {
         let Some(identity) = core.identity(request.session) else { return };
         if identity.rights != request.rights {
             request.rights = identity.rights;
-            return self.tables.waiting.push_back(request);
+            return self.table_requests.push_back(request);
         }
         let mut message = Message::new(request.topic, table.payload, QoS::ExactlyOnce);
         message.properties.content_type = table.content_type.map(ByteString::from_static);

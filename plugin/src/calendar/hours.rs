@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 
 use super::schedule::Schedule;
 use super::timestamp;
-use crate::query::Micros;
+use crate::duration::Micros;
 
 #[derive(Clone)]
 pub struct Hours {

@@ -17,7 +17,7 @@ pub use period::Period;
 use schedule::Schedule;
 pub use schedule::{ScheduleSetting, Stretch};
 
-use crate::query::Micros;
+use crate::duration::Micros;
 
 #[derive(Clone)]
 pub struct Calendar {

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 
 use super::timestamp;
 use super::words::{DAY_SECONDS, Weekdays, items, time_of_day};
-use crate::query::{Micros, SECOND, duration};
+use crate::duration::{Micros, SECOND, duration};
 
 const HOUR: Micros = 3600 * SECOND;
 const DAY: Micros = 24 * HOUR;

@@ -5,7 +5,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
-use crate::query::SECOND;
+use crate::duration::SECOND;
 
 const MINUTE: Micros = 60 * SECOND;
 /// Rules of their own, so that no zone database is needed: Berlin, New York, and Santiago, which changes at midnight.

@@ -15,6 +15,7 @@ mod tests;
 use std::cmp::Ordering;
 use std::fmt;
 
+pub use crate::duration::{Micros, SECOND};
 pub use calculation::{Calculation, Computed, Input, Node, Solution};
 pub use error::QueryError;
 pub use filter::{Filter, refuse_slash, split_filter, split_table_filter};
@@ -22,9 +23,7 @@ pub use formula::{Constant, Expression, Formula, Operation};
 pub use options::{Consumption, Format, Options, Trust, Written};
 pub use parser::{Purpose, parse};
 pub use republishing::asks_for_deliveries;
-pub use situation::{
-    Aggregate, Allen, Form, Function, Grouping, Micros, Relation, SECOND, Situation, duration,
-};
+pub use situation::{Aggregate, Allen, Form, Function, Grouping, Relation, Situation};
 
 use crate::lexicon::Unit;
 use crate::number::Number;

@@ -2,9 +2,9 @@
 
 use serde::{Serialize, Serializer};
 
-use super::situation::duration;
 use super::{Micros, QueryError};
 use crate::calendar::{Hours, Period};
+use crate::duration::duration;
 use crate::number::Number;
 use crate::site::Enrichment;
 

@@ -196,10 +196,14 @@ pub fn occur(
             },
             time: time(when),
             score: Score(transition.score),
-            values: Keyed(values.iter().map(|(term, value)| (*term, value)).collect()), ..listed(last)
+            values: Keyed(values.iter().map(|(term, value)| (*term, value)).collect()),
+            ..listed(last)
         },
-        aggregate: definition.form.function().zip(transition.aggregate).map(|(function, (_, samples))| { let unit = definition.total().and_then(|(_, unit)| unit); json!({"function": function.name(), "value": total.map(Number::Float), "unit": unit, "samples": samples}) }),
-result: computed(rendered).map(Amount::of),
+        aggregate: definition.form.function().zip(transition.aggregate).map(|(function, (_, samples))| {
+            let (unit, value) = (definition.total().and_then(|(_, unit)| unit), total.map(Number::Float));
+            json!({"function": function.name(), "value": value, "unit": unit, "samples": samples})
+        }),
+        result: computed(rendered).map(Amount::of),
         matches: rendered.iter().enumerate().filter(is_latest).flat_map(|(_, one)| &one.matches).collect(),
         events: rendered.iter().map(listed).collect(),
         context: last.context.as_ref(),

@@ -1,7 +1,8 @@
 //! The part of the grammar that is about time.
 
 use super::{Kind, Parsed, Parser, UnitAt};
-use crate::query::situation::{FUNCTIONS, RELATIONS, duration};
+use crate::duration::duration;
+use crate::query::situation::{FUNCTIONS, RELATIONS};
 use crate::query::{
     Aggregate, Allen, Condition, Form, Function, Grouping, MAX_PREDICATES, Micros, Operator, Predicate,
     QueryError, Relation, Situation, Text,
