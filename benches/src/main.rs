@@ -14,6 +14,7 @@ mod logins;
 mod matching;
 mod median;
 mod memory;
+mod past;
 mod peers;
 mod process;
 mod proxy;
@@ -27,6 +28,7 @@ mod stress;
 mod systems;
 mod transport;
 mod wear;
+mod year;
 
 fn main() -> anyhow::Result<()> {
     // Several parts hold thousands of connections.
@@ -47,6 +49,7 @@ fn main() -> anyhow::Result<()> {
         ["site"] => site::run(),
         ["situations"] => situations::run(),
         ["history"] => history::run(),
+        ["year"] => year::run(),
         ["console"] => console::run(),
         ["brick", model] => brick::run(model),
         ["systems", words @ ..] => systems::run(words),
@@ -54,7 +57,7 @@ fn main() -> anyhow::Result<()> {
         [peers::AS_RUMQTTD] => peers::be_rumqttd(),
         _ => anyhow::bail!(
             "usage: benches/run matching | scoring | brokers [WORD]... | bystander [CASE]... | scale | footprint [private] | memory [MODE] \
-             | logins | wear [SECONDS] | site | situations | history | console | brick MODEL | stress [WORD]... \
+             | logins | wear [SECONDS] | site | situations | history | year | console | brick MODEL | stress [WORD]... \
              | systems [-v] [--first-contact] [--profiles FOLDER] [FILE|FOLDER]..."
         ),
     }

@@ -47,6 +47,12 @@ impl Process {
         number_after(&std::fs::read_to_string(format!("/proc/{}/io", self.id()))?, "write_bytes:")
     }
 
+    /// Sends SIGTERM, and waits for it to end.
+    pub fn stop(mut self) -> anyhow::Result<()> {
+        kill(self.id(), Signal::SIGTERM)?;
+        Ok(self.0.wait().map(drop)?)
+    }
+
     /// Sends SIGHUP.
     pub fn hang_up(&self) -> anyhow::Result<()> {
         Ok(kill(self.id(), Signal::SIGHUP)?)

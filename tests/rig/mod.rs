@@ -10,6 +10,8 @@ mod gateway;
 mod link;
 pub mod mock_broker;
 mod mosquitto;
+#[path = "../../benches/src/past.rs"]
+pub mod past;
 #[path = "../../benches/src/proxy.rs"]
 mod proxy;
 mod receiver;

@@ -19,6 +19,7 @@ const RETAINED: usize = 50_000;
 const RARITY: usize = 100;
 /// No more replays of them all fit in the default limit on backlogs.
 const PLAIN_SUBSCRIBERS: usize = 5;
+const LISTED_DEVICES: usize = 5_000;
 const SCANS: usize = 20;
 const ADDRESSES_A_SCAN: usize = 300;
 const QUERIES_A_CLIENT: usize = 10;
@@ -86,6 +87,30 @@ fn over_retained(gateway: &Gateway, queries: &[&str]) -> anyhow::Result<Waits> {
             for _ in 0..RETAINED / RARITY {
                 while !matches!(subscriber.read()?, Packet::Publish(_)) {}
             }
+        }
+        Ok(())
+    })
+}
+
+/// One client asks for several tables, each of which has a row for every device or room.
+pub fn present(gateway: &Gateway) -> anyhow::Result<Waits> {
+    let message = |number: usize| {
+        let payload =
+            json!({"temperature": 21, "humidity": 45, "battery": 90, "room": number / 5}).to_string();
+        Publish::new(format!("site/sensor{number}"), QoS::AtLeastOnce, payload)
+    };
+    Client::connect(gateway.port, "site", false)?.publish_all((0..LISTED_DEVICES).map(message), drop)?;
+    gateway.process.cpu_seconds_when_idle()?;
+    let mut asker = Client::connect(gateway.port, "asker", false)?;
+    probes::during(gateway.port, || {
+        for (query, expected) in
+            [("humidity~", LISTED_DEVICES), ("avg(humidity~) by room", LISTED_DEVICES / 5)]
+        {
+            asker.subscribe(&format!("$now/{query}"), QoS::AtMostOnce)?;
+            let table =
+                asker.receive(|table| serde_json::from_slice::<serde_json::Value>(&table.payload))??;
+            let rows = table["rows"].as_array().map_or(0, Vec::len);
+            ensure!(rows == expected, "`{query}` has {rows} rows");
         }
         Ok(())
     })

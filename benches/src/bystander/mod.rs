@@ -17,13 +17,14 @@ const ALLOWED_WAIT: f64 = 100.0;
 /// Prepares a new gateway, and then has [`probes::during`] watch the work.
 type Case = fn(&Gateway) -> anyhow::Result<Waits>;
 
-const CASES: [(&str, Case); 6] = [
+const CASES: [(&str, Case); 7] = [
     ("subscribe", cases::one_subscribe),
     ("three", cases::three_subscribes),
     ("situation", cases::situation),
     ("plain", cases::plain),
     ("scans", cases::scans),
     ("reload", cases::reload),
+    ("now", cases::present),
 ];
 
 pub fn run(chosen: &[&str]) -> anyhow::Result<()> {
@@ -49,6 +50,10 @@ pub fn run(chosen: &[&str]) -> anyhow::Result<()> {
             run.ping.max(run.delivery).max(run.acknowledgement) / ALLOWED_WAIT.max(run.work / 10.0)
         });
         bars.at_most(&format!("{name}: the longest wait, times what is allowed"), share, 1.0);
+        if name == "now" {
+            let share = typical(|run| run.matched / ALLOWED_WAIT.max(run.work / 10.0));
+            bars.at_most("now: the longest wait for a match, times what is allowed", share, 1.0);
+        }
         let wills: usize = runs.iter().map(|run| run.wills).sum();
         bars.at_most(&format!("{name}: wills of healthy devices"), wills as f64, 0.0);
     }

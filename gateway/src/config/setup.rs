@@ -147,7 +147,9 @@ impl Setup {
 pub fn access(config: &Config, faults: &mut Faults) -> Access {
     let users = config.password_file.as_ref().map(|path| Users::read(&config.path(path), faults));
     let mut rules = config.access.clone();
-    let has_logins = config.listeners.iter().any(|listener| config.has_logins(listener));
+    // A command that only reads the data has no listener.
+    let has_logins = config.listeners.iter().any(|listener| config.has_logins(listener))
+        || config.listeners.is_empty() && users.is_some();
     if let Some(index) = rules.iter().position(|rule| rule.names_user() && !has_logins) {
         faults.add(
             &format!("access.{index}"),

@@ -6,11 +6,11 @@ use foldhash::HashMap;
 use serde::Serialize;
 use tildemq_relatedness::words;
 
-use super::{Binding, Bound, Candidate, Comparison, Matcher, Target, Term};
+use super::{Binding, Bound, Candidate, Comparison, Matcher, Term};
 use crate::lexicon::Lexicon;
 use crate::number::{Number, reaches};
-use crate::query::{Form, Function, Grouping, Operator, Query, SECOND};
-use crate::resolve::{Resolved, Shape};
+use crate::query::{Condition, Form, Function, Grouping, Operator, Predicate, Query, SECOND};
+use crate::resolve::{Reading, Resolved};
 
 const TIME_WORDS: [&str; 14] = [
     "hour",
@@ -59,11 +59,12 @@ impl Matcher {
     ) -> Vec<Warning> {
         let inspector = Inspector { matcher: self, query, known, lexicon };
         let of_whole = |warning: String| Warning { term: String::new(), column: 1, warning };
+        let fits = Vec::from_iter(terms.iter().enumerate().map(|(at, term)| inspector.fit(at, term)));
         let mut all = Vec::new();
         for (at, (predicate, term)) in query.predicates.iter().zip(terms).enumerate() {
             let Some(written) = &predicate.term else { continue };
             if all.iter().all(|earlier: &Warning| earlier.term != written.text) {
-                let warning = inspector.fault(at, term);
+                let warning = inspector.fault(at, term, &fits[at]);
                 all.extend(warning.map(|warning| Warning {
                     term: written.text.clone(),
                     column: predicate.column,
@@ -71,8 +72,8 @@ impl Matcher {
                 }));
             }
         }
-        if all.is_empty() {
-            all.extend(inspector.apart(terms).map(of_whole));
+        if all.is_empty() && !known.is_empty() {
+            all.extend(inspector.apart(&fits).map(of_whole));
         }
         all.extend(of_latest_values(query).map(of_whole));
         all
@@ -92,79 +93,106 @@ fn of_latest_values(query: &Query) -> Option<String> {
     })
 }
 
+/// How the readings that a term binds fit its predicate.
+#[derive(Default)]
+struct Fit {
+    /// For each of the known shapes, whether the predicate can hold of it.
+    possible: Vec<bool>,
+    /// One that cannot be had in the predicate's unit.
+    misfit: Option<String>,
+    /// For an equation: the site's values, and how many of them equal it and do not.
+    values: BTreeSet<String>,
+    equal: usize,
+    unequal: usize,
+    /// How many are fields, whose values are not remembered.
+    fields: usize,
+}
+
 impl Inspector<'_> {
-    /// Goes through the readings that a term binds until one is wanted. Returns whether one was.
-    fn any_binding(&self, term: &Term, mut is_wanted: impl FnMut(Bound<'_>) -> bool) -> bool {
+    /// Goes through the readings that a term binds in a shape until one is wanted. Returns whether one was.
+    fn binds(&self, term: &Term, message: &Known<'_>, is_wanted: impl FnMut(Bound<'_>) -> bool) -> bool {
+        let themes = self.matcher.scores.themes(message.shape.tags());
+        let target = self.matcher.target(message.shape, &themes, self.lexicon);
+        let bound = |Candidate { reading, via, .. }| Bound { term, reading, via, message, target: &target };
+        Binding::new(term, target).best_named(message.shape).map(bound).any(is_wanted)
+    }
+
+    fn fit(&self, at: usize, term: &Term) -> Fit {
+        let predicate = &self.query.predicates[at];
+        let mut comparison = Comparison::new(predicate, &self.query.tags, &self.matcher.scores);
+        comparison.is_operand = self.query.operands() >> at & 1 == 1;
+        let is_equation = matches!(predicate.comparison, Some((Operator::Equal, _)));
+        let mut fit = Fit::default();
+        let mut can_hold = |bound: Bound<'_>| {
+            let (reading, one) = (bound.reading, Number::Integer(1));
+            let has_unit = match comparison.is_operand {
+                true => comparison.operand(one, reading).is_some(),
+                false => predicate.unit.is_none() || reading.convert(one, predicate.unit()).is_some(),
+            };
+            if !has_unit {
+                fit.misfit.get_or_insert_with(|| described(reading));
+                return false;
+            }
+            let Some(context) = reading.context.as_ref().filter(|_| is_equation) else {
+                fit.fields += 1;
+                return true;
+            };
+            fit.values.extend((fit.values.len() < MAX_NAMES).then(|| context.fact.value.to_string()));
+            let score = comparison.score(bound.message.value(reading), bound);
+            let is_equal = score.is_some_and(|score| reaches(score, term.min));
+            *if is_equal { &mut fit.equal } else { &mut fit.unequal } += 1;
+            is_equal
+        };
+        let possible = self.known.iter().map(|message| self.binds(term, message, &mut can_hold)).collect();
+        Fit { possible, ..fit }
+    }
+
+    /// What a term binds once it is freed of its unit, as in "`temp`, which is in °C".
+    fn in_other_unit(&self, at: usize) -> Option<String> {
+        let bare = Predicate { unit: None, comparison: None, ..self.query.predicates[at].clone() };
+        let (term, mut found) =
+            (Term::new(&bare, self.query, self.lexicon, &self.matcher.scores).ok()?, None);
         self.known.iter().any(|message| {
-            self.with_target(message.shape, |target| {
-                let bound =
-                    |Candidate { reading, via, .. }| Bound { term, reading, via, message, target: &target };
-                Binding::new(term, target).best_named(message.shape).map(bound).any(&mut is_wanted)
+            self.binds(&term, message, |bound| {
+                found = bound.reading.sent_in().map(|_| described(bound.reading));
+                found.is_some()
             })
-        })
+        });
+        found
     }
 
-    fn with_target<T>(&self, shape: &Shape, work: impl FnOnce(Target<'_>) -> T) -> T {
-        work(self.matcher.target(shape, &self.matcher.scores.themes(shape.tags()), self.lexicon))
-    }
-
-    fn fault(&self, at: usize, term: &Term) -> Option<String> {
-        let (predicate, is_operand) = (&self.query.predicates[at], self.query.operands() >> at & 1 == 1);
+    fn fault(&self, at: usize, term: &Term, fit: &Fit) -> Option<String> {
+        let predicate = &self.query.predicates[at];
         let written = predicate.term.as_ref()?;
         let shown = format!("{}{}", written.text, if written.approximate { "~" } else { "" });
-        let mut comparison = Comparison::new(predicate, &self.query.tags, &self.matcher.scores);
-        comparison.is_operand = is_operand;
-        let is_equation = matches!(predicate.comparison, Some((Operator::Equal, _)));
-        let (mut misfit, mut values) = (None, BTreeSet::new());
-        let can_hold = self.any_binding(term, |bound @ Bound { reading, .. }| {
-            let fits = match is_operand {
-                true => comparison.operand(Number::Integer(1), reading).is_some(),
-                false => {
-                    predicate.unit.is_none()
-                        || reading.convert(Number::Integer(1), predicate.unit()).is_some()
-                }
-            };
-            match reading.context.as_ref().filter(|_| is_equation && fits) {
-                Some(context) => {
-                    values.extend((values.len() < MAX_NAMES).then(|| context.fact.value.to_string()));
-                    comparison
-                        .score(bound.message.value(reading), bound)
-                        .is_some_and(|score| reaches(score, term.min))
-                }
-                None if fits => true,
-                None => {
-                    let unit = reading
-                        .sent_in()
-                        .map_or("has no known unit".into(), |unit| format!("is in {}", unit.symbol));
-                    misfit.get_or_insert(format!("`{}`, which {unit}", reading.names.own));
-                    false
-                }
-            }
-        });
-        match (misfit, predicate.unit(), &predicate.comparison) {
-            _ if can_hold => None,
-            (.., Some((_, operand))) if !values.is_empty() => {
-                let asked = &operand.written.text;
-                let listed =
-                    || format!("it has `{}`", Vec::from_iter(values.iter().take(8).cloned()).join("`, `"));
-                let hint =
-                    nearest(asked, &values).map_or_else(listed, |near| format!("did you mean `{near}`?"));
-                Some(format!("no device that has been heard has `{asked}` for its `{shown}`; {hint}"))
-            }
-            (Some(misfit), Some(unit), _) => Some(format!(
-                "`{shown}` binds only fields that cannot be had in {}, such as {misfit}",
-                unit.symbol
-            )),
-            _ => {
-                let hint = self.likely_intent(at, term).map(|hint| format!("; {hint}")).unwrap_or_default();
-                let cause = if self.known.is_empty() {
-                    "yet, since no message has been heard"
-                } else {
-                    "that has been heard"
-                };
-                Some(format!("`{shown}` binds nothing {cause}{hint}"))
-            }
+        if let Some((_, operand)) = &predicate.comparison
+            && fit.equal == 0
+            && fit.unequal > fit.fields
+        {
+            let (asked, values) = (&operand.written.text, &fit.values);
+            let listed =
+                || format!("they have `{}`", Vec::from_iter(values.iter().take(8).cloned()).join("`, `"));
+            let hint = nearest(asked, values).map_or_else(listed, |near| format!("did you mean `{near}`?"));
+            return Some(format!(
+                "the site's files give no device that has been heard the `{shown}` `{asked}`; {hint}"
+            ));
+        } else if fit.possible.contains(&true) {
+            return None;
+        } else if let Some(unit) = predicate.unit()
+            && let Some(misfit) = fit.misfit.clone().or_else(|| self.in_other_unit(at))
+        {
+            let unit = &unit.symbol;
+            return Some(format!(
+                "`{shown}` binds only fields that cannot be had in {unit}, such as {misfit}"
+            ));
         }
+        let hint = self.likely_intent(at, term).map(|hint| format!("; {hint}")).unwrap_or_default();
+        let cause = if self.known.is_empty() {
+            "yet, since no message has been heard"
+        } else {
+            "that has been heard"
+        };
+        Some(format!("`{shown}` binds nothing {cause}{hint}"))
     }
 
     fn likely_intent(&self, at: usize, term: &Term) -> Option<String> {
@@ -178,7 +206,8 @@ impl Inspector<'_> {
         }
         written.approximate = true;
         let loosened = Term::new(&predicate, self.query, self.lexicon, &self.matcher.scores).ok();
-        let loosened = loosened.filter(|loosened| !term.approximate && self.any_binding(loosened, |_| true));
+        let binds = |term: &Term| self.known.iter().any(|message| self.binds(term, message, |_| true));
+        let loosened = loosened.filter(|loosened| !term.approximate && binds(loosened));
         let mut readings = self.known.iter().flat_map(|message| message.shape.readings());
         let is_withheld =
             term.quantity.is_some() && readings.any(|one| one.quantity == term.quantity && one.is_withheld());
@@ -212,35 +241,60 @@ impl Inspector<'_> {
         names
     }
 
-    /// A formula whose terms never meet.
-    fn apart(&self, terms: &[Term]) -> Option<String> {
+    /// Terms that must all hold, and never meet.
+    fn apart(&self, fits: &[Fit]) -> Option<String> {
         let is_by_device = match &self.query.situation {
             Some(situation) if situation.grouping != Grouping::Source => return None,
             situation => situation.is_some(),
         };
-        let is_whole = |operands: u32| {
+        let meet = |positions: u32| {
             let mut of_devices = HashMap::<&str, u32>::default();
-            self.known.iter().any(|Resolved { shape, .. }| {
-                let binds = |at: &usize| {
-                    self.with_target(shape, |target| !Binding::new(&terms[*at], target).is_empty())
-                };
-                let own = (0..terms.len()).filter(|at| operands >> at & 1 == 1).filter(binds);
+            self.known.iter().enumerate().any(|(number, Resolved { shape, .. })| {
+                let own = (0..fits.len()).filter(|at| positions >> at & 1 == 1 && fits[*at].possible[number]);
                 let all = of_devices.entry(&shape.identity.device).or_default();
                 *all = own.fold(if is_by_device { *all } else { 0 }, |all, at| all | 1 << at);
-                *all == operands
+                *all == positions
             })
         };
-        let apart = self.query.calculations.iter().find(|calculation| !is_whole(calculation.operands))?;
-        let names = Vec::from_iter(apart.terms.iter().map(|(_, term)| term.as_str())).join("` and `");
+        let formulas = self.query.calculations.iter().map(|calculation| calculation.operands);
+        let mut sets = formulas.chain([required(&self.query.condition)]);
+        let apart = sets.find(|positions| positions.count_ones() > 1 && !meet(*positions))?;
+        let own = self.query.predicates.iter().enumerate().filter(|(at, _)| apart >> at & 1 == 1);
+        let name = |(at, predicate): (usize, &Predicate)| {
+            let term = predicate.term.as_ref().map_or("*", |term| &term.text);
+            match predicate.comparison.as_ref().filter(|_| !fits[at].values.is_empty()) {
+                Some((_, operand)) => format!("{term} = {}", operand.written.text),
+                None => term.into(),
+            }
+        };
+        let names = Vec::from_iter(own.clone().map(name)).join("` and `");
         Some(match is_by_device {
+            _ if own.filter(|(at, _)| fits[*at].values.is_empty()).count() < 2 => {
+                format!("no device that has been heard has `{names}`")
+            }
             true => {
                 format!("no device has `{names}`; to take them from the devices of one room, add `by room`")
             }
             false => format!(
-                "no message has `{names}`; add `; on=change` to take each one's latest value, and `by room` before that if they are different devices'"
+                "no message has `{names}`; add `; on=change` to take each one's latest value, \
+                 and `by room` before that if they are different devices'"
             ),
         })
     }
+}
+
+/// The predicates without which a condition cannot hold.
+fn required(condition: &Condition) -> u32 {
+    match condition {
+        Condition::Predicate(at) => 1 << at,
+        Condition::All(parts) => parts.iter().fold(0, |all, part| all | required(part)),
+        Condition::Any(_) | Condition::Not(_) => 0,
+    }
+}
+
+fn described(reading: &Reading) -> String {
+    let unit = reading.sent_in().map_or("has no known unit".into(), |unit| format!("is in {}", unit.symbol));
+    format!("`{}`, which {unit}", reading.names.own)
 }
 
 /// The formula that a name may have been meant as. `space` is what stands around its operators.

@@ -86,7 +86,8 @@ impl Expression {
                 term => term.as_ref().map(ToString::to_string).unwrap_or_default(),
             },
             Expression::Constant(Constant { value, unit, .. }) => {
-                let unit = unit.as_ref().map(|unit| format!(" {}", unit.symbol));
+                // SenML's `/`, for a ratio, would be a division after a space.
+                let unit = unit.as_ref().map(|unit| format!(" {}", unit.symbol).replace(" /", "/"));
                 format!("{}{}", Number::Float(*value), unit.unwrap_or_default())
             }
             Expression::Abs(inner) => format!("abs({})", inner.spelt(predicates, is_quoted)),

@@ -40,6 +40,13 @@ fn queries_are_read_as_the_grammar_says() {
         ("a then not b within 5 s by c, d~", r#"("a") then not ("b") within 5s by "c", "d"~"#),
         ("(a) met-by (b)", r#"("a") met by ("b") by source"#),
         ("a = 1, b = 2;", r#""a" = 1 and "b" = 2"#),
+        ("a~ -b~ PLUS 2*c~ < 3 K", r#""a"~ - "b"~ plus (2 * "c"~) < 3 K"#),
+        ("abs((a~ − 'b') × 2) > c~ divided by 2", r#"abs(("a"~ - "b") * 2) > "c"~ divided by 2"#),
+        ("not a~ - b~ < 1", r#""a"~ - "b"~ >= 1"#),
+        ("a - b < 3", r#""a - b" < 3"#),
+        ("Change(a) over 1 h > 3", r#"change("a") over 1h > 3 by source"#),
+        ("increase(a) by b; every=1 d", r#"increase("a") by "b""#),
+        ("unchanged(a) for 6 h", r#"unchanged("a") for 6h by source"#),
     ] {
         assert_eq!(read(query).as_deref(), Ok(expected), "{query}");
     }
@@ -102,6 +109,14 @@ fn an_error_has_its_column_and_a_suggestion() {
         ("a; trust=any", 4, "this is none"),
         ("a; recent=1 s; consume=oldest", 16, "this is none"),
         ("a; consume=all", 12, "`oldest`"),
+        ("a~ - > 3", 6, "a term or a number"),
+        ("abs(a~ - b~ > 3", 13, "expected `)`"),
+        ("a~ * 2 furlongs per h > 3", 8, "unit"),
+        ("increase(a) > 1", 16, "add `over 1 h`"),
+        ("change(a) > 1", 14, "over"),
+        ("unchanged(a)", 13, "add `for"),
+        ("(a) then (b) within 1 s; every=1 h", 26, "these are events"),
+        ("a; every=1 h; format=raw", 15, "`json` or `cbor`"),
         ("a @b, c", 5, "tags come after"),
         ("a; mim=1", 4, "write `min`"),
         ("a; min=2", 8, "from 0 to 1"),
@@ -144,20 +159,81 @@ fn a_filter_is_split_at_the_first_slash_after_the_query() {
     }
 }
 
-const PIECES: [&str; 30] = [
-    "a", "b c", " ", " ", "~", "=", "!=", ">", "<=", "1", "-2.5", "1e3", "°C", "%", "%2F", "%2", "(", ")",
-    ",", " and ", " or ", "not ", " as ", "\"", "\\", "'", "@", ";", "min=0", "*",
+const PIECES: [&str; 37] = [
+    "a~",
+    " - ",
+    "+",
+    " divided by ",
+    "abs(",
+    " K",
+    " per ",
+    "a",
+    "b c",
+    " ",
+    " ",
+    "~",
+    "=",
+    "!=",
+    ">",
+    "<=",
+    "1",
+    "-2.5",
+    "1e3",
+    "°C",
+    "%",
+    "%2F",
+    "%2",
+    "(",
+    ")",
+    ",",
+    " and ",
+    " or ",
+    "not ",
+    " as ",
+    "\"",
+    "\\",
+    "'",
+    "@",
+    ";",
+    "min=0",
+    "*",
 ];
 
 /// Mostly well-formed, unlike what the pieces make.
 fn situations() -> impl Strategy<Value = String> {
     let one = |all: &'static [&'static str]| prop::sample::select(all);
-    let condition = || one(&["(a)", "(a~ > 1 kW)", "(not a or b = c)", "(a, b as °C)", "(*)", "a = b"]);
+    let condition = || {
+        one(&[
+            "(a)",
+            "(a~ > 1 kW)",
+            "(not a or b = c)",
+            "(a, b as °C)",
+            "(*)",
+            "a = b",
+            "(a~ - b~ < 3 K)",
+            "(not abs(a~) * 2 > (b~ plus 1) divided by c~)",
+        ])
+    };
     let joints =
         situation::RELATIONS.iter().flat_map(|(_, names)| *names).chain(["then", "then not", "while"]);
     let pair = (condition(), prop::sample::select(joints.collect::<Vec<_>>()), condition());
     let head = prop_oneof![
-        (one(&["", "silent", "offline", "sum", "avg", "min", "max", "count"]), condition())
+        (
+            one(&[
+                "",
+                "silent",
+                "offline",
+                "sum",
+                "avg",
+                "min",
+                "max",
+                "count",
+                "change",
+                "increase",
+                "unchanged"
+            ]),
+            condition()
+        )
             .prop_map(|(f, a)| format!("{f}{a}")),
         pair.prop_map(|(a, joint, b)| format!("{a} {joint} {b}")),
     ];

@@ -36,6 +36,7 @@ pub struct Counter {
 /// What it was before, in case that comes back.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Reset {
+    time: Micros,
     value: f64,
     total: f64,
     samples: u8,
@@ -87,7 +88,8 @@ impl Counter {
         let step = Number::sum(value, -last);
         let is_back = |reset: &Reset| {
             let is_sudden = reset.samples > 0 || expected.is_some_and(|expected| step > 10.0 * expected);
-            value >= reset.value && step > reset.value / 2.0 && is_sudden
+            let reach = (LIKELY * self.rate * interval(reset.time, time)).max(reset.value / 2.0);
+            (0.0..=reach).contains(&(value - reset.value)) && step > reset.value / 2.0 && is_sudden
         };
         let is_absurd = match expected {
             Some(expected) => step > ABSURD * expected || step > 10.0 * last && step > 20.0 * expected,
@@ -129,7 +131,8 @@ impl Counter {
         } else if self.prior.is_some_and(is_after_spike) {
             (self.total, self.rate) = (Number::sum(self.total, Number::sum(value, -last)), 0.0);
         } else {
-            self.reset = Some(Reset { value: last, total: self.total, samples: GLITCH_SAMPLES });
+            self.reset =
+                Some(Reset { time: self.last.0, value: last, total: self.total, samples: GLITCH_SAMPLES });
             self.total = Number::sum(self.total, self.added_by_restart(dip));
         }
         (self.last, self.prior) = (dip, None);
@@ -188,6 +191,7 @@ mod tests {
             ("a dip that is the last", &[5000.0, 5001.0, 2000.0], 1.0),
             ("a spike", &[5000.0, 5001.0, 4294967.0, 5003.0], 3.0),
             ("a spike that is the last", &[5000.0, 5001.0, 4294967.0], 1.0),
+            ("a spike after a reset", &[5000.0, 5001.0, 1.0, 2.0, 4294967.0, 4.0, 5.0], 6.0),
             ("a low spike", &[5000.0, 5001.0, 5400.0, 5003.0, 5004.0], 4.0),
             ("unread at first", &[0.0, 8123.0, 8123.0, 8124.0, 8125.0], 2.0),
             ("new at first", &[0.0, 2.0, 3.0], 3.0),

@@ -23,7 +23,7 @@ fn it_says_how_the_query_was_read_and_what_it_binds() {
             "quantity": "temperature", "unit": "°F", "unit_from": "payload", "score": 0.95, "confidence": 0.96}],
         "omitted": 0,
         "withheld": [],
-        "warnings": [{"term": "on", "column": 25, "warning": "`on` binds nothing that has been heard"}],
+        "warnings": [{"term": "on", "column": 26, "warning": "`on` binds nothing that has been heard"}],
     });
     assert_eq!(rig.explain(query, |topic| topic != "safe/probe"), expected);
 }

@@ -16,6 +16,7 @@ mod simulator;
 mod situation_reference;
 mod situations;
 mod splitting;
+mod trend_reference;
 
 macro_rules! scripts {
     ($($name:ident),*) => {$(
@@ -27,6 +28,7 @@ macro_rules! scripts {
 }
 
 scripts!(
+    arithmetic,
     availability,
     binding,
     confidence,
@@ -45,5 +47,6 @@ scripts!(
     time,
     units,
     values,
-    vendors
+    vendors,
+    warnings
 );

@@ -5,6 +5,8 @@
 //! config TOML                  a line of settings, straight after the title
 //! file NAME TEXT               a site's file, straight after the title; lines of one name add up
 //! ? query                      takes the place of the last query
+//! ! query => text              is refused, with an error that holds the text
+//! w query => text              has a warning that holds the text, after the messages so far; `none` is no warning
 //! + topic payload [=> values]  is published, and must be delivered, with these `values`
 //! - topic payload              must not be delivered
 //! > topic payload              is only published
@@ -44,7 +46,7 @@ pub fn run(script: &str) {
     assert!(checks > 0 && faults.is_empty(), "\n{}", faults.join("\n"));
 }
 
-fn site(lines: &[&str]) -> Site {
+pub fn site(lines: &[&str]) -> Site {
     let lines: Vec<_> = lines.iter().map(|line| line["file ".len()..].split_once(' ').unwrap()).collect();
     let read = |lines: &[(&str, &str)]| {
         let text = lines.iter().map(|(_, text)| text.replace("\\n", "\n")).collect::<Vec<_>>().join("\n");
@@ -64,6 +66,21 @@ impl Run {
         match line.split_at(2) {
             ("? ", query) => self.rig.ask(query),
             ("  ", expectation) => return self.check(expectation),
+            (sign @ ("! " | "w "), rest) => {
+                let (query, wanted) = rest.split_once(" => ").unwrap();
+                let explanation = self.rig.explain(query, |_| true);
+                let warnings = explanation["warnings"].as_array().into_iter().flatten();
+                let found = match sign {
+                    "! " => explanation["error"].as_str().unwrap_or("accepted").into(),
+                    _ => warnings.map(|one| one["warning"].as_str().unwrap()).collect::<Vec<_>>().join(" | "),
+                };
+                let is_right = if wanted == "none" {
+                    explanation["warnings"] == Value::Array(Vec::new())
+                } else {
+                    found.contains(wanted)
+                };
+                return if is_right { Ok(()) } else { Err(found) };
+            }
             (sign @ ("+ " | "- " | "> "), rest) => {
                 let (message, values) = rest.split_once(" => ").map_or((rest, None), |(m, v)| (m, Some(v)));
                 let delivered = self.publish(message).map(|delivery| delivery["values"].clone());

@@ -1,13 +1,16 @@
-//! Runs `cases/situations.txt`, which is model-written. Each line is one step:
+//! Runs `cases/situations.txt` and `cases/trends.txt`, which are model-written. Each line is one step:
 //!
 //! ```text
 //! == title
 //! config TOML               a line of the situations' settings, straight after the title
+//! file NAME TEXT            a site's file, in the same place
 //! ? query                   starts afresh, for a subscriber who may not read `secret/...`
 //! SECONDS [topic payload]   moves the steady clock, and publishes; `!topic` is retained
 //!   => state {JSON}         one delivery of the last step, which has at least these members
+//! now query                 works out the present from the messages so far, as a delivery
 //! wall SECONDS              sets how far the wall clock is ahead
 //! restart [urgent]          saves, and restores in an engine whose clock is a day on
+//! down SECONDS              restarts after so long
 //! reload                    a new engine inherits, and is subscribed to
 //! late N, overflows N       what has been counted
 //! ```
@@ -21,6 +24,7 @@ use serde_json::Value;
 use tildemq_plugin::{Engine, Message, QueryId, SituationState};
 
 use crate::rig::{arrival, engine, json};
+use crate::script::site;
 
 struct Run<'a> {
     config: &'a str,
@@ -33,10 +37,18 @@ struct Run<'a> {
     steady: f64,
     wall: f64,
     delivered: VecDeque<Value>,
+    /// Each topic's last payload, and its second.
+    last: BTreeMap<String, (String, f64)>,
 }
 
+/// Lines that start with `file` make its site.
 fn engine_with(config: &str) -> Engine {
-    engine(&format!("zone = 'UTC'\n[situations]\n{config}")).unwrap()
+    let (files, config): (Vec<_>, Vec<_>) = config.lines().partition(|line| line.starts_with("file "));
+    let (zone, config): (Vec<_>, Vec<_>) = config.into_iter().partition(|line| line.starts_with("zone "));
+    let zone = zone.first().unwrap_or(&"zone = 'UTC'");
+    let mut engine = engine(&format!("{zone}\n[situations]\n{}", config.join("\n"))).unwrap();
+    engine.set_site(site(&files));
+    engine
 }
 
 fn subscribe(engine: &mut Engine, query: &str) -> QueryId {
@@ -49,8 +61,8 @@ impl<'a> Run<'a> {
         let mut engine = engine_with(config);
         let id = subscribe(&mut engine, query);
         assert_eq!(engine.save(id, true), []);
-        let (rows, delivered) = Default::default();
-        Run { config, query, engine, id, rows, now: 0.0, steady: 100.0, wall: 0.0, delivered }
+        let (rows, delivered, last) = Default::default();
+        Run { config, query, engine, id, rows, now: 0.0, steady: 100.0, wall: 0.0, delivered, last }
     }
 
     fn save(&mut self, in_full: bool) {
@@ -74,15 +86,30 @@ impl<'a> Run<'a> {
             let (time, tail) = rest.split_at(rest.find([',', '}']).unwrap());
             format!("{head}{}{tail}", start + time.parse::<f64>().unwrap())
         });
-        if topic.is_empty() {
+        let arrives = UNIX_EPOCH + Duration::from_secs_f64(start + now + self.wall);
+        if topic.is_empty() && ["every=", "when="].iter().any(|option| self.query.contains(option)) {
+            self.engine.set_time(arrives, steady);
+        } else if topic.is_empty() {
             self.engine.advance(steady);
         } else {
-            let arrives = UNIX_EPOCH + Duration::from_secs_f64(start + now + self.wall);
+            self.last.insert(topic.into(), (payload.clone(), now));
             let message = Message::new(topic.trim_start_matches('!'), payload.as_bytes(), arrives);
             self.engine.publish(&message.with_steady_time(steady).with_retain(topic.starts_with('!')));
         }
         self.delivered.extend(self.engine.take_occurrences().iter().map(|one| json(&one.delivery.payload)));
         self.save(false);
+    }
+
+    fn present(&self, query: &str) -> Value {
+        let (mut engine, at) =
+            (engine_with(self.config), |second| arrival() + Duration::from_secs_f64(second));
+        let mut last: Vec<_> = self.last.iter().collect();
+        last.sort_by(|a, b| a.1.1.total_cmp(&b.1.1));
+        let past = last.into_iter().map(|(topic, (payload, second))| {
+            (Message::new(topic, payload.as_bytes(), at(*second)), Duration::from_secs_f64(self.now - second))
+        });
+        engine.set_time(at(self.now), at(self.now).duration_since(UNIX_EPOCH).unwrap());
+        json(&engine.present(query, |topic| !topic.starts_with("secret/"), past).unwrap().payload)
     }
 
     fn step(&mut self, line: &'a str) -> Result<(), String> {
@@ -92,7 +119,8 @@ impl<'a> Run<'a> {
         if word == "=>" {
             let (state, members) = rest.split_once(' ').unwrap_or((rest, "{}"));
             let found = self.delivered.pop_front().ok_or("nothing")?;
-            let is_right = found["state"].as_str().unwrap_or("matched") == state;
+            let other = if found["rows"].is_array() { "table" } else { "matched" };
+            let is_right = found["state"].as_str().unwrap_or(other) == state;
             return check(is_right && has(&found, &json(members.as_bytes())), found.to_string());
         }
         let unexpected = std::mem::take(&mut self.delivered);
@@ -107,11 +135,17 @@ impl<'a> Run<'a> {
                 self.engine.inherit(earlier);
                 self.id = subscribe(&mut self.engine, self.query);
             }
-            "restart" => {
+            "now" => self.delivered.push_back(self.present(rest)),
+            "restart" | "down" => {
                 self.save(rest != "urgent");
                 let (rows, steady) = (std::mem::take(&mut self.rows), self.steady + 86_400.0);
                 *self =
                     Run { rows, steady, now: self.now, wall: self.wall, ..Run::new(self.config, self.query) };
+                if word == "down" {
+                    self.now += rest.parse::<f64>().unwrap();
+                    let wall = arrival() + Duration::from_secs_f64(self.now + self.wall);
+                    self.engine.set_time(wall, Duration::from_secs_f64(self.now + self.steady));
+                }
                 check(self.restore(), "refused".into())?;
             }
             time => self.go(time.parse().unwrap(), rest),
@@ -133,12 +167,22 @@ fn has(found: &Value, wanted: &Value) -> bool {
 
 #[test]
 fn scripted() {
-    let (mut faults, script) = (Vec::new(), include_str!("cases/situations.txt"));
+    run(include_str!("cases/situations.txt"));
+}
+
+#[test]
+fn trends_hours_and_tables() {
+    run(include_str!("cases/trends.txt"));
+}
+
+fn run(script: &str) {
+    let mut faults = Vec::new();
     for scenario in script.split("\n== ").skip(1) {
-        let mut lines = scenario.lines().filter(|line| !line.is_empty());
+        let mut lines = scenario.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
         let title = lines.next().unwrap();
         assert!(scenario.contains("=>"), "{title} expects no delivery");
-        let (config, steps): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with("config "));
+        let (config, steps): (Vec<_>, Vec<_>) =
+            lines.partition(|line| line.starts_with("config ") || line.starts_with("file "));
         let config = config.join("\n").replace("config ", "");
         let mut run = Run::new(&config, &steps[0]["? ".len()..]);
         for step in steps[1..].iter().chain(&["end"]) {

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{anyhow, bail};
 use clap::Args;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tildemq_plugin::{Engine, QueryError, QueryId};
 
 use super::lines::Lines;
@@ -212,7 +212,14 @@ pub fn summary(delivery: &Value) -> String {
     let is_shown = |entry: &&Value| aggregate.is_none() || entry["term"] != delivery["matches"][0]["term"];
     let mut parts: Vec<_> = aggregate.map(|total| named(&total["function"], total)).into_iter().collect();
     parts.extend(delivery.get("result").map(|result| named(&"result".into(), result)));
-    parts.extend(matches.filter(is_shown).map(|entry| named(&entry["term"], entry)));
+    parts.extend(matches.filter(is_shown).map(|entry| match delivery.get("result") {
+        // A formula has taken the mean of the readings that tie.
+        Some(_) if delivery.get("events").is_some() => {
+            let value = &delivery["values"][entry["term"].as_str().unwrap_or_default()];
+            named(&entry["term"], &json!({"value": value, "unit": entry["unit"]}))
+        }
+        _ => named(&entry["term"], entry),
+    }));
     parts.extend(delivery.get("payload").or(delivery.get("payload_hex")).map(cell));
     if delivery.get("events").is_some() {
         let mut seen = HashSet::new();

@@ -5,15 +5,16 @@ use std::io::{self, Write};
 use serde_json::Value;
 
 pub use crate::tables::cell;
+use crate::tables::rounded;
 
 /// A reading's value with its unit, and a mark where the unit is a guess.
 pub fn amount(reading: &Value) -> String {
     match (&reading["unit"], reading["suspect"] == true) {
         (_, true) => format!("{} (suspect)", cell(&reading["raw"])),
-        (Value::Null, _) => cell(&reading["value"]),
+        (Value::Null, _) => rounded(&reading["value"]),
         (unit, _) => format!(
             "{} {}{}",
-            cell(&reading["value"]),
+            rounded(&reading["value"]),
             cell(unit),
             if reading["unit_from"] == "assumed" { " (assumed)" } else { "" }
         ),
