@@ -55,7 +55,7 @@ fn queries_in_passing(page: &str) -> Vec<String> {
     let quoted = quoted
         .flat_map(|line| ['\'', '"'].into_iter().flat_map(move |quote| line.split(quote).skip(1).step_by(2)));
     let query = |text: &str| {
-        let filtered = ["$match/", "$explain/"]
+        let filtered = ["$match/", "$explain/", "$now/", "query="]
             .iter()
             .find_map(|prefix| text.split_once(prefix)?.1.split(['/', '\'']).next());
         let is_bare = text.contains('~') && !text.contains('/')
@@ -77,11 +77,9 @@ fn every_query_that_is_mentioned_is_accepted() {
     assert!(queries.len() > 30);
     for query in queries.iter().collect::<BTreeSet<_>>() {
         // Capitals stand for a condition, a time and a number.
-        let filled = query.replace(" T ", " 1 h ").replace("> N", "> 1");
-        refused.extend(
-            (site.run(&["match", "--site", "assets.csv", "--", &filled], "").code == 2)
-                .then_some(query.as_str()),
-        );
+        let filled = query.replace(" T ", " 1 h ").replace(" N", " 1");
+        let is_refused = |command| site.run(&[command, "--site", "assets.csv", "--", &filled], "").code == 2;
+        refused.extend((is_refused("match") && is_refused("now")).then_some(query.as_str()));
     }
     assert_eq!(refused, [""; 0]);
 }

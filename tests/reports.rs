@@ -61,11 +61,7 @@ async fn the_present_is_sent_once_obeys_the_access_rules_and_outlasts_a_restart(
     let lines: Vec<_> = csv.lines().map(|line| line.rsplit_once(',').unwrap().0).collect();
     assert_eq!(
         lines,
-        [
-            "device,name,room,temperature,temperature unit",
-            "hall/left,left,Hall,30,°C",
-            "vault/safe,safe,'=Vault,30,°C"
-        ]
+        ["device,room,temperature,temperature unit", "hall/left,Hall,30,°C", "vault/safe,'=Vault,30,°C"]
     );
     let text = web.send(&format!("GET /api/now?query={BY_ROOM}&format=table&topics=hall/#"), "").body;
     assert!(text.starts_with("ROOM  TEMPERATURE  AGE\nHall  25 °C "), "{text}");
@@ -128,6 +124,38 @@ async fn reports_of_rules_subscribers_and_bridges_lose_nothing_in_a_restart() {
         add_up(&mut gateway.login(login).await, 10.0).await;
     }
     add_up(&mut far, 10.0).await;
+}
+
+#[tokio::test]
+async fn a_report_goes_on_when_its_subscriber_is_granted_more_and_for_a_clean_session_after_a_stop() {
+    const FILTER: &str = "$match/increase(energy~); every=1 s/#";
+    let site = Site::with_users(ACCESS, &["ann", "bob"]);
+    site.write("rooms.csv", "Device,Room\nmeter,Hall\n");
+    let (mut gateway, away) = (site.start(), || Login::persistent(V5, "away").user("bob", "bob"));
+    let mut bob = gateway.login(away()).await;
+    bob.subscribe(FILTER).await;
+    bob.disconnect().await;
+    let mut ann = gateway.login(as_user("ann")).await;
+    ann.subscribe(FILTER).await;
+    for register in [500, 503] {
+        ann.publish("hall/meter", json!({"energy_kwh": register}).to_string()).await;
+    }
+    add_up(&mut ann, 3.0).await;
+    site.configure(&format!(
+        "password_file = 'passwords'\n{}",
+        ACCESS.replace("['hall/#']", "['hall/#', 'yard/#']")
+    ));
+    gateway.reload();
+    ann.publish("hall/meter", r#"{"energy_kwh": 510}"#).await;
+    add_up(&mut gateway.login(away()).await, 10.0).await;
+    add_up(&mut ann, 7.0).await;
+    gateway.stop().await;
+
+    let gateway = site.start();
+    let mut ann = gateway.login(as_user("ann")).await;
+    ann.subscribe(FILTER).await;
+    ann.publish("hall/meter", r#"{"energy_kwh": 512}"#).await;
+    add_up(&mut ann, 2.0).await;
 }
 
 #[test]

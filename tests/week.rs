@@ -96,7 +96,9 @@ async fn rollups_answer_as_the_messages_did_after_those_are_gone_and_take_later_
     let ask = |query: &str| {
         site.run(&["history", query, "--json", "--config", "tildemq.toml", "--data", "data"], "")
     };
-    assert_daily_energy(&ask(DAILY).objects(), &week);
+    // The eighth is of the half hour after the last midnight.
+    let seven_days = || Vec::from_iter(ask(DAILY).objects().into_iter().take(7));
+    assert_daily_energy(&seven_days(), &week);
 
     let mut gateway = site.start();
     gateway.measures("rollups_points", |points| points > 50).await;
@@ -114,8 +116,8 @@ async fn rollups_answer_as_the_messages_did_after_those_are_gone_and_take_later_
     let peak_of_messages = peak(&gateway.web());
     gateway.stop().await;
     past::expire(&site.path("data"), week.end - 3 * HOUR).unwrap();
-    assert_daily_energy(&ask(DAILY).objects(), &week);
-    assert!(ask("increase(energy~) over 1 h > 1 MWh").errors.is_empty());
+    assert_daily_energy(&seven_days(), &week);
+    assert_eq!(ask("increase(energy~) over 1 h; every=1 d").objects().len(), 8);
 
     let mut gateway = site.start();
     let web = gateway.web();

@@ -3,7 +3,7 @@
 import { Refusal, get, poll, stored } from "./api.js";
 import { bindings, isWithheld } from "./bindings.js";
 import { term } from "./completion.js";
-import { address, button, empty, h, show } from "./dom.js";
+import { address, button, empty, h, sentence, show } from "./dom.js";
 import { matches } from "./matches.js";
 import { queryBox } from "./query-box.js";
 import { quoted, withOption } from "./query-text.js";
@@ -90,6 +90,9 @@ export async function query({ root, parameters, session, signal }) {
       trial.devices === 0 &&
         empty("No device has been heard yet. Point one at this gateway, and it will appear by itself."),
       [...Map.groupBy(trial.fields.filter(isWithheld), (lead) => lead.term)].map(withheldNotice),
+      trial.devices > 0 &&
+        !trial.fields.some(isWithheld) &&
+        trial.warnings.map(({ warning }) => h("p", { class: "notice" }, sentence(warning))),
     );
     bound.update(trial);
     if (shown !== text) {

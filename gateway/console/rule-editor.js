@@ -82,8 +82,9 @@ export async function ruleEditor({ root, parameters, session, signal }) {
       trial &&
         !trial.clears &&
         h("div", { class: "notice" }, "As it is, this acts on every reading that matches. ", once),
-      trial?.fields.every((lead) => lead.left_out ?? lead.score < trial.options.min) &&
-        h("p", { class: "notice" }, "No device that has been heard has such a field."),
+      trial?.fields.every((lead) => lead.left_out ?? lead.score < trial.options.min)
+        ? h("p", { class: "notice" }, "No device that has been heard has such a field.")
+        : trial?.warnings.map(({ warning }) => h("p", { class: "notice" }, sentence(warning))),
     );
     const names = new Set([
       ...(trial?.predicates.map(({ term }) => term) ?? []).filter((term) => term !== "*"),

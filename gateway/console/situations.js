@@ -100,7 +100,7 @@ function occurrence(delivery, open) {
  * @param {RuleStatus} status
  * @param {() => unknown} remove
  */
-function ruleRow({ rule, in_config, in_overrides, firings, last, fault }, remove) {
+function ruleRow({ rule, in_config, in_overrides, firings, last, fault, warnings }, remove) {
   const deeds = rule.action.map(({ publish, webhook }) =>
     publish ? `publishes on ${publish}` : `calls ${webhook?.split("/")[2]}`,
   );
@@ -124,6 +124,7 @@ function ruleRow({ rule, in_config, in_overrides, firings, last, fault }, remove
             ]
           : h("span", { class: "badge" }, "Has not fired"),
       ),
+      (warnings ?? []).map(({ warning }) => h("p", { class: "notice" }, sentence(warning))),
       fault && h("p", { class: "notice bad" }, "An action failed ", ago(fault.time), ". ", sentence(fault.cause)),
     ),
     h(

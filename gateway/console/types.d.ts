@@ -79,7 +79,14 @@ interface Predicate {
   unit: string | null;
 }
 
+interface Warning {
+  term: string;
+  column: number;
+  warning: string;
+}
+
 interface Trial {
+  warnings: Warning[];
   read_as: string;
   predicates: Predicate[];
   options: { min: number; since?: number };
@@ -122,7 +129,7 @@ interface Series {
   from: number;
   until: number;
   step: number;
-  lines: { source: string; points: Point[] }[];
+  lines: { source: string; points: Point[]; spread?: Series["spread"] }[];
   spread: [time: number, least: number, most: number][];
 }
 
@@ -276,9 +283,12 @@ interface RuleStatus {
   firings: number;
   last: { time: string; delivery: Delivery } | null;
   fault: { time: string; cause: string } | null;
+  warnings: Warning[] | null;
 }
 
 interface Rehearsal {
+  warnings: Warning[];
+  history: { from: string; until: string; seconds: number };
   firings: number;
   complete: boolean;
   latest: {

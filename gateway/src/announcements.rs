@@ -32,7 +32,7 @@ impl Announcements {
     pub fn restore(&mut self, contents: &mut Contents, engine: &mut Engine, has_access_rules: bool) {
         let mut stored =
             self.report.take_records::<Announcement>(&self.store, contents, Table::Announcements);
-        stored.sort_by_key(|(_, announcement)| announcement.order);
+        tiny_sort::stable::sort_by_key(&mut stored, |(_, announcement)| announcement.order);
         for (Key { owner: topic, .. }, announcement) in stored {
             announcing::restore(engine, &topic, &announcement, has_access_rules);
             self.count(&topic, &announcement);

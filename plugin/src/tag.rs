@@ -40,7 +40,7 @@ pub fn tags<'a>(
             tags.push(tag);
         }
     }
-    tags.sort();
+    tiny_sort::stable::sort(&mut tags);
     tags
 }
 

@@ -44,7 +44,10 @@ impl Site {
         ["passwords", "acl"].iter().for_each(|name| site.write(name, ""));
         ["server", "gateway"].iter().for_each(|name| authority.issue_to(&site, name));
         site.write("assets.csv", "device,floor\nprobe,2\n");
-        site.write("terms.ics", "BEGIN:VCALENDAR\nBEGIN:VEVENT\nDTSTART:20260302\nEND:VEVENT\nEND:VCALENDAR\n");
+        site.write(
+            "terms.ics",
+            "BEGIN:VCALENDAR\nBEGIN:VEVENT\nDTSTART:20260302\nEND:VEVENT\nEND:VCALENDAR\n",
+        );
         site.write("ca.pem", authority.pem());
         fs::create_dir(site.path("profiles")).unwrap();
         let table = concat!(env!("CARGO_MANIFEST_DIR"), "/../plugin/relatedness/data/english.table");

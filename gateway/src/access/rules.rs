@@ -126,16 +126,25 @@ impl Rights {
         }
     }
 
-    /// Stands for the topic of a table that was made with these rights, and is only for those who still have them. No
-    /// real topic has its first character.
+    /// Stands for the topic of a table that was made with these rights, and is only for those who may read at least as
+    /// much. No real topic has its first character.
     pub fn seal(&self) -> ByteString {
-        format!("\0{:08x}", crc32fast::hash(format!("{self:?}").as_bytes())).into()
+        let filters =
+            if let Rights::Only { read, deny, .. } = self { Some((&**read, &**deny)) } else { None };
+        format!("\0{}", serde_json::json!(filters)).into()
     }
 
     pub fn may_read(&self, topic: &str) -> bool {
         match self {
             Rights::All => true,
-            Rights::Only { .. } if topic.starts_with('\0') => self.seal() == topic,
+            Rights::Only { read, deny, .. } if topic.starts_with('\0') => {
+                serde_json::from_str::<(Vec<Box<str>>, Vec<Box<str>>)>(&topic[1..]).is_ok_and(
+                    |(was_read, was_denied)| {
+                        was_read.iter().all(|one| read.contains(one))
+                            && deny.iter().all(|one| was_denied.contains(one))
+                    },
+                )
+            }
             Rights::Only { read, deny, .. } => covers(read, topic) && !covers(deny, topic),
         }
     }
@@ -166,6 +175,19 @@ fn covers(filters: &Filters, topic: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_table_is_only_for_those_who_may_read_at_least_as_much() {
+        let filters = |all: &[&str]| all.iter().map(|one| Box::from(*one)).collect();
+        let only = |read, deny| Rights::Only { read: filters(read), write: [].into(), deny: filters(deny) };
+        let ascending =
+            [only(&["a/#"], &["a/b"]), only(&["a/#"], &[]), only(&["a/#", "c"], &[]), Rights::All];
+        for (made, maker) in ascending.iter().enumerate() {
+            for (at, reader) in ascending.iter().enumerate() {
+                assert_eq!(reader.may_read(&maker.seal()), at >= made, "{maker:?}, {reader:?}");
+            }
+        }
+    }
 
     #[test]
     fn a_name_in_a_pattern_reaches_only_its_own_topics() {

@@ -285,7 +285,9 @@ impl DeviceView {
                 .filter(|one| !self.snapshot.engine.has_forgotten(&one.device, last.arrival));
             messages.extend(known.map(|summary| (own_kind, last.clone(), summary)));
         }
-        messages.sort_unstable_by(|a, b| (&a.2.device, b.1.arrival).cmp(&(&b.2.device, a.1.arrival)));
+        tiny_sort::stable::sort_by(&mut messages, |a, b| {
+            (&a.2.device, b.1.arrival).cmp(&(&b.2.device, a.1.arrival))
+        });
         let device = |own: &[(Option<u64>, LastMessage, Arc<KindSummary>)]| {
             let mut covered = HashSet::default();
             let has_news = own.iter().filter(|(_, _, summary)| {

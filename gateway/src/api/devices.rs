@@ -213,7 +213,7 @@ pub async fn get(call: Call) -> ApiResult {
             .map(|draft| draft.about(&topics, &device.sources()))
             .unwrap_or_default();
         let mut messages: Vec<_> = device.messages.iter().take(SHOWN_MESSAGES).collect();
-        messages.sort_by_key(|(_, summary)| (&summary.topic, &summary.fields));
+        tiny_sort::stable::sort_by_key(&mut messages, |(_, summary)| (&summary.topic, &summary.fields));
         let mut whole = head(&device);
         whole["messages"] = messages
             .into_iter()
@@ -273,7 +273,7 @@ pub async fn review(call: Call) -> ApiResult {
             }
         }
         let mut groups: Vec<_> = groups.into_iter().collect();
-        groups.sort_by_key(|((field, _), members)| {
+        tiny_sort::stable::sort_by_key(&mut groups, |((field, _), members)| {
             (field.minor, field.doubt, std::cmp::Reverse(members.len()))
         });
         let listed = groups.iter().take(MAX_DOUBTS).map(|((field, source), members)| {

@@ -105,7 +105,9 @@ fn examine<'a>(
 
 fn listed(leads: BTreeMap<Lead, Members>) -> Vec<Value> {
     let (mut all, mut counts) = (leads.into_iter().collect::<Vec<_>>(), BTreeMap::<_, usize>::new());
-    all.sort_by_key(|(lead, members)| std::cmp::Reverse((lead.thousandths, members.count)));
+    tiny_sort::stable::sort_by_key(&mut all, |(lead, members)| {
+        std::cmp::Reverse((lead.thousandths, members.count))
+    });
     all.retain(|(lead, _)| {
         *counts
             .entry((lead.term.clone(), lead.left_out.is_some()))

@@ -80,10 +80,10 @@ fn count<'a>(tallies: &mut BTreeMap<&'a str, Tally<'a>>, names: impl Iterator<It
 fn ranked(tallies: BTreeMap<&str, Tally<'_>>) -> Vec<Value> {
     let mut all: Vec<_> =
         tallies.into_iter().filter(|(name, _)| name.contains(char::is_alphabetic)).collect();
-    all.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.devices));
+    tiny_sort::stable::sort_by_key(&mut all, |(_, tally)| std::cmp::Reverse(tally.devices));
     let entries = all.into_iter().take(MAX_NAMES).map(|(name, Tally { devices, values })| {
         let mut values: Vec<_> = values.into_iter().collect();
-        values.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        tiny_sort::stable::sort_by_key(&mut values, |(_, count)| std::cmp::Reverse(*count));
         json!({"name": name, "devices": devices, "values": values.iter().take(MAX_VALUES).map(|(text, _)| text).collect::<Vec<_>>()})
     });
     entries.collect()

@@ -186,6 +186,7 @@ impl Broker {
     /// Closes the connections, and stores the rest. The bridges must have stopped, or what they send from now on is sent again
     /// after the restart.
     pub async fn stop(&self) {
+        self.pipeline().router().begin_to_stop();
         self.core.lock().close_all(Now::read());
         wait_until(|| self.core.lock().is_all_written(), CLOSE_TIMEOUT).await;
         self.worker.stop();

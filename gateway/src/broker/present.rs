@@ -24,21 +24,22 @@ impl Broker {
     }
 }
 
-/// Answers the subscriptions to `$now`, one at a time.
+/// Answers the subscriptions to `$now`, one at a time. One thread takes all that wait, so that its memory is used again.
 pub async fn run(broker: Broker) {
     let asked = broker.pipeline().table_asked.clone();
     loop {
-        let next = broker.pipeline().router().next_table_request();
-        let Some(request) = next else {
-            asked.notified().await;
-            continue;
-        };
+        asked.notified().await;
         broker.recall_devices().await;
-        let (own, query, rights) = (broker.clone(), request.query.clone(), request.rights.clone());
-        let table =
-            tokio::task::spawn_blocking(move || own.present(&query, move |topic| rights.may_read(topic)));
-        if let Ok(Ok(table)) = table.await {
-            broker.pipeline().router().send_table(request, table);
-        }
+        let broker = broker.clone();
+        let next = |broker: &Broker| broker.pipeline().router().next_table_request();
+        let answer_all = move || {
+            while let Some(request) = next(&broker) {
+                let rights = request.rights.clone();
+                if let Ok(table) = broker.present(&request.query, move |topic| rights.may_read(topic)) {
+                    broker.pipeline().router().send_table(request, table);
+                }
+            }
+        };
+        let _ = tokio::task::spawn_blocking(answer_all).await;
     }
 }

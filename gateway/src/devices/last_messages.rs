@@ -208,7 +208,7 @@ impl LastMessages {
             .iter()
             .map(|(kind, message)| (message.has_repeated, message.arrival, *kind))
             .collect();
-        all.sort_unstable();
+        tiny_sort::stable::sort(&mut all);
         for (.., kind) in all {
             if self.bytes <= self.most_bytes / 4 * 3 {
                 break;

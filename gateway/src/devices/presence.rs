@@ -86,7 +86,7 @@ impl Presences {
     fn evict(&mut self) {
         let mut all: Vec<_> =
             self.by_device.iter().map(|(device, own)| (own.since, device.clone())).collect();
-        all.sort_unstable();
+        tiny_sort::stable::sort(&mut all);
         while let Some((_, device)) = all.pop().filter(|_| self.bytes > self.most_bytes / 4 * 3) {
             self.remove(&device);
         }

@@ -21,7 +21,7 @@ pub fn table<'a>(
     for input in retained.filter(is_new) {
         inputs.push(input);
     }
-    inputs.sort_by_key(|input| input.arrival);
+    tiny_sort::stable::sort_by_key(&mut inputs, |input| input.arrival);
     engine.set_time(now, now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
     let age = |input: &Input<'_>| now.duration_since(input.arrival).unwrap_or(Duration::ZERO);
     let sees = move |topic: &str| !topic.starts_with('$') && sees(topic);

@@ -98,7 +98,9 @@ impl Registry {
     pub fn restore(&mut self, contents: &mut Contents, report: &Report) {
         let rows = report.take_records::<Row>(&self.saver.store, contents, Table::Devices);
         let mut rows: Vec<_> = rows.into_iter().filter(|(_, row)| row.version <= VERSION).collect();
-        rows.sort_by_key(|(_, row)| Entry::read(&row.entry).map(|entry| entry.arrival));
+        tiny_sort::stable::sort_by_key(&mut rows, |(_, row)| {
+            Entry::read(&row.entry).map(|entry| entry.arrival)
+        });
         for (key, Row { entry, heard, parts, fault, presence, .. }) in rows {
             if let Some(presence) = presence {
                 self.saver.bytes += ROW_BYTES + key.owner.len();
@@ -174,7 +176,7 @@ impl Registry {
             |saved: Option<(i64, usize)>, arrival| saved.is_none_or(|(own, _)| is_update && own != arrival);
         let mut due: Vec<_> = with_saved.filter(|(saved, _, last)| is_due(*saved, last.heard)).collect();
         // New ones come first, and then those whose rows are oldest.
-        due.sort_unstable_by_key(|(saved, kind, last)| (*saved, !last.has_repeated, *kind));
+        tiny_sort::stable::sort_by_key(&mut due, |(saved, kind, last)| (*saved, !last.has_repeated, *kind));
         for (saved, kind, last) in due {
             let bytes = ROW_BYTES + last.bytes.len();
             if saver.admit(bytes, saved.map_or(0, |(_, bytes)| bytes)) {

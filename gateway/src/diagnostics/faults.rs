@@ -39,7 +39,9 @@ impl Faults {
 
     /// The result, or all faults as one error. It may be `None` only after a fault.
     pub fn finish<T>(mut self, result: Option<T>) -> anyhow::Result<T> {
-        self.found.sort_by_key(|(file, line, _)| (*file != self.file, file.clone(), *line));
+        tiny_sort::stable::sort_by_key(&mut self.found, |(file, line, _)| {
+            (*file != self.file, file.clone(), *line)
+        });
         self.found.dedup_by(|later, earlier| later.1.is_some() && later == earlier);
         let lines = self.found.iter().take(MAX_REPORTED).map(|(file, line, cause)| match line {
             Some(line) => format!("{}, line {line}: {cause}", file.display()),

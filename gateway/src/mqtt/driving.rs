@@ -105,7 +105,7 @@ impl Core {
         }
         let held = self.clients.iter().map(|(id, client)| (client.counted_bytes, *id));
         let mut large: Vec<_> = held.filter(|(bytes, _)| *bytes > 4 * SMALL_CHUNK_BYTES).collect();
-        large.sort_unstable();
+        tiny_sort::stable::sort(&mut large);
         while self.buffer_bytes > self.settings.limits.buffer_bytes / 4 * 3
             && let Some((_, id)) = large.pop()
         {

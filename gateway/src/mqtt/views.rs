@@ -51,7 +51,7 @@ impl Core {
                 [&*session.client].into_iter().chain(session.record.user.as_deref()).chain(filters);
             search.is_empty() || texts.any(|text| text.to_lowercase().contains(&search))
         });
-        found.sort_unstable_by_key(|session| {
+        tiny_sort::stable::sort_by_key(&mut found, |session| {
             (session.queries == 0, session.subscriptions.is_empty(), &session.client)
         });
         (found.len(), found.into_iter().take(most).map(view).collect())
@@ -60,7 +60,7 @@ impl Core {
 
 fn view(session: &Session) -> ClientView {
     let mut names: Vec<_> = session.subscriptions.keys().collect();
-    names.sort_unstable_by_key(|name| (!name.is_query(), *name));
+    tiny_sort::stable::sort_by_key(&mut names, |name| (!name.is_query(), *name));
     let written = names.iter().take(LISTED_FILTERS).map(ToString::to_string);
     ClientView {
         id: session.client.to_string(),

@@ -150,7 +150,7 @@ impl Draft {
             });
         let mut tags: Vec<_> =
             entries("theme").into_iter().flat_map(|(_, entry)| texts(entry, "tags")).collect();
-        tags.sort();
+        tiny_sort::stable::sort(&mut tags);
         tags.dedup();
         (corrections.collect(), tags)
     }

@@ -93,7 +93,7 @@ impl Past<'_> {
             .chain(remembered);
         let mut all: Vec<_> =
             all.map(|(message, arrival, received)| (age(arrival, received), arrival, message)).collect();
-        all.sort_by_key(|(age, arrival, _)| (std::cmp::Reverse(*age), *arrival));
+        tiny_sort::stable::sort_by_key(&mut all, |(age, arrival, _)| (std::cmp::Reverse(*age), *arrival));
         router.engine_mut().start_from(query, all.into_iter().map(|(age, _, message)| (message, age)));
     }
 }

@@ -34,6 +34,7 @@ pub struct Keeper {
     all: BTreeMap<String, Kept>,
     bytes: usize,
     saved: Duration,
+    pub is_stopping: bool,
 }
 
 fn owner(engine: &Engine, query: QueryId) -> Option<String> {
@@ -47,7 +48,7 @@ fn key(owner: &str, group: &str) -> Key {
 
 impl Keeper {
     pub fn new(store: Store, report: Report) -> Keeper {
-        Keeper { store, report, all: BTreeMap::new(), bytes: 0, saved: Duration::ZERO }
+        Keeper { store, report, all: BTreeMap::new(), bytes: 0, saved: Duration::ZERO, is_stopping: false }
     }
 
     pub fn restore(&mut self, contents: &mut Contents) {
@@ -106,8 +107,17 @@ impl Keeper {
         }
     }
 
+    /// For a query that is about to lose a subscriber. At a stop, clean sessions end before all else is saved.
+    pub fn save_leaving(&mut self, engine: &mut Engine, query: QueryId) {
+        if let Some(name) = owner(engine, query).filter(|_| self.is_stopping) {
+            self.save(engine, &name, true);
+        }
+    }
+
     pub fn tick(&mut self, engine: &mut Engine, now: Duration) {
-        self.sweep(engine, now);
+        if !self.is_stopping {
+            self.sweep(engine, now);
+        }
         if now >= self.saved + SAVE_INTERVAL {
             self.saved = now;
             self.save_all(engine);

@@ -110,6 +110,11 @@ impl Router {
         self.keeper.tick(&mut self.engine, self.clock.uptime());
     }
 
+    /// From now on, what is stored of a query outlasts its last subscriber.
+    pub fn begin_to_stop(&mut self) {
+        self.keeper.is_stopping = true;
+    }
+
     pub fn save_all(&mut self) {
         self.keeper.save_all(&mut self.engine);
     }

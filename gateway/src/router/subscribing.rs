@@ -102,7 +102,16 @@ impl Router {
         };
         let filter = self.engine.read_filter(&name.filter).map_err(Refusal::invalid);
         match filter.and_then(|filter| self.add_query(name, filter, &identity)) {
-            Ok(interest) => self.put(session, name, Subscription { interest, options, replay: None }),
+            Ok(interest) => {
+                if let Some(Interest { query, seal: Some(seal), .. }) =
+                    self.subscriptions.get(session, name).map(|held| &held.interest)
+                    && *query != interest.query
+                    && identity.rights.may_read(seal)
+                {
+                    self.engine.carry_over(*query, interest.query);
+                }
+                self.put(session, name, Subscription { interest, options, replay: None });
+            }
             Err(refusal) => {
                 self.unsubscribe(session, name);
                 let mut core = self.core.lock();
@@ -140,6 +149,7 @@ impl Router {
 
     pub fn unsubscribe(&mut self, session: SessionId, name: &SubscriptionName) {
         if let Some(removed) = self.subscriptions.remove(session, name) {
+            self.keeper.save_leaving(&mut self.engine, removed.interest.query);
             self.engine.unsubscribe(removed.interest.query);
         }
     }
@@ -171,7 +181,7 @@ impl Router {
         let is_empty =
             is_new && !self.keeper.take_restored(&self.engine, query) && !self.engine.is_report(query);
         let mut retained = if is_empty { self.retained(topics) } else { Vec::new() };
-        retained.sort_by_key(|kept| kept.arrived);
+        tiny_sort::stable::sort_by_key(&mut retained, |kept| kept.arrived);
         self.engine.backfill(query, retained.iter().map(|kept| kept.input().message()))
     }
 

@@ -1,5 +1,6 @@
 //! `$now`: a subscription is acknowledged at once, and its table is worked out elsewhere.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytestring::ByteString;
@@ -49,11 +50,16 @@ impl Router {
         !self.table_requests.is_empty()
     }
 
-    /// Those of sessions that have ended are dropped.
+    /// Sessions take turns. The requests of those that have ended are dropped.
     pub fn next_table_request(&mut self) -> Option<TableRequest> {
         let core = self.core.lock();
-        std::iter::from_fn(|| self.table_requests.pop_front())
-            .find(|one| core.identity(one.session).is_some())
+        let mut all = std::iter::from_fn(|| self.table_requests.pop_front());
+        let next = all.find(|one| core.identity(one.session).is_some())?;
+        let (own, others): (VecDeque<_>, _) =
+            self.table_requests.drain(..).partition(|one| one.session == next.session);
+        self.table_requests = others;
+        self.table_requests.extend(own);
+        Some(next)
     }
 
     pub fn send_table(&mut self, mut request: TableRequest, table: Delivery) {

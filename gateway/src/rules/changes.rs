@@ -32,7 +32,7 @@ impl RuleRunner {
         }
         self.restore_rules(all, wanted, engine, now);
         let mut calls = self.report.take_records(&self.store, contents, Table::Outbox);
-        calls.sort_by_key(|(key, _)| key.number());
+        tiny_sort::stable::sort_by_key(&mut calls, |(key, _)| key.number());
         calls.into_iter().for_each(|(key, call)| self.outbox.restore(&key.owner, key.number(), call));
     }
 
@@ -127,7 +127,7 @@ impl RuleRunner {
             let (group, trigger) = (clearing.group.clone(), Trigger::from(clearing));
             let withdrawals = running.withdrawals.entry(group.clone()).or_default();
             withdrawals.extend(old.retained_topics(&trigger, |_| true));
-            withdrawals.sort();
+            tiny_sort::stable::sort(withdrawals);
             withdrawals.dedup();
             running.store_owed(&group);
         }

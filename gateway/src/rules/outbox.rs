@@ -161,7 +161,7 @@ impl Outbox {
                 self.queues.entry((name.clone(), server)).or_insert(Queue { bytes: 0, ..queue });
             }
         }
-        calls.sort_by_key(|(.., call)| call.number);
+        tiny_sort::stable::sort_by_key(&mut calls, |(.., call)| call.number);
         // Two actions may have become one.
         calls.dedup_by(|(name, former, call), (kept_name, kept_former, kept)| {
             let is_duplicate = name == kept_name

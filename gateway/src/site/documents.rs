@@ -58,7 +58,7 @@ impl Documents {
     pub fn take_due(&mut self, most: usize, now: Instant) -> Vec<String> {
         let mut due: Vec<_> =
             self.0.iter_mut().filter(|(_, one)| one.due.is_some_and(|due| due <= now)).collect();
-        due.sort_by_key(|(_, one)| (one.failures, one.due));
+        tiny_sort::stable::sort_by_key(&mut due, |(_, one)| (one.failures, one.due));
         let take = |(url, one): (&String, &mut Document)| {
             one.due = None;
             url.clone()

@@ -238,7 +238,7 @@ impl Changes {
         };
         let mut rows: Vec<_> =
             self.rows.iter().map(|(key, change)| (stage_of(key, change), key, change)).collect();
-        rows.sort_by_key(|(stage, _, change)| (*stage, change.data.is_some()));
+        tiny_sort::stable::sort_by_key(&mut rows, |(stage, _, change)| (*stage, change.data.is_some()));
         let copy = |(stage, key, change): (Stage, &Key, &Change)| {
             (key.clone(), Change { is_atomic: stage == Stage::Transactions, ..change.clone() })
         };

@@ -56,7 +56,7 @@ impl Reader {
         }
         let mut all: Vec<(String, Announcement)> =
             rows.into_iter().filter_map(|(topic, data)| Some((topic, records::decode(&data)?))).collect();
-        all.sort_by_key(|(_, announcement)| announcement.order);
+        tiny_sort::stable::sort_by_key(&mut all, |(_, announcement)| announcement.order);
         Ok(all)
     }
 

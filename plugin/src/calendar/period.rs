@@ -93,7 +93,7 @@ impl Period {
                 let times = times.iter().map(|word| time_of_day(word).filter(|time| *time < DAY_SECONDS));
                 let mut times: Vec<i32> = times.collect::<Option<_>>().ok_or(EXPECTED)?;
                 times.extend(times.is_empty().then_some(0));
-                times.sort_unstable();
+                tiny_sort::stable::sort(&mut times);
                 times.dedup();
                 Rule::OnDays(Days::parse(days).filter(|_| !words.is_empty()).ok_or(EXPECTED)?, times)
             }

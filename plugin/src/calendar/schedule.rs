@@ -57,7 +57,7 @@ impl ScheduleSetting {
         }
         let mut holidays = self.holidays.iter().map(holiday).collect::<Result<Vec<_>, _>>()?;
         holidays.extend(self.from_files.iter().flatten());
-        holidays.sort_unstable();
+        tiny_sort::stable::sort(&mut holidays);
         for (start, end) in holidays {
             match schedule.holidays.last_mut().filter(|(_, last)| start <= *last) {
                 Some((_, last)) => *last = end.max(*last),

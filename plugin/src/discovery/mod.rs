@@ -235,7 +235,7 @@ impl Discovery {
             self.filters.clear();
             self.device_topics.clear();
             let mut announcers: Vec<_> = self.announcements.keys().cloned().collect();
-            announcers.sort();
+            tiny_sort::stable::sort(&mut announcers);
             announcers.iter().for_each(|announcer| self.add_to_index(announcer));
         }
     }

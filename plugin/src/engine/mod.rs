@@ -29,7 +29,7 @@ use crate::lexicon::{Lexicon, covers};
 use crate::matcher::{Matcher, QueryId, Scores, Term, Warning, Woken, related};
 use crate::message::Message;
 use crate::profile::Profiles;
-use crate::query::{self, Filter, Purpose, Query, QueryError};
+use crate::query::{self, Filter, Purpose, Query, QueryError, asks_for_deliveries};
 use crate::render::{self, Score};
 use crate::resolve::{Resolver, Shape, Whose};
 use crate::settings::{Overrides, Settings, SettingsError, check_device};
@@ -475,7 +475,12 @@ impl Engine {
 
     fn warnings_of(&self, read: (&Query, &[Term]), shapes: &[&Shape]) -> Vec<Warning> {
         let nothing = Document::default();
-        let known = shapes.iter().filter(|shape| !shape.readings().is_empty()).map(|shape| {
+        // A delivery that was published again has every term of its query, and is no device's message.
+        let is_delivery = |shape: &Shape| shape.readings().iter().any(|one| &*one.path == "matches.0.term");
+        let is_of_use = |shape: &&&Shape| {
+            !shape.readings().is_empty() && (asks_for_deliveries(read.0) || !is_delivery(shape))
+        };
+        let known = shapes.iter().filter(is_of_use).map(|shape| {
             let whose = Whose { source: &shape.source, device: &shape.identity.device, key: shape.salt };
             self.resolver.resolved(shape, &nothing, whose, &self.lexicon)
         });

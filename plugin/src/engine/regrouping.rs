@@ -19,7 +19,7 @@ impl Engine {
 
     pub(super) fn read_groups_again(&mut self, keys: &dyn Fn(&Watch) -> BTreeSet<Arc<str>>) {
         let mut ids: Vec<QueryId> = self.situations.watches.keys().copied().collect();
-        ids.sort();
+        tiny_sort::stable::sort(&mut ids);
         let current = std::mem::take(&mut self.parts);
         for id in ids {
             self.with_watch(id, |engine, watch| {

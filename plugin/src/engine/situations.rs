@@ -352,7 +352,7 @@ impl Engine {
         self.restore_rows(query, rows)
     }
 
-    fn restore_rows(&mut self, query: QueryId, rows: &[(&str, &[u8])]) -> bool {
+    pub(super) fn restore_rows(&mut self, query: QueryId, rows: &[(&str, &[u8])]) -> bool {
         let Some(saved) = self.situations.read_rows(query, rows) else { return false };
         self.with_watch(query, |engine, watch| engine.put_back(watch, saved.groups, true));
         self.situations.forget_devices(&self.directory.forgotten);

@@ -48,6 +48,25 @@ impl Engine {
         self.situations.watches.get(&query).map(|watch| (&*watch.definition.text, &*watch.viewer))
     }
 
+    /// Gives a new report the state of the same query's for a viewer who saw no more.
+    #[doc(hidden)]
+    pub fn carry_over(&mut self, from: QueryId, to: QueryId) {
+        if self.situations.new_reports.contains(&to) {
+            self.situations.mark_changed(from);
+            let saved = self.save(from, true);
+            let rows: Vec<_> =
+                saved.iter().filter_map(|(key, row)| Some((&**key, &row.as_ref()?[..]))).collect();
+            self.restore_rows(to, &rows);
+            [from, to].into_iter().for_each(|query| self.situations.mark_changed(query));
+        }
+    }
+
+    /// When the first report after a time is due.
+    #[doc(hidden)]
+    pub fn next_report(&self, query: QueryId, after: Micros) -> Option<Micros> {
+        Some(self.situations.watches.get(&query)?.definition.options.period.as_ref()?.after(after))
+    }
+
     /// A report that is new, and has not been restored. [Start it](Self::start_from) from devices' last messages.
     #[doc(hidden)]
     #[inline]

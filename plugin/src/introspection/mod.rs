@@ -97,7 +97,7 @@ impl Engine {
             engine.situations.repeat_active(query);
             let pending = &mut engine.situations.shared.pending;
             count = pending.len();
-            pending.sort_by_key(|one| std::cmp::Reverse(one.time));
+            tiny_sort::stable::sort_by_key(pending, |one| std::cmp::Reverse(one.time));
             pending.truncate(limit);
         });
         Active { count, latest }

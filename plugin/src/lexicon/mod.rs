@@ -80,10 +80,9 @@ pub enum State {
 }
 
 pub fn built_in<T: DeserializeOwned>(file: &str) -> T {
-    // By way of a value, each type's loader is compiled once, and not for each kind of TOML's syntax.
-    toml::from_str::<toml::Value>(file)
-        .and_then(toml::Value::try_into)
-        .expect("the tests load every built-in data file")
+    // By way of a borrowed JSON value, each type's loader is compiled once, and is small.
+    let value: serde_json::Value = toml::from_str(file).expect("the tests load every built-in data file");
+    T::deserialize(&value).expect("the tests load every built-in data file")
 }
 
 impl Default for Lexicon {

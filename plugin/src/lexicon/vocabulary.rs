@@ -80,7 +80,7 @@ impl Vocabulary {
             spelling.len() >= LONG_WORD && self.names_quantity(spelling) || self.affixes.heads.has(spelling)
         };
         let mut anchors: Vec<String> = self.general.keys().filter(is_anchor).cloned().collect();
-        anchors.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        tiny_sort::stable::sort_by(&mut anchors, |a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         self.anchors = anchors;
     }
 

@@ -79,7 +79,7 @@ impl Binding {
             Some(_) => reaches(score, term.min),
             None => readings[at].quantity.is_some() && !readings[at].is_withheld(),
         });
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        tiny_sort::stable::sort_by(&mut ranked, |a, b| b.1.total_cmp(&a.1));
         if term.text.is_none() {
             ranked.iter_mut().for_each(|(_, score)| *score = 1.0);
         }

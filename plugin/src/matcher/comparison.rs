@@ -84,7 +84,9 @@ impl Comparison {
 
     /// A number as a formula takes it. One with no unit is taken to be in the unit that the formula needs.
     pub fn operand(&self, number: Number, reading: &Reading) -> Option<f64> {
-        let is_bare = reading.sent_in().is_none() && reading.quantity.is_none();
+        // What a heading has in brackets may be a unit that is not known.
+        let has_note = reading.context.as_ref().is_some_and(|context| context.fact.name.note.is_some());
+        let is_bare = reading.sent_in().is_none() && reading.quantity.is_none() && !has_note;
         if is_bare { Some(number) } else { reading.convert(number, self.unit.as_ref()) }.map(Number::as_f64)
     }
 

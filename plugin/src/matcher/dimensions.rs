@@ -39,6 +39,18 @@ pub fn check(
         }
         (celsius, fahrenheit) => celsius.or(fahrenheit).unwrap_or_else(|| lexicon.degrees(false)),
     };
+    let operands = || (0..terms.len()).filter(|at| formula.operands >> at & 1 == 1);
+    let is_of_roles = operands().count() > 1 && operands().all(|at| terms[at].is_only_a_role(lexicon));
+    if is_of_roles && usual.iter().all(|unit| unit.is_temperature()) {
+        // `flow~ - return~` is a heating engineer's way to say their temperatures.
+        for at in Vec::from_iter(operands()) {
+            let mut predicate = query.predicates[at].clone();
+            predicate.term.iter_mut().for_each(|term| term.text += " temperature");
+            query.predicates[at].unit = Some((degrees.clone(), predicate.column));
+            predicate.unit.clone_from(&query.predicates[at].unit);
+            terms[at] = Term::new(&predicate, query, lexicon, scores)?;
+        }
+    }
     Checker { query, terms, lexicon, scores, degrees, usual }.formula(&formula)
 }
 
@@ -168,6 +180,7 @@ impl Checker<'_> {
         };
         settled
             .or_else(of_quantity)
+            .or_else(|| term.unit_by_name(self.lexicon))
             .map(|unit| if unit.is_temperature() { &self.degrees } else { unit })
             .cloned()
     }
@@ -267,7 +280,14 @@ impl Checker<'_> {
             self.query.predicates[at].unit = Some((unit.clone(), column));
             let term = Term::new(&self.query.predicates[at], self.query, self.lexicon, self.scores).ok();
             if let Some(term) = term.filter(|term| term.quantity.as_ref().is_none_or(|own| own.fits(&unit))) {
-                self.terms[at] = term;
+                // A unit that was only inferred does not say what a word means, or `limit~` would be any temperature.
+                if self.terms[at].quantity.is_some()
+                    || term.quantity.is_none()
+                    || !term.is_by_unit
+                    || term.is_only_a_role(self.lexicon)
+                {
+                    self.terms[at] = term;
+                }
                 self.usual.extend(Some(unit).filter(|unit| !unit.is_temperature()));
                 return Ok(());
             }

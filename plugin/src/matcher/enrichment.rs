@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 
 use super::scores::Role;
-use super::term::{SAME_NAME, Target, Term};
+use super::term::{SAME_NAME, SAME_QUANTITY, Target, Term};
 use crate::cache::{Cache, Interner};
 use crate::lexicon::Lexicon;
 use crate::number::reaches;
@@ -168,7 +168,7 @@ impl Enricher {
     }
 }
 
-fn score(term: &Term, name: &Name, Target { scores, themes, .. }: Target<'_>) -> f32 {
+fn score(term: &Term, name: &Name, Target { scores, themes, lexicon, .. }: Target<'_>) -> f32 {
     let Some(text) = &term.text else { return 0.0 };
     let is_called = name.is_called(&text.key);
     match term.place {
@@ -178,6 +178,17 @@ fn score(term: &Term, name: &Name, Target { scores, themes, .. }: Target<'_>) ->
         }
         Some(place) if !is_called => place_score(place, name),
         _ if is_called || !term.approximate => f32::from(is_called),
+        // `Size (m²)` is an area in any language.
+        _ if !text.written.contains([' ', '_'])
+            && term.unit_by_name(lexicon).is_some_and(|own| {
+                name.note
+                    .as_deref()
+                    .and_then(|note| lexicon.units.parse(note))
+                    .is_some_and(|unit| unit.dimension == own.dimension)
+            }) =>
+        {
+            SAME_QUANTITY
+        }
         _ => {
             let related =
                 scores.score(Role::Name, (text, &term.themes), (&scores.text(&name.text), themes)).min(0.99);

@@ -7,11 +7,14 @@ use crate::decode::{Amount, amount};
 use crate::lexicon::{Derived, Lexicon, Unit};
 use crate::number::Number;
 use crate::query::{
-    self, Aggregate, Form, Hysteresis, Node, Operator, Predicate, Purpose, Query, QueryError, Written,
+    self, Aggregate, Form, Hysteresis, Node, Operator, Options, Predicate, Purpose, Query, QueryError,
+    Written,
 };
 
 /// So many boundaries are looked through for one that falls in a query's hours.
 const TRIED_BOUNDARIES: usize = 800;
+/// A doubtful match shows in a delivery, but not in a sum. This keeps electricity meters out of `increase(heat energy~)`.
+const LEAST_METER_SCORE: f32 = 0.6;
 
 /// A comparison with a number, which `clear=` could be about.
 struct Threshold {
@@ -51,11 +54,36 @@ impl Matcher {
             let calculation = dimensions::check(&formula, &mut query, &mut terms, (lexicon, &self.scores))?;
             query.calculations.push(calculation);
         }
+        if query
+            .situation
+            .as_ref()
+            .is_some_and(|situation| situation.form.function() == Some(query::Function::Increase))
+        {
+            self.read_meter(&query, &mut terms[0], lexicon);
+        }
         self.read_calendar(&mut query)?;
         if let Some(clear) = query.options.clear.clone() {
             read_clear(&clear, &mut query, &terms, lexicon)?;
         }
         Ok((query, terms))
+    }
+
+    /// The first term of an increase means a register, so `water~` is a volume there.
+    fn read_meter(&self, query: &Query, term: &mut Term, lexicon: &Lexicon) {
+        let mut predicate = query.predicates[0].clone();
+        predicate.term.iter_mut().for_each(|term| term.text += " total");
+        if term.approximate
+            && term.quantity.as_ref().is_none_or(|own| own.is_flag)
+            && let Ok(mut total) = Term::new(&predicate, query, lexicon, &self.scores)
+            && total.quantity.as_ref().is_some_and(|own| lexicon.devices.points.counters.has(&own.name))
+        {
+            // A field of that very name still counts.
+            (total.text, total.is_ambiguous) = (term.text.take(), true);
+            *term = total;
+        }
+        if term.min == Options::default().min {
+            term.min = LEAST_METER_SCORE;
+        }
     }
 
     /// `26 degrees` is an angle, unless its term is a temperature.

@@ -432,7 +432,7 @@ fn exact_first(condition: &mut Condition, predicates: &[query::Predicate]) -> bo
         Condition::All(parts) | Condition::Any(parts) => {
             let mut marked: Vec<_> =
                 parts.drain(..).map(|mut part| (exact_first(&mut part, predicates), part)).collect();
-            marked.sort_by_key(|(is_exact, _)| !is_exact);
+            tiny_sort::stable::sort_by_key(&mut marked, |(is_exact, _)| !is_exact);
             let all_exact = marked.iter().all(|(is_exact, _)| *is_exact);
             parts.extend(marked.into_iter().map(|(_, part)| part));
             all_exact

@@ -6,7 +6,7 @@ use tildemq_relatedness::words::is_number;
 
 use super::enrichment::Enricher;
 use super::scores::{Role, Scores, Text, Themes};
-use crate::lexicon::{Dimension, Lexicon, Name, Quantity, Strength};
+use crate::lexicon::{Dimension, Lexicon, Name, Quantity, Strength, Unit};
 use crate::number::Number;
 use crate::query::{Predicate, Query, QueryError};
 use crate::resolve::{Clues, Qualifiers, Reading, Segment, Shape, View, Why, understand};
@@ -41,6 +41,8 @@ pub struct Term {
     qualifiers: Qualifiers,
     /// The word has other senses, as `current` and `light` have.
     pub is_ambiguous: bool,
+    /// Only its unit says which quantity it is.
+    pub is_by_unit: bool,
     is_setting: bool,
 }
 
@@ -73,6 +75,7 @@ impl Term {
             enrichment: Enrichment { fuse: Fusion::Matched, ..query.options.enrichment.clone() },
             qualifiers: Qualifiers::default(),
             is_ambiguous: false,
+            is_by_unit: false,
             is_setting: false,
         };
         let Some(written) = &predicate.term else { return Ok(term) };
@@ -91,6 +94,15 @@ impl Term {
         let Some(name) = meaning.name else { return Ok(term) };
         term.is_ambiguous = name.strength < Strength::Strong || meaning.is_by_unit;
         term.qualifiers = meaning.qualifiers(&[], &name.quantity, lexicon);
+        term.is_by_unit = meaning.is_by_unit;
+        if meaning.is_by_unit {
+            // `supply~ > 40 °C` is about no room.
+            for word in meaning.words().filter(|word| is_place(word, lexicon)) {
+                if !term.qualifiers.has_word(word, lexicon) {
+                    term.qualifiers.state(word, &name.quantity, lexicon);
+                }
+            }
+        }
         if term.is_ambiguous
             && predicate.unit.is_none()
             && !term.is_about(&name.quantity, &query.tags, scores)
@@ -103,6 +115,20 @@ impl Term {
         term.inverted = meaning.is_inverted();
         term.quantity = Some(name.quantity.clone());
         Ok(term)
+    }
+
+    /// Whether all its words say where something is measured, as `supply` does, and none says what.
+    pub fn is_only_a_role(&self, lexicon: &Lexicon) -> bool {
+        let words = self.text.as_ref().map(|text| lexicon.words(&text.written, false));
+        self.approximate
+            && words.is_some_and(|words| words.iter().all(|word| is_place(&word.meaning, lexicon)))
+    }
+
+    /// The usual unit of the dimension that its last word names, as `area` does.
+    pub fn unit_by_name<'l>(&self, lexicon: &'l Lexicon) -> Option<&'l Unit> {
+        let last =
+            self.text.as_ref().filter(|_| self.quantity.is_none())?.written.rsplit([' ', '_']).next()?;
+        lexicon.units.usual_of(&last.to_lowercase())
     }
 
     /// Whether the subscription's tags leave an ambiguous word its sense as a quantity: `current @river` is no amperage.
@@ -199,8 +225,18 @@ impl Term {
             (None, _) if has_name => 1.0,
             // The table puts `door` near `room`, but a measurement is no place.
             (None, Some(_)) if self.is_setting || self.place.is_some() => 0.0,
+            (None, _) if self.lacks_its_dimension(reading, target.lexicon) => 0.0,
             (None, _) => self.relatedness(text, reading, target),
         }
+    }
+
+    /// The table puts `position` near `area`, but an area in m² has that word or such a unit.
+    fn lacks_its_dimension(&self, reading: &Reading, lexicon: &Lexicon) -> bool {
+        let Some(own) = self.dimension.and(self.unit_by_name(lexicon)).map(|unit| unit.dimension) else {
+            return false;
+        };
+        reading.sent_in().is_none_or(|unit| unit.dimension != own)
+            && !reading.names.own.to_lowercase().contains(lexicon.units.dimension_name(own))
     }
 
     fn relatedness(&self, text: &Text, reading: &Reading, target: Target<'_>) -> f32 {
@@ -287,6 +323,10 @@ pub fn related(asked: &str, found: &str, tags: &[String], lexicon: &Lexicon, sco
         ((Some(_), _), (None, true)) | ((None, true), (Some(_), _)) => 0.0,
         _ => by_table,
     }
+}
+
+fn is_place(word: &str, lexicon: &Lexicon) -> bool {
+    lexicon.qualifiers_of(word).iter().any(|qualifier| qualifier.is_place())
 }
 
 fn is_unconditional(name: &Name) -> Option<i8> {

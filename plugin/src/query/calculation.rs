@@ -100,9 +100,12 @@ impl Calculation {
             term.map_or(0, |(_, text)| text.split([' ', '_']).count())
         };
         let is_outdone = |own: &Input, other: &Input| {
-            other.rank > own.rank + TIE || other.rank >= own.rank - TIE && words(other) > words(own)
+            // A reading that two terms name equally well counts for neither, or its difference from itself would.
+            let is_rival =
+                other.position != own.position && (words(other), other.score) >= (words(own), own.score);
+            other.rank > own.rank + TIE || other.rank >= own.rank - TIE && is_rival
         };
-        inputs.sort_by_key(|(input, _)| (input.device, input.point));
+        tiny_sort::stable::sort_by_key(inputs, |(input, _)| (input.device, input.point));
         let (mut best, mut kept) = ([0f32; u32::BITS as usize], Vec::with_capacity(inputs.len()));
         for same in inputs.chunk_by(|a, b| (a.0.device, a.0.point) == (b.0.device, b.0.point)) {
             for (own, _) in same {
@@ -157,7 +160,7 @@ fn circuits<T>(inputs: &[(Input, T)]) -> Vec<u64> {
         return Vec::new();
     }
     let mut all: Vec<_> = inputs.iter().map(|(input, _)| (input.circuit, input.position)).collect();
-    all.sort_unstable();
+    tiny_sort::stable::sort(&mut all);
     all.dedup();
     all.chunk_by(|a, b| a.0 == b.0).filter(|terms| terms.len() > 1).map(|terms| terms[0].0).collect()
 }

@@ -149,7 +149,7 @@ pub fn explain(
     let held: BTreeSet<_> = withheld.iter().map(|one| (one.term, one.source, one.topic, one.path)).collect();
     // An earlier value of the field may have been delivered.
     bindings.retain(|one| !held.contains(&(one.term, one.source, one.topic, &*one.path)));
-    bindings.sort_by(|a, b| {
+    tiny_sort::stable::sort_by(&mut bindings, |a, b| {
         b.score
             .0
             .total_cmp(&a.score.0)
@@ -196,6 +196,6 @@ fn withheld<'a>(terms: &[Term], read: &[ReadPredicate<'a>], shapes: &[&'a Shape]
             fields.extend(Withheld::of(reading).map(field));
         }
     }
-    fields.sort_by_key(|field| (field.source, field.topic, field.path));
+    tiny_sort::stable::sort_by_key(&mut fields, |field| (field.source, field.topic, field.path));
     fields
 }

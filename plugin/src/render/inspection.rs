@@ -86,7 +86,7 @@ pub fn inspect(
             .collect();
         entities.extend(new);
     }
-    readings.sort_by_key(|(origin, _)| *origin);
+    tiny_sort::stable::sort_by_key(&mut readings, |(origin, _)| *origin);
     let (last @ Resolved { shape, whose, .. }, time) = parts[parts.len() - 1];
     let is_one_device = parts.iter().all(|(part, _)| part.whose.device == whose.device);
     let (source, device) = match () {

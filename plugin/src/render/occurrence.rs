@@ -137,7 +137,7 @@ pub(super) fn merged_values<'a>(
         values.extend(terms.map(|(term, value)| (term.as_str(), number(*value))));
     }
     let mut by_position: Vec<_> = rendered.iter().collect();
-    by_position.sort_by_key(|one| one.contribution.positions.trailing_zeros());
+    tiny_sort::stable::sort_by_key(&mut by_position, |one| one.contribution.positions.trailing_zeros());
     for (term, _) in by_position.iter().flat_map(|one| one.values()) {
         if values.iter().all(|(known, _)| *known != term) {
             let latest = rendered

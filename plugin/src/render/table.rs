@@ -81,7 +81,7 @@ impl RenderedRow {
             });
         }
         let is_grouped = |term: &str| definition.group_terms.iter().any(|own| own == term);
-        values.sort_by_key(|(term, _)| !is_grouped(term));
+        tiny_sort::stable::sort_by_key(&mut values, |(term, _)| !is_grouped(term));
         let spelt = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         let place: Vec<_> =
             values.iter().filter(|(term, _)| is_grouped(term)).map(|(_, value)| spelt(value)).collect();
@@ -105,7 +105,7 @@ impl RenderedRow {
             .filter(|(one, _)| one["file"].is_null())
             .map(|(one, _)| one["term"].as_str())
             .collect();
-        measured.sort_unstable();
+        tiny_sort::stable::sort(&mut measured);
         let has_more = measured.windows(2).any(|pair| pair[0] == pair[1]);
         let last = rendered.iter().rfind(|one| !one.contribution.is_from_hub).or(rendered.last());
         RenderedRow {

@@ -265,7 +265,7 @@ impl<'a> Walker<'_, 'a> {
         let mut ranked: Vec<(usize, NodeId)> =
             members.iter().filter_map(|&node| Some((rank(self.outline.key(node))?, node))).collect();
         ranked.retain(|(_, node)| self.outline.placing(*node).role != Role::Device);
-        ranked.sort_unstable();
+        tiny_sort::stable::sort(&mut ranked);
         ranked.into_iter().filter_map(|(_, node)| self.short_text(node)).take(3).collect()
     }
 

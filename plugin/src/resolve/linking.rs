@@ -29,7 +29,9 @@ impl<'a> ShapeBuilder<'a> {
             is_near && !field.is_listed && site.is_identifying(key) && !is_measured()
         };
         let mut candidates: Vec<_> = fields.iter().filter(could_identify).collect();
-        candidates.sort_by_key(|field| (outline.placing(field.node).is_shared, field.keys.len()));
+        tiny_sort::stable::sort_by_key(&mut candidates, |field| {
+            (outline.placing(field.node).is_shared, field.keys.len())
+        });
         let link = |field: &&Field<'_>| {
             Some((outline.key(field.node).into(), outline.identifier(field.node, site)?))
         };

@@ -288,7 +288,7 @@ impl Resolver {
         let draft = builder.build(message.tags, &self.hasher);
         // Earlier questions stay, or two shapes of one outline would keep displacing each other.
         let mut probes = [asked, &outline.into_probes()].concat();
-        probes.sort_by(Probe::order);
+        tiny_sort::stable::sort_by(&mut probes, Probe::order);
         probes.dedup();
         probes.iter().for_each(|probe| probe.append_answer(signature, document, site));
         let kind = FixedState::default().hash_one([message.topic.as_bytes(), &[0xff], signature].concat());
@@ -344,7 +344,7 @@ impl Resolver {
     /// The shapes that are remembered, the newest first.
     pub fn known(&self) -> Vec<&Shape> {
         let mut shapes: Vec<&Shape> = self.shapes.shapes().collect();
-        shapes.sort_by_key(|shape| std::cmp::Reverse(shape.id));
+        tiny_sort::stable::sort_by_key(&mut shapes, |shape| std::cmp::Reverse(shape.id));
         shapes
     }
 }

@@ -55,7 +55,7 @@ impl Names {
             .chain(field.labels.first().copied())
             .map(|spelling| words::key(spelling).into())
             .collect();
-        exact.sort();
+        tiny_sort::stable::sort(&mut exact);
         exact.dedup();
         exact.retain(|key| !key.is_empty());
         Names { own: own.into(), parent: parent.into(), exact: exact_capacity(exact) }

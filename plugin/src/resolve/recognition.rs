@@ -80,7 +80,9 @@ impl<'a> Recognition<'a> {
                 }
             }
         }
-        this.found.sort_by_key(|(rank, _, base)| (*rank, std::cmp::Reverse(base.len())));
+        tiny_sort::stable::sort_by_key(&mut this.found, |(rank, _, base)| {
+            (*rank, std::cmp::Reverse(base.len()))
+        });
         this
     }
 

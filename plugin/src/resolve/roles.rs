@@ -30,7 +30,7 @@ pub fn apply(
         if has_word && (!rule.is_alone || is_alone()) {
             rule.drops.iter().for_each(|word| qualifiers.remove(word, lexicon));
             let mut added: Vec<_> = rule.adds.iter().collect();
-            added.sort();
+            tiny_sort::stable::sort(&mut added);
             added.into_iter().for_each(|word| qualifiers.imply(word, quantity, lexicon));
         }
     }

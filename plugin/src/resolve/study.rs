@@ -131,7 +131,7 @@ impl Study {
                 circuits.contains(&one.circuit) || needs_rating && one.measure == Measure::Power
             });
             // The open ones come first, since they make a circuit worth remembering.
-            watched.sort_by_key(|one| (!one.is_open, one.measure == Measure::Power));
+            tiny_sort::stable::sort_by_key(&mut watched, |one| (!one.is_open, one.measure == Measure::Power));
         }
         watched.truncate(MAX_WATCHED);
         (!lessons.is_empty() || !watched.is_empty()).then_some(Study { lessons, watched })

@@ -135,7 +135,7 @@ impl<'a> Survey<'a> {
         }
         let mut new: Vec<&str> =
             words.iter().copied().filter(is_clue).filter(|word| !known.contains(word)).collect();
-        new.sort_unstable();
+        tiny_sort::stable::sort(&mut new);
         new.truncate(CLUES - count);
         if count + new.len() >= CLUES || has_set(&|word| known.contains(&word) || symbols.contains(word)) {
             self.kinds.add(kind);

@@ -59,7 +59,7 @@ impl Clock {
             Some((depth, grammar.keys.time.rank(outline.key(field.node))?, field.node))
         };
         let mut ranked: Vec<_> = fields.iter().filter_map(rank).collect();
-        ranked.sort_unstable();
+        tiny_sort::stable::sort(&mut ranked);
         let is_utc = |node: NodeId| outline.key(node).to_ascii_lowercase().contains("utc");
         Clock::Fields(ranked.into_iter().take(3).map(|(_, _, node)| (node, is_utc(node))).collect())
     }

@@ -98,7 +98,7 @@ impl Reader<'_> {
                     start >= from && (day.end <= to || day.cells.values().all(|cell| cell.last <= to));
                 if day.end <= from {
                     continue;
-                } else if !(is_within && in_days) && !self.quarters.contains_key(&item) {
+                } else if !(is_within && in_days || self.quarters.contains_key(&item)) {
                     let read = self.rows.get(Kind::Quarters, item).and_then(|row| Quarters::from_row(&row));
                     let of_own = |all: Quarters| {
                         own.iter().map(|(_, one)| (one.key, all.get(one.key, start))).collect()
@@ -138,7 +138,9 @@ impl Engine {
         };
         let fits = match (aggregate.function, aggregate.window) {
             (Function::Increase, None) => true,
-            (Function::Avg | Function::Min | Function::Max, Some(window)) => window % QUARTER == 0,
+            (Function::Avg | Function::Min | Function::Max | Function::Increase, Some(window)) => {
+                window % QUARTER == 0
+            }
             _ => false,
         };
         let is_plain =
@@ -170,7 +172,7 @@ impl Engine {
         let mut bound = Vec::new();
         for (shard, Shard { series, exemplars, .. }) in Shard::load_all(rows).into_iter().enumerate() {
             let mut in_order: Vec<_> = series.into_iter().collect();
-            in_order.sort_by_key(|(_, series)| series.exemplar);
+            tiny_sort::stable::sort_by_key(&mut in_order, |(_, series)| series.exemplar);
             for own in in_order.chunk_by(|a, b| a.1.exemplar == b.1.exemplar) {
                 let exemplar = exemplars.get(&own[0].1.exemplar).filter(|one| sees(&one.record.topic));
                 let Some(record) = exemplar.map(|one| &one.record) else { continue };
@@ -284,7 +286,7 @@ impl Engine {
         (definition.options.period, definition.options.hours) = (None, None);
         self.situations.add(Watch::new(id, definition, "rollups", Box::new(|_| true)));
         let mut in_order: Vec<_> = present.iter().map(|at| &bound[*at]).collect();
-        in_order.sort_by_key(|one| (one.last, Arc::as_ptr(&one.record)));
+        tiny_sort::stable::sort_by_key(&mut in_order, |one| (one.last, Arc::as_ptr(&one.record)));
         in_order.dedup_by_key(|one| Arc::as_ptr(&one.record));
         for one in in_order {
             self.situations.watches.get_mut(&id)?.offset += 1;

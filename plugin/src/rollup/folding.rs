@@ -206,7 +206,7 @@ impl Folder {
             day.end = day.end.max(self.days.after(start));
             for (key, mut new) in points {
                 let mut cells = quarters.get(key, start);
-                new.sort_by_key(|(quarter, _)| *quarter);
+                tiny_sort::stable::sort_by_key(&mut new, |(quarter, _)| *quarter);
                 for (quarter, cell) in new {
                     let at = (((quarter - start) / QUARTER) as usize).min(MAX_QUARTERS - 1);
                     cells.resize(cells.len().max(at + 1), Cell::EMPTY);

@@ -57,7 +57,7 @@ impl<R: Rows> Rows for Overlay<'_, R> {
     fn items(&mut self, kind: Kind) -> Vec<i64> {
         let mut all = self.stored.items(kind);
         all.extend(self.changed.keys().filter(|(own, _)| *own == kind).map(|(_, item)| item));
-        all.sort_unstable();
+        tiny_sort::stable::sort(&mut all);
         all.dedup();
         all
     }

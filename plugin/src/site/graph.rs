@@ -182,9 +182,9 @@ impl Graph {
         let kinds: Vec<_> = self.entities.iter().map(|entity| entity.kind).collect();
         for entity in &mut self.entities {
             self.kinds[entity.kind].count += 1;
-            entity
-                .edges
-                .sort_by_key(|edge| (edge.to.map(|(role, to)| (role, kinds[to])), edge.name, edge.to));
+            tiny_sort::stable::sort_by_key(&mut entity.edges, |edge| {
+                (edge.to.map(|(role, to)| (role, kinds[to])), edge.name, edge.to)
+            });
             entity.edges.dedup_by(|a, b| (a.name, a.to, &a.text) == (b.name, b.to, &b.text));
             entity.edges.shrink_to_fit();
         }

@@ -71,7 +71,7 @@ impl Graph {
 
         // A field can tell apart the devices on one topic, and a room that a message names is newer than any list.
         let mut places = by_field(true);
-        places.sort_by_key(|group| self.place_of(group[0]).map(|place| place.size));
+        tiny_sort::stable::sort_by_key(&mut places, |group| self.place_of(group[0]).map(|place| place.size));
         let mut starts: Vec<_> = places.iter().cloned().chain(by_field(false).into_iter().take(1)).collect();
         starts.extend(by_topic.or_else(|| by_level(false).filter(|_| starts.len() == places.len())));
         starts.extend((!points.is_empty()).then_some(points));
@@ -90,7 +90,9 @@ impl Graph {
         let filters = levels.iter().chain(&["#"]).filter_map(|level| self.by_level.get(*level)).flatten();
         let mut matching: Vec<_> = filters.filter(|(filter, _)| topic_matches(filter, topic)).collect();
         let literals = |filter: &str| filter.split('/').filter(|level| !matches!(*level, "+" | "#")).count();
-        matching.sort_by_key(|(filter, entity)| (std::cmp::Reverse(literals(filter)), *entity));
+        tiny_sort::stable::sort_by_key(&mut matching, |(filter, entity)| {
+            (std::cmp::Reverse(literals(filter)), *entity)
+        });
         matching.dedup();
         matching.into_iter().map(|(_, entity)| *entity).take(MAX_NAMESAKES).collect()
     }
@@ -136,7 +138,7 @@ impl Graph {
             let own = &self.entities[*entity];
             (self.source_of(*entity), own.iri.is_none().then_some(own.kind))
         };
-        group.sort_by_key(table);
+        tiny_sort::stable::sort_by_key(&mut group, table);
         group.chunk_by(|a, b| table(a) == table(b)).map(<[_]>::to_vec).collect()
     }
 

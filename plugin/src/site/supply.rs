@@ -69,13 +69,23 @@ impl Graph {
     }
 
     fn feeders(&self, entity: EntityId) -> Vec<EntityId> {
+        self.feeds(entity).flat_map(|(_, feeders)| feeders).collect()
+    }
+
+    /// What each of an entity's cells says feeds it, and the entities of that name or topic.
+    fn feeds(&self, entity: EntityId) -> impl Iterator<Item = (&str, Vec<EntityId>)> {
         let edges = self.selves(entity).flat_map(|own| &own.edges);
-        let edges = edges.filter(|edge| VOCABULARY.fed_by.has(self.name(edge.name)));
-        let named = |text: &str| self.named(text, || None, false, false);
-        edges
-            .flat_map(|edge| {
-                edge.to.map_or_else(|| named(edge.text.as_deref().unwrap_or_default()), |(_, to)| vec![to])
-            })
-            .collect()
+        edges.filter(|edge| VOCABULARY.fed_by.has(self.name(edge.name))).map(|edge| {
+            let text = edge.text.as_deref().unwrap_or_default();
+            let by_topic = self.by_topic.get(text.to_lowercase().as_str()).cloned();
+            let named = || by_topic.unwrap_or_else(|| self.named(text, || None, false, false));
+            (text, edge.to.map_or_else(named, |(_, to)| vec![to]))
+        })
+    }
+
+    /// A name by which the site says that a sender is fed, and which it does not list.
+    pub fn unknown_feeder(&self, topic: &str, links: &Links) -> Option<&str> {
+        let feeds = self.starts(topic, links).into_iter().flatten().flat_map(|entity| self.feeds(entity));
+        feeds.filter(|(_, feeders)| feeders.is_empty()).map(|(text, _)| text).next()
     }
 }

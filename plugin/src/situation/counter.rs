@@ -16,6 +16,10 @@ const POSSIBLE: f64 = 100.0;
 const ABSURD: f64 = 1000.0;
 /// For so many samples after a reset, a leap back to the earlier value is taken for the end of a glitch at any rate.
 const GLITCH_SAMPLES: u8 = 4;
+/// For so many samples after a leap, a fall back to the earlier value is taken for the end of a spike.
+const SPIKE_SAMPLES: u8 = 24;
+/// A first sample this large, in its device's unit, may be a driver's way to say that it has no value.
+const HUGE: f64 = 1e8;
 
 type Sample = (Micros, f64);
 
@@ -28,23 +32,34 @@ pub struct Counter {
     total: f64,
     /// The highest so far, for each microsecond.
     rate: f64,
-    reset: Option<Reset>,
+    reset: Option<Before>,
+    leap: Option<Before>,
     /// What 1 of the device's own unit is, since registers wrap at round numbers of that.
     unit: f64,
 }
 
-/// What it was before, in case that comes back.
+/// What it was before a reset or a leap, in case that comes back.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Reset {
+struct Before {
     time: Micros,
     value: f64,
     total: f64,
+    rate: f64,
     samples: u8,
 }
 
 impl Counter {
     pub fn new(time: Micros, value: f64, unit: f64) -> Counter {
-        Counter { last: (time, value), prior: None, doubted: None, total: 0.0, rate: 0.0, reset: None, unit }
+        Counter {
+            last: (time, value),
+            prior: None,
+            doubted: None,
+            total: 0.0,
+            rate: 0.0,
+            reset: None,
+            leap: None,
+            unit,
+        }
     }
 
     /// Since its first sample. It can fall, where something turns out to have been a glitch.
@@ -62,14 +77,24 @@ impl Counter {
         self.doubted.is_none()
     }
 
+    /// What all that it has counted is to be multiplied by, if a sample shows that its unit has been corrected: the
+    /// device's own number has run on, which it does not where the device has changed its unit.
+    pub fn correction(&self, value: f64, unit: f64) -> Option<f64> {
+        let ratio = value / unit / (self.last.1 / self.unit);
+        (unit != self.unit && (1.0..2.0).contains(&ratio)).then_some(unit / self.unit)
+    }
+
     pub fn add(&mut self, time: Micros, value: f64, unit: f64) {
-        if unit != self.unit {
-            // A corrected unit is no consumption.
+        if let Some(factor) = self.correction(value, unit) {
+            let [total, last] =
+                [self.total(), self.last.1].map(|own| Number::computed(own * factor).as_f64());
+            *self = Counter { total, ..Counter::new(self.last.0, last, unit) };
+        } else if unit != self.unit {
             *self = Counter { total: self.total(), ..Counter::new(time, value, unit) };
             return;
         }
         match self.doubted.take() {
-            Some(dip) if dip.1 < self.last.1 && value < self.last.1 => self.believe_dip(dip),
+            Some(dip) if dip.1 < self.last.1 && value < self.last.1 => self.believe_dip(dip, (time, value)),
             Some(leap) if leap.1 > self.last.1 && value > self.last.1.midpoint(leap.1) => {
                 self.believe_leap(leap, (time, value))
             }
@@ -86,7 +111,7 @@ impl Counter {
     fn take(&mut self, sample @ (time, value): Sample) {
         let (last, expected) = (self.last.1, self.expected(time));
         let step = Number::sum(value, -last);
-        let is_back = |reset: &Reset| {
+        let is_back = |reset: &Before| {
             let is_sudden = reset.samples > 0 || expected.is_some_and(|expected| step > 10.0 * expected);
             let reach = (LIKELY * self.rate * interval(reset.time, time)).max(reset.value / 2.0);
             (0.0..=reach).contains(&(value - reset.value)) && step > reset.value / 2.0 && is_sudden
@@ -115,11 +140,16 @@ impl Counter {
         self.rate = self.rate.max(step / interval(self.last.0, time));
         self.prior = if step > 0.0 { Some(self.last.1) } else { self.prior };
         self.last = (time, value);
-        let older = |reset: Reset| Reset { samples: reset.samples.saturating_sub(1), ..reset };
+        let older = |before: Before| Before { samples: before.samples.saturating_sub(1), ..before };
+        self.leap = self.leap.map(older).filter(|leap| leap.samples > 0);
         self.reset = self.reset.filter(|reset| value < reset.value / 2.0).map(older);
     }
 
-    fn believe_dip(&mut self, dip @ (time, value): Sample) {
+    fn before(&self, samples: u8) -> Option<Before> {
+        Some(Before { time: self.last.0, value: self.last.1, total: self.total, rate: self.rate, samples })
+    }
+
+    fn believe_dip(&mut self, dip @ (time, value): Sample, next: Sample) {
         let (last, expected) = (self.last.1, self.expected(time));
         let is_after_spike =
             |prior: f64| prior > 0.0 && value >= prior && value - prior <= (last - prior) / 4.0;
@@ -128,12 +158,21 @@ impl Counter {
         {
             // Rounding, or two sources that differ a little. It counts again from its highest value.
             return;
+        } else if let Some(leap) = self.leap.take().filter(|leap| is_after_spike(leap.value)) {
+            (self.total, self.rate) = (Number::sum(leap.total, Number::sum(value, -leap.value)), leap.rate);
         } else if self.prior.is_some_and(is_after_spike) {
             (self.total, self.rate) = (Number::sum(self.total, Number::sum(value, -last)), 0.0);
         } else {
-            self.reset =
-                Some(Reset { time: self.last.0, value: last, total: self.total, samples: GLITCH_SAMPLES });
-            self.total = Number::sum(self.total, self.added_by_restart(dip));
+            // With no rate so far, only its pace from here on shows whether it can have come from 0.
+            let pace = (next.1 - value) / interval(time, next.0);
+            let is_in_reach = match pace > 0.0 {
+                true => value <= POSSIBLE * pace * interval(self.last.0, time),
+                false => last < HUGE * self.unit,
+            };
+            self.reset = self.before(GLITCH_SAMPLES);
+            if expected.is_some() || is_in_reach {
+                self.total = Number::sum(self.total, self.added_by_restart(dip));
+            }
         }
         (self.last, self.prior) = (dip, None);
     }
@@ -142,7 +181,10 @@ impl Counter {
     fn believe_leap(&mut self, leap @ (time, value): Sample, next: Sample) {
         let (step, pace) = (Number::sum(value, -self.last.1), (next.1 - value) / interval(time, next.0));
         let is_used = step <= self.last.1 || step <= POSSIBLE * pace * interval(self.last.0, time);
+        self.leap = self.before(SPIKE_SAMPLES);
         self.count(if is_used { step } else { 0.0 }, leap);
+        // Only `leap` knows how much of the step was counted.
+        self.prior = None;
     }
 
     /// What was used up to a lower sample. That is unknown, and taken as nothing, if the register has not started again
@@ -177,6 +219,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_corrected_unit_applies_to_the_past_and_a_changed_one_does_not() {
+        for (value, expected) in [(0.111, 0.011), (110.5, 10.0)] {
+            let mut counter = Counter::new(0, 100.0, 1.0);
+            counter.add(600 * SECOND, 110.0, 1.0);
+            counter.add(1200 * SECOND, value, 0.001);
+            assert_eq!(counter.total(), expected);
+        }
+    }
+
+    #[test]
     fn a_register_adds_what_was_used() {
         for (name, values, expected) in [
             ("steady", &[100.0, 100.1, 100.1, 100.4][..], 0.4),
@@ -192,6 +244,10 @@ mod tests {
             ("a spike", &[5000.0, 5001.0, 4294967.0, 5003.0], 3.0),
             ("a spike that is the last", &[5000.0, 5001.0, 4294967.0], 1.0),
             ("a spike after a reset", &[5000.0, 5001.0, 1.0, 2.0, 4294967.0, 4.0, 5.0], 6.0),
+            ("a spike of two samples", &[500.0, 501.0, 99999.0, 99999.0, 504.0, 505.0], 5.0),
+            ("a spike that counts on", &[500.0, 501.0, 99998.0, 99999.0, 100000.0, 505.0, 506.0], 6.0),
+            ("a spike at first", &[429496729.5, 50001.0, 50002.0, 50003.0], 2.0),
+            ("a spike at first, and no use", &[429496729.5, 50001.0, 50001.0], 0.0),
             ("a low spike", &[5000.0, 5001.0, 5400.0, 5003.0, 5004.0], 4.0),
             ("unread at first", &[0.0, 8123.0, 8123.0, 8124.0, 8125.0], 2.0),
             ("new at first", &[0.0, 2.0, 3.0], 3.0),

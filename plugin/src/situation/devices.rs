@@ -26,8 +26,9 @@ fn weight(points: &Points) -> usize {
 impl From<Vec<Point>> for Devices {
     fn from(mut points: Vec<Point>) -> Devices {
         // Of two that have become one, the newer stays.
-        points
-            .sort_by(|a, b| (&a.record.device, a.key(), b.heard).cmp(&(&b.record.device, b.key(), a.heard)));
+        tiny_sort::stable::sort_by(&mut points, |a, b| {
+            (&a.record.device, a.key(), b.heard).cmp(&(&b.record.device, b.key(), a.heard))
+        });
         points.dedup_by(|a, b| a.record.device == b.record.device && a.key() == b.key());
         let own = points.chunk_by(|a, b| a.record.device == b.record.device);
         let all: Vec<_> = own.map(|own| (own[0].record.device.clone(), Points(own.into()))).collect();

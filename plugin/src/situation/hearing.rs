@@ -7,7 +7,7 @@ use super::flows::ECHO_TIME;
 use super::group::{Group, resample};
 use super::joint;
 use super::memory::Memory;
-use super::output::{Observation, Output, Reason, Transition};
+use super::output::{Clock, Observation, Output, Reason, Transition};
 use super::points::{Point, Points, Update};
 use super::record::{Contribution, Record};
 use super::report::{Origin, Report, Sample};
@@ -143,7 +143,12 @@ impl Group {
         {
             let is_news = verdict.has_other_points
                 || verdict.has_stale_points
-                || report.samples.iter().any(|sample| sample.answers.known & side.positions != 0);
+                || report
+                    .samples
+                    .iter()
+                    .any(|sample| sample.answers.known & side.positions != 0 && !sample.is_of_site)
+                || report.samples.iter().any(|sample| sample.is_of_site)
+                    && self.has_no_overdue_points(output.clock);
             let times = (output.clock.now, output.clock.stale);
             let judged = is_news
                 .then(|| joint::judge(&self.devices, (side, definition), times, output.is_active()))
@@ -159,6 +164,10 @@ impl Group {
                 .or(is_lost.then_some((false, 1.0)));
             verdict.contributions[at] = judged.map(|(_, cited)| cited);
         }
+    }
+
+    fn has_no_overdue_points(&self, clock: Clock) -> bool {
+        !self.devices.points().any(|point| point.is_overdue(clock.now, clock.stale))
     }
 
     /// Notes a device for `offline`. Returns whether it is new.
@@ -244,8 +253,12 @@ fn judge(
         definition.sides.get(at).is_some_and(|side| points.holding(side, min, None).next().is_some())
     });
     verdict.has_other_points = points.update(update, definition);
-    verdict.has_stale_points =
-        aggregate.is_none() && hearing.origin.is_sign_of_life && points.drop_stopped(update, stale);
+    // The site's values come with any of a device's topics, and say nothing of what it has stopped sending.
+    let is_of_site = !report.samples.is_empty() && report.samples.iter().all(|sample| sample.is_of_site);
+    verdict.has_stale_points = aggregate.is_none()
+        && hearing.origin.is_sign_of_life
+        && !is_of_site
+        && points.drop_stopped(update, stale);
 
     for (at, side) in definition.sides.iter().enumerate() {
         let mut holdings = points.holding(side, min, Some(report)).peekable();

@@ -88,11 +88,15 @@ fn input(Point { sample, record, .. }: &Point) -> Option<Input> {
 /// The newest message, with the others before it. It also gives whatever no point has.
 fn cite(mut points: Vec<(&Point, u32)>, all: u32, score: f32) -> Option<Contribution> {
     let of_points = points.iter().fold(0, |all, (_, own)| all | own);
-    points.sort_by_key(|(point, _)| std::cmp::Reverse(point.heard));
+    tiny_sort::stable::sort_by_key(&mut points, |(point, _)| {
+        (point.sample.is_of_site, std::cmp::Reverse(point.heard))
+    });
     let mut cited: Vec<Contribution> = Vec::new();
     for (point, positions) in points {
         match cited.iter().position(|one| Arc::ptr_eq(&one.record, &point.record)) {
             Some(same) => cited[same].positions |= positions,
+            // Each device of a room gives its area, but only those that measure have a part in the result.
+            None if point.sample.is_of_site && cited.iter().any(|one| one.positions & positions != 0) => {}
             None if cited.len() < MAX_CITED => {
                 cited.push(Contribution::new(point.record.clone(), positions, point.sample.score))
             }

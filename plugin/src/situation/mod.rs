@@ -454,7 +454,7 @@ impl Situations {
             only.is_none_or(|id| id == watch.id) && !causes.contains(&watch.id) && (watch.sees)(topic)
         };
         let mut seeing: Vec<_> = self.watches.values_mut().filter(hears).collect();
-        seeing.sort_by_key(|watch| watch.id);
+        tiny_sort::stable::sort_by_key(&mut seeing, |watch| watch.id);
         for watch in seeing {
             devices.iter().for_each(|device| watch.forget(device, Scope::Topic(topic), &mut self.shared));
         }
@@ -463,7 +463,7 @@ impl Situations {
     /// Drops what came from each of some devices up to a time.
     pub fn forget_devices(&mut self, devices: &BTreeMap<String, Micros>) {
         let mut all: Vec<_> = self.watches.values_mut().collect();
-        all.sort_by_key(|watch| watch.id);
+        tiny_sort::stable::sort_by_key(&mut all, |watch| watch.id);
         for watch in all {
             devices
                 .iter()

@@ -131,7 +131,7 @@ impl<'a> Output<'a> {
     /// Clears any earlier firing first, so that firings and clearings alternate.
     pub fn fire(&mut self, score: f32, mut contributions: Vec<Contribution>) {
         self.clear(|| None);
-        contributions.sort_by_key(|contribution| {
+        tiny_sort::stable::sort_by_key(&mut contributions, |contribution| {
             (contribution.record.when.epoch.number, contribution.record.when.corrected())
         });
         // Each of a hub's devices cites its will, which must not crowd out their own messages.

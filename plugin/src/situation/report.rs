@@ -61,6 +61,9 @@ pub struct Sample {
     pub unit: f64,
     /// It is a measurement that its device is expected to send again.
     pub is_regular: bool,
+    /// It is one of the site's values, in a formula.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_site: bool,
 }
 
 /// The scores of the predicates that a message answers.
@@ -147,6 +150,7 @@ impl Report {
                     value,
                     flow: message.shape.identity.scope.flow.wrapping_add(reading.point.flow),
                     is_regular: reading.point.is_regular,
+                    is_of_site: reading.context.is_some(),
                 };
                 self.samples.push(if is_operand {
                     sample.of_operand(position, reading, circuit(reading, message))

@@ -9,8 +9,9 @@ use crate::query::{Micros, SECOND};
 
 /// A clock that is before 2020 has not been set.
 const EARLIEST: Micros = 1_577_836_800 * SECOND;
-/// A last report that is further ahead than this was sent by a clock that was wrong, or this clock is.
-const FURTHEST_AHEAD: Micros = 2 * 86_400 * SECOND;
+/// A last report that is further ahead than this, and than its period, was sent by a clock that was wrong, or this
+/// clock is.
+const FURTHEST_AHEAD: Micros = 2 * 3600 * SECOND;
 /// A longer gap in a capture gets one report for its start.
 const MAX_IN_A_ROW: Micros = 1000;
 const MAX_WAITING: usize = 10_000;
@@ -33,6 +34,9 @@ pub struct Reporting {
     timer: Option<(Due, Micros)>,
     #[serde(skip)]
     pub is_unsaved: bool,
+    /// The time that the gateway was down after an owed report fell due. The situation's clock takes it after that report.
+    #[serde(skip)]
+    pub downtime: Micros,
 }
 
 impl Reporting {
@@ -61,7 +65,7 @@ impl Watch {
             shared.has_urgent_changes |= self.changes.is_some();
         }
         self.reporting.since.get_or_insert(wall);
-        let from = self.reporting.from.filter(|from| *from <= wall + FURTHEST_AHEAD);
+        let from = self.reporting.from.filter(|from| *from <= wall + FURTHEST_AHEAD.max(period.shortest()));
         self.set_report_timer(period.after(from.unwrap_or(wall)), shared);
     }
 
@@ -95,7 +99,8 @@ impl Watch {
             let mut table =
                 self.table((from, time), MAX_ROWS.min((period.shortest() / SECOND) as usize * ROWS_A_SECOND));
             let is_late = earlier.is_none() || self.reporting.since.is_some_and(|since| since > from);
-            table.is_partial = self.definition.adds_up_periods() && is_late;
+            table.is_partial |= self.definition.adds_up_periods() && is_late;
+            self.lacks_devices &= !shared.has_room(self);
             shared.tables.extend((time > self.reporting.muted_until).then_some(table));
             self.reporting.since = Some(time);
             self.reporting.is_unsaved = true;
@@ -103,6 +108,10 @@ impl Watch {
             if self.definition.adds_up_periods() {
                 self.begin_period(shared);
             }
+        }
+        if self.reporting.downtime > 0 {
+            self.offset += std::mem::take(&mut self.reporting.downtime);
+            self.tick_all(shared);
         }
         self.set_report_timer(period.after(time), shared);
     }

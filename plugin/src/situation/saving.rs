@@ -8,11 +8,12 @@ use super::Situations;
 use super::group::Group;
 use super::record::Record;
 use super::reporting::{Reporting, is_set};
-use crate::matcher::QueryId;
-use crate::query::{Form, Micros};
+use crate::matcher::{Definition, QueryId};
+use crate::query::{Form, Micros, SECOND};
 
 /// Version 1 kept its state by source, and had no points. It is [moved to devices](super::regrouping) when it is read.
 const VERSION: u32 = 2;
+const LONGEST_DOWNTIME: Micros = 31 * 86_400 * SECOND;
 
 /// The row with the empty name. It is saved with any other.
 #[derive(Serialize, Deserialize)]
@@ -43,6 +44,23 @@ fn to_cbor(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     ciborium::into_writer(value, &mut bytes).expect("memory takes any bytes");
     bytes
+}
+
+/// How far the situation's clock is to move for the time since it was saved, and how much of that comes after a report
+/// that it owes. Meters have run on, and what they have added is not to seem sudden. A report's window is its period's.
+fn downtime(head: &Head, definition: &Definition, wall: Micros) -> (Micros, Micros) {
+    let (Form::Aggregate(aggregate), Some(saved)) = (definition.form, head.wall.filter(|wall| is_set(*wall)))
+    else {
+        return (0, 0);
+    };
+    let period = definition.options.period.as_ref().filter(|_| aggregate.window.is_some());
+    if !definition.form.is_trend() && period.is_none() {
+        return (0, 0);
+    }
+    // A clock that is years ahead must not make it forget its meters.
+    let whole = (wall - saved).clamp(0, LONGEST_DOWNTIME + aggregate.window.unwrap_or(0));
+    let owed = period.map(|period| period.up_to(wall - 1)).filter(|boundary| *boundary > saved);
+    (whole, owed.map_or(0, |boundary| whole.min(wall - boundary)))
 }
 
 impl Situations {
@@ -78,6 +96,13 @@ impl Situations {
         rows
     }
 
+    /// Has the next [save](Self::save) give all of a situation's groups.
+    pub fn mark_changed(&mut self, id: QueryId) {
+        let Some(watch) = self.watches.get_mut(&id) else { return };
+        watch.changes.get_or_insert_default().extend(watch.groups.keys().map(|key| (key.clone(), true)));
+        watch.reporting.is_unsaved = true;
+    }
+
     /// Sets a situation's clock by its rows, and returns what they hold. `None` if they are damaged or another query's.
     pub fn read_rows(&mut self, id: QueryId, rows: &[(&str, &[u8])]) -> Option<Saved> {
         let watch = self.watches.get_mut(&id)?;
@@ -93,14 +118,13 @@ impl Situations {
             |head: &Head| (1..=VERSION).contains(&head.version) && head.query == watch.definition.text;
         let (head, mut groups) = head.filter(is_usable).zip(groups)?;
         watch.delayed.is_saved = !head.delayed.is_empty();
-        // Meters have run on, and what they have added is not to seem sudden.
-        let is_timed = watch.definition.form.is_trend() && watch.definition.form.function().is_some();
-        let saved_at = head.wall.filter(|wall| is_timed && is_set(*wall));
-        let downtime = saved_at.map_or(0, |wall| (self.shared.now + self.shared.wall_offset - wall).max(0));
-        watch.offset = head.now + downtime - self.shared.now;
+        let (downtime, after_report) =
+            downtime(&head, &watch.definition, self.shared.now + self.shared.wall_offset);
+        watch.offset = head.now + downtime - after_report - self.shared.now;
         if let Some(reporting) = head.reporting.clone() {
             watch.cancel_report(&mut self.shared);
             watch.reporting = reporting;
+            watch.reporting.downtime = after_report;
             self.needs_calendar = true;
             self.new_reports.retain(|other| *other != id);
         }

@@ -151,7 +151,9 @@ impl State {
                 holder.first = latest;
             }
         }
-        self.holders.sort_by(|a, b| a.first.record.device.cmp(&b.first.record.device));
+        tiny_sort::stable::sort_by(&mut self.holders, |a, b| {
+            a.first.record.device.cmp(&b.first.record.device)
+        });
         self.holders.dedup_by(|a, b| a.first.record.device == b.first.record.device);
     }
 

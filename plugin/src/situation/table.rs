@@ -18,7 +18,7 @@ pub struct Table {
     pub id: QueryId,
     pub time: Micros,
     pub from: Micros,
-    /// The increase was not followed from the start of the period.
+    /// The increase was not followed from the start of the period, or some devices found no room.
     pub is_partial: bool,
     pub rows: Vec<Row>,
     pub omitted: usize,
@@ -91,7 +91,7 @@ impl Watch {
             id: self.id,
             time,
             from,
-            is_partial: false,
+            is_partial: self.lacks_devices,
             rows,
             omitted: active.len().saturating_sub(limit),
         }
@@ -134,7 +134,7 @@ impl Group {
         if definition.form == Form::State && definition.operands() == 0 {
             self.add_other_points(&mut all, definition);
         }
-        all.sort_by_key(measured);
+        tiny_sort::stable::sort_by_key(&mut all, measured);
         all.drain(..all.len().saturating_sub(MAX_MESSAGES));
         let oldest = all.iter().flat_map(|one| one.earlier.iter().chain([one])).map(measured).min()?;
         Some(Row { contributions: all, aggregate: None, measured: oldest, devices: None })

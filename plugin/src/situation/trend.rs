@@ -29,7 +29,7 @@ pub enum Trend {
     /// Since when.
     Unchanged(Micros),
     Change(Track),
-    Increase(Meter),
+    Increase(Box<Meter>),
 }
 
 /// Times and values, the oldest first.
@@ -86,7 +86,12 @@ impl Meter {
         // The same sample on a second topic says nothing of its pace.
         self.interval = if now - self.heard > ECHO_TIME { now - self.heard } else { self.interval };
         self.heard = now;
-        let before = self.counter.total();
+        let mut before = self.counter.total();
+        if let Some(factor) = self.counter.correction(value, sample.unit) {
+            let totals =
+                self.track.0.iter_mut().map(|(_, total)| total).chain([&mut self.reported, &mut before]);
+            totals.for_each(|total| *total = Number::computed(*total * factor).as_f64());
+        }
         self.counter.add(now, value, sample.unit);
         let total = self.counter.total();
         if total < before {
@@ -136,14 +141,14 @@ impl Trend {
                 Some(Function::Change) => Trend::Change(Track::default()),
                 Some(_) => {
                     let counter = Counter::new(now, value, sample.unit);
-                    Trend::Increase(Meter {
+                    Trend::Increase(Box::new(Meter {
                         counter,
                         track: Track::default(),
                         reported: 0.0,
                         heard: now,
                         interval: 0,
                         supply: None,
-                    })
+                    }))
                 }
             })
         });
@@ -164,7 +169,8 @@ impl Trend {
     pub fn samples(&self) -> usize {
         match self {
             Trend::Unchanged(_) => 0,
-            Trend::Change(track) | Trend::Increase(Meter { track, .. }) => track.0.len(),
+            Trend::Change(track) => track.0.len(),
+            Trend::Increase(meter) => meter.track.0.len(),
         }
     }
 }

@@ -42,6 +42,8 @@ pub struct Watch {
     pub saved_in_full: Option<Micros>,
     pub delayed: Delayed,
     pub reporting: Reporting,
+    /// A device has found no room, and there has been none since.
+    pub lacks_devices: bool,
 }
 
 pub struct Entry {
@@ -68,6 +70,7 @@ impl Watch {
             saved_in_full: None,
             delayed: Delayed::default(),
             reporting: Reporting::default(),
+            lacks_devices: false,
         }
     }
 
@@ -197,9 +200,15 @@ impl Watch {
             Some((_, earlier)) => **earlier == *key,
             None => self.is_by_device() && self.groups.contains_key(key),
         };
+        let mut moved = Vec::new();
         if is_in {
             return true;
         } else if let Some((sender, earlier)) = earlier {
+            // A meter takes along what it has counted.
+            let points =
+                self.groups.get(&earlier).and_then(|entry| entry.group.devices.get(heard.origin.device));
+            let own = points.into_iter().flat_map(|points| &points.0);
+            moved.extend(own.filter(|point| point.sender == sender && point.trend.is_some()).cloned());
             self.leave(heard.origin.device, sender, &earlier, shared);
             self.step(
                 &earlier,
@@ -211,6 +220,7 @@ impl Watch {
             return self.groups.contains_key(key);
         } else if !shared.has_room(self) {
             shared.overflowed.insert(self.id);
+            self.lacks_devices = true;
             // Known devices go on.
             return self.groups.get(key).is_some_and(|entry| entry.group.knows(heard.origin.device));
         }
@@ -221,6 +231,13 @@ impl Watch {
             self.insert(key.clone(), Group::new(self.definition.form), shared);
         }
         self.join(device, heard.origin.sender, &key, shared);
+        if let Some(Entry { group, .. }) = self.groups.get_mut(&key).filter(|_| !moved.is_empty()) {
+            let before = group.weight();
+            group.devices =
+                Vec::from_iter(std::mem::take(&mut group.devices).into_points().chain(moved)).into();
+            let after = group.weight();
+            self.reweigh(before, after, shared);
+        }
         true
     }
 
@@ -489,7 +506,7 @@ impl Watch {
         (self.offset, self.account) = (earlier.offset, earlier.account);
         (self.changes, self.saved_in_full, self.delayed) =
             (earlier.changes, earlier.saved_in_full, earlier.delayed);
-        self.reporting = earlier.reporting.without_timer();
+        (self.reporting, self.lacks_devices) = (earlier.reporting.without_timer(), earlier.lacks_devices);
         let in_order: BTreeMap<_, _> = earlier.groups.into_iter().collect();
         in_order.into_iter().for_each(|(key, entry)| self.restore(&key, entry.group, shared));
     }

@@ -38,6 +38,8 @@ struct Sample {
     value: f64,
 }
 
+type Total = fn(&[f64]) -> f64;
+
 struct World {
     zone: &'static str,
     start: i64,
@@ -221,7 +223,7 @@ fn by_floor(reports: &[Value], term: &str) -> Vec<(i64, Vec<i64>)> {
 }
 
 /// Of each floor's samples after `from` and up to `to`.
-fn reference(samples: &[Sample], (from, to): (i64, i64), total: fn(&[f64]) -> f64) -> (i64, Vec<i64>) {
+fn reference(samples: &[Sample], (from, to): (i64, i64), total: Total) -> (i64, Vec<i64>) {
     let of_floor = |floor| {
         let own = samples.iter().filter(|one| one.device % 2 == floor && one.time > from && one.time <= to);
         (total(&Vec::from_iter(own.map(|one| one.value))) * 100.0).round() as i64
@@ -267,7 +269,7 @@ fn each_local_day_has_what_its_meters_used() {
 
 #[test]
 fn rollups_have_the_extremes_and_the_means_of_the_samples() {
-    let totals: [(&str, fn(&[f64]) -> f64); 3] = [
+    let totals: [(&str, Total); 3] = [
         ("min", |all| all.iter().copied().fold(f64::MAX, f64::min)),
         ("max", |all| all.iter().copied().fold(f64::MIN, f64::max)),
         ("avg", |all| all.iter().sum::<f64>() / all.len() as f64),

@@ -50,8 +50,9 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
     let mut printer = Printer { format: options.stored.format, has_printed: false, sheet: Sheet::default() };
 
     let (frozen, mut archive) = (reader.freeze()?, Archive::of_folder(&reader)?);
-    // Reports fall due also after the last message, but not in the future.
-    let end = options.until.map(|until| until.min(SystemTime::now())).filter(|_| is_report);
+    // The report of the last message's period falls due after it, but none in the future.
+    let last_due = engine.next_report(query, archive.last - 1).map(time_at);
+    let end = last_due.map(|last_due| options.until.unwrap_or(last_due).min(SystemTime::now()));
     let (span, mut outcome) =
         ((number_at(from), end.map_or(archive.last, number_at), options.so_far), Ok(()));
     let is_rolled_up = rollups::report((&mut engine, query), &mut archive, span, &sees, &mut |report| {
@@ -65,7 +66,8 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
 
     if !is_rolled_up {
         let from = engine.lead_in(query, number_at(from));
-        let mut scan = Scan::new(time_at(from), options.until).ordered_after(reader.history_ordered_after()?);
+        let mut scan =
+            Scan::new(time_at(from), end.or(options.until)).ordered_after(reader.history_ordered_after()?);
         let mut print = |found: Vec<(i64, Trigger)>| {
             found.into_iter().try_for_each(|(_, one)| printer.print(&one.into_object(), out))
         };

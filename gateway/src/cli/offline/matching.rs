@@ -66,7 +66,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
         let matched = event.matched().filter(|_| !captured.topic.starts_with('$'));
         let mut matched: Vec<_> =
             matched.flat_map(|id| printer.numbers[&id].iter().map(move |&number| (number, id))).collect();
-        matched.sort_by_key(|(number, _)| *number);
+        tiny_sort::stable::sort_by_key(&mut matched, |(number, _)| *number);
         for (number, id) in matched {
             for delivery in event.deliveries(id) {
                 printer.print(captured.line, number, as_object(delivery, &captured.topic), out)?;
@@ -78,7 +78,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
     printer.print_occurrences(&mut engine, last.0, out)?;
     out.flush()?;
     let mut queries: Vec<_> = printer.numbers.iter().map(|(id, numbers)| (numbers[0], *id)).collect();
-    queries.sort_unstable();
+    tiny_sort::stable::sort(&mut queries);
     for (number, id) in &queries {
         let prefix = if queries.len() > 1 { format!("query {number}: ") } else { String::new() };
         for warning in engine.warnings(engine.query_text(*id).unwrap_or_default(), |_| true) {

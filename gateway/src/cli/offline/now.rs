@@ -105,6 +105,9 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
     for warning in table.iter().flat_map(|table| &table.warnings) {
         eprintln!("warning: {}", table::cell(&warning["warning"]));
     }
+    if table.as_ref().is_some_and(|table| table.rows.is_empty() && table.warnings.is_empty()) {
+        eprintln!("note: it holds of no device now; aggregates and formulas leave out stale values");
+    }
     if let Some(omitted @ 1..) = table.as_ref().map(|table| table.omitted) {
         eprintln!("warning: {omitted} more rows were left out");
     }

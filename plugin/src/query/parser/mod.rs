@@ -324,7 +324,7 @@ impl Parser<'_> {
             )
             .suggest(suggestion));
         }
-        tags.sort();
+        tiny_sort::stable::sort(&mut tags);
         tags.dedup();
         Ok(tags)
     }

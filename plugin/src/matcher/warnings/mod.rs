@@ -1,4 +1,6 @@
-//! Why a query that is well formed will never deliver, going by the messages that have been heard.
+//! Why a query that is well formed will never deliver, or not what was meant, going by the messages that have been heard.
+
+mod totals;
 
 use std::collections::BTreeSet;
 
@@ -9,7 +11,7 @@ use tildemq_relatedness::words;
 use super::{Binding, Bound, Candidate, Comparison, Matcher, Term};
 use crate::lexicon::Lexicon;
 use crate::number::{Number, reaches};
-use crate::query::{Condition, Form, Function, Grouping, Operator, Predicate, Query, SECOND};
+use crate::query::{Condition, Grouping, Operator, Predicate, Query};
 use crate::resolve::{Reading, Resolved};
 
 const TIME_WORDS: [&str; 14] = [
@@ -75,22 +77,9 @@ impl Matcher {
         if all.is_empty() && !known.is_empty() {
             all.extend(inspector.apart(&fits).map(of_whole));
         }
-        all.extend(of_latest_values(query).map(of_whole));
+        all.extend(inspector.of_totals(terms, &fits).into_iter().map(of_whole));
         all
     }
-}
-
-/// `avg(temperature~); every=1 d` reads as a day's mean.
-fn of_latest_values(query: &Query) -> Option<String> {
-    let Form::Aggregate(aggregate) = query.situation.as_ref()?.form else { return None };
-    let is_long = query.options.period.as_ref()?.shortest() > 3600 * SECOND;
-    let has_twin = matches!(aggregate.function, Function::Avg | Function::Min | Function::Max);
-    (is_long && has_twin && aggregate.window.is_none()).then(|| {
-        let name = aggregate.function.name();
-        format!(
-            "this `{name}` is of the latest values at each report; for that of a whole day, add `over 1 d`"
-        )
-    })
 }
 
 /// How the readings that a term binds fit its predicate.
@@ -100,12 +89,16 @@ struct Fit {
     possible: Vec<bool>,
     /// One that cannot be had in the predicate's unit.
     misfit: Option<String>,
+    /// One of the site's values that is no number, where one is needed.
+    unreadable: Option<String>,
     /// For an equation: the site's values, and how many of them equal it and do not.
     values: BTreeSet<String>,
     equal: usize,
     unequal: usize,
     /// How many are fields, whose values are not remembered.
     fields: usize,
+    /// For each of the known shapes, the site's value.
+    places: Vec<Option<String>>,
 }
 
 impl Inspector<'_> {
@@ -133,18 +126,43 @@ impl Inspector<'_> {
                 fit.misfit.get_or_insert_with(|| described(reading));
                 return false;
             }
-            let Some(context) = reading.context.as_ref().filter(|_| is_equation) else {
+            let Some(context) = &reading.context else {
                 fit.fields += 1;
                 return true;
             };
-            fit.values.extend((fit.values.len() < MAX_NAMES).then(|| context.fact.value.to_string()));
             let score = comparison.score(bound.message.value(reading), bound);
+            if !is_equation {
+                fit.unreadable =
+                    fit.unreadable.take().or(score.is_none().then(|| context.fact.value.to_string()));
+                return score.is_some();
+            }
+            fit.values.extend((fit.values.len() < MAX_NAMES).then(|| context.fact.value.to_string()));
             let is_equal = score.is_some_and(|score| reaches(score, term.min));
             *if is_equal { &mut fit.equal } else { &mut fit.unequal } += 1;
             is_equal
         };
         let possible = self.known.iter().map(|message| self.binds(term, message, &mut can_hold)).collect();
-        Fit { possible, ..fit }
+        let place = |message| {
+            let mut value = None;
+            self.binds(term, message, |Bound { reading, .. }| {
+                value = reading
+                    .context
+                    .as_ref()
+                    .map(|own| own.spellings.first().cloned().unwrap_or(own.fact.value.to_string()));
+                true
+            });
+            value
+        };
+        let places = self.known.iter().filter(|_| self.grouped().contains(&at)).map(place).collect();
+        Fit { possible, places, ..fit }
+    }
+
+    /// The positions of the terms after `by`.
+    fn grouped(&self) -> &[usize] {
+        match self.query.situation.as_ref().map(|situation| &situation.grouping) {
+            Some(Grouping::Terms(terms)) => terms,
+            _ => &[],
+        }
     }
 
     /// What a term binds once it is freed of its unit, as in "`temp`, which is in °C".
@@ -175,6 +193,10 @@ impl Inspector<'_> {
             let hint = nearest(asked, values).map_or_else(listed, |near| format!("did you mean `{near}`?"));
             return Some(format!(
                 "the site's files give no device that has been heard the `{shown}` `{asked}`; {hint}"
+            ));
+        } else if let Some(value) = &fit.unreadable {
+            return Some(format!(
+                "the site's files have `{value}` for `{shown}`, which is not read as a number"
             ));
         } else if fit.possible.contains(&true) {
             return None;
@@ -243,16 +265,24 @@ impl Inspector<'_> {
 
     /// Terms that must all hold, and never meet.
     fn apart(&self, fits: &[Fit]) -> Option<String> {
-        let is_by_device = match &self.query.situation {
-            Some(situation) if situation.grouping != Grouping::Source => return None,
-            situation => situation.is_some(),
-        };
+        let (situation, grouped) = (self.query.situation.as_ref(), self.grouped());
+        // The values of fields are not remembered, so groups are known only where the site gives them.
+        if situation.is_some_and(|own| own.grouping == Grouping::Site)
+            || grouped.iter().any(|at| fits[*at].fields > 0)
+        {
+            return None;
+        }
         let meet = |positions: u32| {
-            let mut of_devices = HashMap::<&str, u32>::default();
+            let mut of_groups = HashMap::<Vec<Option<&str>>, u32>::default();
             self.known.iter().enumerate().any(|(number, Resolved { shape, .. })| {
                 let own = (0..fits.len()).filter(|at| positions >> at & 1 == 1 && fits[*at].possible[number]);
-                let all = of_devices.entry(&shape.identity.device).or_default();
-                *all = own.fold(if is_by_device { *all } else { 0 }, |all, at| all | 1 << at);
+                let places = grouped.iter().map(|at| fits[*at].places[number].as_deref());
+                let all = of_groups
+                    .entry(
+                        places.chain(grouped.is_empty().then_some(Some(&*shape.identity.device))).collect(),
+                    )
+                    .or_default();
+                *all = own.fold(if situation.is_some() { *all } else { 0 }, |all, at| all | 1 << at);
                 *all == positions
             })
         };
@@ -268,7 +298,10 @@ impl Inspector<'_> {
             }
         };
         let names = Vec::from_iter(own.clone().map(name)).join("` and `");
-        Some(match is_by_device {
+        Some(match situation.is_some() {
+            _ if !grouped.is_empty() => {
+                format!("no one group has `{names}`; `by *` takes them from the whole site")
+            }
             _ if own.filter(|(at, _)| fits[*at].values.is_empty()).count() < 2 => {
                 format!("no device that has been heard has `{names}`")
             }
