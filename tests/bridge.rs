@@ -253,8 +253,10 @@ async fn a_spool_that_has_filled_the_quota_drains_and_one_with_a_limit_drops() {
     ));
     gateway.reload();
     assert!(device.send_all(messages()).await);
-    let dropped = gateway.metric(r#"dropped_total{reason="spool_full"}"#) as usize;
-    assert_eq!((gateway.metric(SPOOLED), dropped), (10, 150 - spooled + 140));
+    // The last may have been acknowledged while they still waited to be routed.
+    let expected = (150 - spooled + 140) as u64;
+    gateway.measures(r#"dropped_total{reason="spool_full"}"#, |dropped| dropped == expected).await;
+    assert_eq!(gateway.metric(SPOOLED), 10);
 }
 
 #[tokio::test]
