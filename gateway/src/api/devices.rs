@@ -149,7 +149,7 @@ fn points(device: &Device, snapshot: &mut EngineSnapshot) -> Vec<Value> {
         });
     }
     let mut points: Vec<_> = latest.into_values().map(|(_, sample)| sample).collect();
-    points.sort_by_cached_key(|sample| natural_order(sample["point"].as_str()));
+    tiny_sort::stable::sort_by_key(&mut points, |sample| natural_order(sample["point"].as_str()));
     points
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashSet;
 use serde_json::json;
 use tildemq_plugin::{Engine, Occurrence, QueryId, Remembered};
 
@@ -34,7 +35,7 @@ impl Router {
 
     /// The situations that will not outlast the new rights of the `changed` sessions, or `next_engine`.
     pub fn interrupt(&mut self, changed: &[SessionId], next_engine: Option<&Engine>) -> Vec<Interrupted> {
-        let (changed, mut interrupted) = (BTreeSet::from_iter(changed), Vec::new());
+        let (changed, mut interrupted) = (HashSet::from_iter(changed), Vec::new());
         for (session, name, held) in self.subscriptions.iter() {
             let (query, is_refused_by) =
                 (held.interest.query, |engine: &Engine| engine.read_filter(&name.filter).is_err());
@@ -59,7 +60,7 @@ impl Router {
         mut running: BTreeSet<QueryId>,
         start: impl Fn(&mut Router, QueryId, &str, &[Remembered]) -> Vec<Occurrence>,
     ) {
-        let names: BTreeSet<_> = interrupted.iter().map(|one| (one.session, &one.name)).collect();
+        let names: HashSet<_> = interrupted.iter().map(|one| (one.session, &one.name)).collect();
         let others =
             self.subscriptions.iter().filter(|(session, name, _)| !names.contains(&(*session, *name)));
         running.extend(others.map(|(.., held)| held.interest.query));
@@ -70,8 +71,7 @@ impl Router {
                 Some(query) => self.active(query, "#", false),
                 None => Vec::new(),
             };
-            let groups =
-                |all: &[Occurrence]| all.iter().map(|one| one.group.clone()).collect::<BTreeSet<_>>();
+            let groups = |all: &[Occurrence]| all.iter().map(|one| one.group.clone()).collect::<HashSet<_>>();
             let (before, after) = (groups(&clearings), groups(&active));
             let cleared = clearings.into_iter().filter(|one| !after.contains(&one.group));
             let fired = active.into_iter().filter(|one| !before.contains(&one.group));

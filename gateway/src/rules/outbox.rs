@@ -243,7 +243,7 @@ impl Outbox {
             self.store.hurry();
         } else if retry == Retry::AfterOthers && call.tries >= TRIES_BEFORE_OTHERS {
             let group = call.group().to_owned();
-            queue.calls.make_contiguous().sort_by_key(|call| call.group() == group);
+            tiny_sort::stable::sort_by_key(queue.calls.make_contiguous(), |call| call.group() == group);
         }
         if retry == Retry::Never {
             queue.failures = 0;

@@ -55,7 +55,9 @@ impl ProfileDraft {
         } else if corrected.clone().next().is_some() {
             let mut all: Vec<_> =
                 readings.iter().map(|(keys, one)| (!one.is_corrected, keys.join("/"))).collect();
-            all.sort_by_cached_key(|(is_plain, keys)| (*is_plain, std::cmp::Reverse(rarity(keys, lexicon))));
+            tiny_sort::stable::sort_by_key(&mut all, |(is_plain, keys)| {
+                (*is_plain, std::cmp::Reverse(rarity(keys, lexicon)))
+            });
             let sign: Vec<_> = all.into_iter().map(|(_, keys)| keys).take(SIGN_KEYS).collect();
             let fields = corrected.map(|(keys, reading)| (keys.join("/"), line(reading, lexicon)));
             self.messages.entry(Sign::new(sign, &shape.topic, lexicon)).or_default().extend(fields);

@@ -71,7 +71,9 @@ impl Profile {
             let none = none.into_iter().map(|address| (address, vec![NO_QUANTITY.into()]));
             let mut fields: Vec<_> =
                 fields.into_iter().map(|(address, entries)| (address, entries.0)).chain(none).collect();
-            fields.sort_by_cached_key(|(address, _)| std::cmp::Reverse(pattern::specificity(address)));
+            tiny_sort::stable::sort_by_key(&mut fields, |(address, _)| {
+                std::cmp::Reverse(pattern::specificity(address))
+            });
             let mut index = LastLevels::default();
             fields.iter().enumerate().for_each(|(id, (address, _))| index.insert(address, id));
             Box::new(Table { fields, index })

@@ -1,9 +1,9 @@
 //! Reports and charts from the rollups.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::codec::{Day, Quarters};
 use super::series::Shard;
@@ -67,7 +67,7 @@ impl Reader<'_> {
     }
 
     /// Visits the cells that lie after `from` and up to `to`, each with its place among `bound`, which is sorted by
-    /// shard. With `in_days`, a day that lies wholly in that time is one cell.
+    /// shard and key. With `in_days`, a day that lies wholly in that time is one cell.
     fn visit(
         &mut self,
         bound: &[Bound],
@@ -85,13 +85,11 @@ impl Reader<'_> {
                 let (item, own) = (item_of(start, own[0].shard), (offset..).zip(own).collect::<Vec<_>>());
                 offset += own.len();
                 let day = self.days.entry(item).or_insert_with(|| {
-                    let mut day = self
-                        .rows
+                    let is_own = |key| own.binary_search_by_key(&key, |(_, one)| one.key).is_ok();
+                    self.rows
                         .get(Kind::Days, item)
-                        .and_then(|row| Day::from_row(&row))
-                        .unwrap_or_default();
-                    day.cells = own.iter().filter_map(|(_, one)| day.cells.remove_entry(&one.key)).collect();
-                    day
+                        .and_then(|row| Day::from_row(&row, &is_own))
+                        .unwrap_or_default()
                 });
                 // What has been measured of today so far lies wholly in a time that ends now.
                 let is_within =
@@ -162,7 +160,7 @@ impl Engine {
         })
     }
 
-    /// Each series that `find` wants, sorted by shard. It is given the part of the engine's message, and a reading.
+    /// Each series that `find` wants, sorted by shard and key. It is given the part of the engine's message, and a reading.
     fn bind(
         &mut self,
         rows: &mut dyn Rows,
@@ -204,6 +202,7 @@ impl Engine {
                 }
             }
         }
+        tiny_sort::stable::sort_by_key(&mut bound, |one| (one.shard, one.key));
         bound
     }
 
@@ -384,7 +383,7 @@ impl Group {
         });
         let (value, is_increase) = (value.map(tidy), aggregate.function == Function::Increase);
         let oldest = self.members.iter().map(|at| cells[*at].last.max(start)).min()?;
-        let devices = BTreeSet::from_iter(self.members.iter().map(|at| &bound[*at].record.device)).len();
+        let devices = HashSet::from_iter(self.members.iter().map(|at| &bound[*at].record.device)).len();
         (aggregate.holds(value, false) || is_increase && aggregate.comparison.is_none()).then(|| Row {
             contributions: vec![self.counted.contribution.clone()],
             aggregate: Some(value),

@@ -1,4 +1,4 @@
-//! The bytes of the rows. Each is a version, and then deflated.
+//! The bytes of the rows. Each starts with its version. Days are not deflated, since a report reads them all.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -40,19 +40,19 @@ pub struct Day {
 
 impl Day {
     pub fn to_row(&self) -> Vec<u8> {
-        let mut bytes = self.end.to_le_bytes().to_vec();
+        let mut bytes = [&[VERSION][..], &self.end.to_le_bytes()].concat();
         for (key, Cell { count, min, max, sum, increase, last }) in &self.cells {
             let floats = [min, max, sum, increase].map(|number| number.to_bits());
             let before_end = (self.end - last) as u64 / 1000;
             let numbers = [*key, u64::from(*count) << 32 | before_end].into_iter().chain(floats);
             bytes.extend(numbers.flat_map(u64::to_le_bytes));
         }
-        pack(&bytes)
+        bytes
     }
 
-    pub fn from_row(row: &[u8]) -> Option<Day> {
-        let bytes = unpack(row)?;
-        let (end, numbers) = bytes.as_chunks::<8>().0.split_first()?;
+    /// With the points whose keys are wanted.
+    pub fn from_row(row: &[u8], is_wanted: &dyn Fn(u64) -> bool) -> Option<Day> {
+        let (end, numbers) = row.strip_prefix(&[VERSION])?.as_chunks::<8>().0.split_first()?;
         let end = Micros::from_le_bytes(*end).clamp(0, 1 << 58);
         let cell = |numbers: &[[u8; 8]; 6]| {
             let [key, counted, floats @ ..] = numbers.map(u64::from_le_bytes);
@@ -60,7 +60,9 @@ impl Day {
             let last = end - Micros::from(counted as u32) * 1000;
             (key, Cell { count: (counted >> 32) as u32, min, max, sum, increase, last })
         };
-        Some(Day { end, cells: numbers.as_chunks().0.iter().map(cell).collect() })
+        let mut cells = BTreeMap::new();
+        cells.extend(numbers.as_chunks().0.iter().map(cell).filter(|(key, _)| is_wanted(*key)));
+        Some(Day { end, cells })
     }
 }
 
@@ -222,13 +224,13 @@ mod tests {
             prop_assert!((increase - day.increase).abs() <= day.increase / 10_000.0);
 
             let day = Day { end: 100 * QUARTER, cells: [(7, day)].into() };
-            prop_assert_eq!(Day::from_row(&day.to_row()), Some(day));
+            prop_assert_eq!(Day::from_row(&day.to_row(), &|_| true), Some(day));
         }
 
         #[test]
         fn damaged_rows_cause_no_panic(bytes in vec(prop_oneof![0..8u8, any::<u8>()], 0..200)) {
             prop_assert!(decode(&bytes, 0).is_none_or(|cells| cells.len() <= MAX_QUARTERS));
-            prop_assert!(Day::from_row(&pack(&bytes)).is_none_or(|day| day.cells.len() <= 4));
+            prop_assert!(Day::from_row(&[&[VERSION], &bytes[..]].concat(), &|_| true).is_none_or(|day| day.cells.len() <= 4));
             prop_assert!(Quarters::from_row(&pack(&bytes)).is_none_or(|all| all.0.len() < 25));
         }
     }

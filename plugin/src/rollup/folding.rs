@@ -200,7 +200,8 @@ impl Folder {
         let mut changed = Vec::new();
         for (start, points) in by_day {
             let item = item_of(start, shard);
-            let mut day = rows.get(Kind::Days, item).and_then(|row| Day::from_row(&row)).unwrap_or_default();
+            let mut day =
+                rows.get(Kind::Days, item).and_then(|row| Day::from_row(&row, &|_| true)).unwrap_or_default();
             let mut quarters =
                 rows.get(Kind::Quarters, item).and_then(|row| Quarters::from_row(&row)).unwrap_or_default();
             day.end = day.end.max(self.days.after(start));

@@ -2,7 +2,7 @@
 //!
 //! Timers go on, and what has fired stays active under the name that it fired with.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::SharedState;
@@ -202,7 +202,7 @@ impl Watch {
             group = earlier;
         }
         if let Some(changes) = &mut self.changes {
-            changes.extend(BTreeMap::from([(key.into(), true), (new_key.clone(), true)]));
+            changes.extend([(key.into(), true), (new_key.clone(), true)]);
             shared.has_urgent_changes = true;
         }
         self.restore(&new_key, group, shared);

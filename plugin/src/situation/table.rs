@@ -43,10 +43,11 @@ pub struct Counted {
 
 impl Watch {
     fn active_groups(&self) -> Vec<&Group> {
+        let active = self.groups.iter().filter(|(_, entry)| entry.group.active.is_some());
         let mut active: Vec<_> =
-            self.groups.iter().filter(|(_, entry)| entry.group.active.is_some()).collect();
-        active.sort_by_cached_key(|(key, _)| (natural_order(key), Arc::clone(key)));
-        active.into_iter().map(|(_, entry)| &entry.group).collect()
+            active.map(|(key, entry)| ((natural_order(key), key), &entry.group)).collect();
+        tiny_sort::stable::sort_by(&mut active, |a, b| a.0.cmp(&b.0));
+        active.into_iter().map(|(_, group)| group).collect()
     }
 
     /// For an aggregate of latest values. `None` if a point counts by the value of another, which may have changed.

@@ -507,7 +507,8 @@ impl Watch {
         (self.changes, self.saved_in_full, self.delayed) =
             (earlier.changes, earlier.saved_in_full, earlier.delayed);
         (self.reporting, self.lacks_devices) = (earlier.reporting.without_timer(), earlier.lacks_devices);
-        let in_order: BTreeMap<_, _> = earlier.groups.into_iter().collect();
+        let mut in_order = Vec::from_iter(earlier.groups);
+        tiny_sort::stable::sort_by(&mut in_order, |a, b| a.0.cmp(&b.0));
         in_order.into_iter().for_each(|(key, entry)| self.restore(&key, entry.group, shared));
     }
 

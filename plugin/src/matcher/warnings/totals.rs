@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashSet;
+
 use super::{Fit, Inspector, Known};
 use crate::matcher::{Bound, Term};
 use crate::query::{Aggregate, Form, Function, SECOND};
@@ -105,7 +107,7 @@ impl Inspector<'_> {
             let is_power = |at: usize| terms[at].quantity.as_ref().is_some_and(|own| own.name.ends_with("power"));
             let (at, term) = calculation.terms.iter().find(|(at, _)| is_power(*at))?;
             let others = calculation.terms.iter().filter(|(other, _)| other != at);
-            let mut judged_whole = BTreeSet::from_iter(devices(*at, false));
+            let mut judged_whole = HashSet::from_iter(devices(*at, false));
             judged_whole.extend(others.filter(|(other, _)| terms[*other].quantity.is_some()).flat_map(|(other, _)| devices(*other, true)));
             let parts = devices(*at, true);
             let is_in_several = |device: &&_| parts.iter().filter(|other| *other == device).nth(1).is_some();
