@@ -117,6 +117,9 @@ async fn rollups_answer_as_the_messages_did_after_those_are_gone_and_take_later_
     gateway.stop().await;
     past::expire(&site.path("data"), week.end - 3 * HOUR).unwrap();
     assert_daily_energy(&seven_days(), &week);
+    let csv = site.run(&["history", DAILY, "--csv", "--config", "tildemq.toml", "--data", "data"], "").output;
+    assert!(csv.starts_with("from,time,floor,energy,energy unit,age,partial\n"), "{csv}");
+    assert!(csv.contains("\n2026-03-29T00:00:00+01:00,2026-03-30T00:00:00+02:00,1,"), "{csv}");
     assert_eq!(ask("increase(energy~) over 1 h; every=1 d").objects().len(), 8);
 
     let mut gateway = site.start();

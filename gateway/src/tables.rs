@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -89,15 +91,19 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// With `is_report`, each line says which period it is of.
-    pub fn add(&mut self, table: &Table, is_report: bool) {
+    /// With a zone, each line says which period it is of. A day or a month is plain only in local time.
+    pub fn add(&mut self, table: &Table, zone: Option<&TimeZone>) {
+        let local = |time: &Value| {
+            let time: Timestamp = time.as_str()?.parse().ok()?;
+            Some(time.display_with_offset(zone?.to_offset(time)).to_string())
+        };
+        let period = [&table.from, &table.time].map(|time| Value::from(local(time)));
         for Row { values, rest } in &table.rows {
-            let period = [&table.from, &table.time].map(|time| if is_report { time } else { &Value::Null });
             let has_place = |name: &str| values.0.iter().any(|(term, _)| term == name);
             // The terms after `by` have columns of their own.
             let is_said = |name: &str| name == "group" && rest[name] != "*" || has_place(name);
             let named = NAMING[2..].iter().map(|name| if is_said(name) { &Value::Null } else { &rest[name] });
-            let named = period.into_iter().chain(named).enumerate().filter(|(_, value)| !value.is_null());
+            let named = period.iter().chain(named).enumerate().filter(|(_, value)| !value.is_null());
             let mut line: Line = named.map(|(column, value)| (column, value.clone(), Value::Null)).collect();
             let matches = rest["matches"].as_array().map_or(&[][..], Vec::as_slice);
             let of_term = |term: &str| Vec::from_iter(matches.iter().filter(|one| one["term"] == term));

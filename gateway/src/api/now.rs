@@ -36,7 +36,7 @@ pub async fn get(call: Call) -> ApiResult {
     let work = move || {
         let (_permit, table) = (permit, broker.present(&query, is_visible)?);
         let (mut sheet, mut text) = (Sheet::default(), Vec::new());
-        let mut fill = || serde_json::from_slice(&table.payload).map(|table| sheet.add(&table, false));
+        let mut fill = || serde_json::from_slice(&table.payload).map(|table| sheet.add(&table, None));
         let (content_type, body) = match format {
             Format::Json => (table.content_type.unwrap_or("application/json"), table.payload),
             _ if fill().is_err() => return Err(ApiError::bad("`format` does not go with the query's own")),

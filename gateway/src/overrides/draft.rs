@@ -143,7 +143,8 @@ impl Draft {
             .into_iter()
             .filter(|(_, entry)| text(entry, "path").is_some())
             .filter_map(|(topic, entry)| {
-                let mut stated: serde_json::Map<String, Value> = toml::from_str(&entry.to_string()).ok()?;
+                let stated = serde_json::json!(toml::from_str::<toml::Value>(&entry.to_string()).ok()?);
+                let Value::Object(mut stated) = stated else { return None };
                 stated.remove("topic");
                 stated.insert("topics".into(), json!([topic]));
                 Some(stated.into())

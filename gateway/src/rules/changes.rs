@@ -180,7 +180,7 @@ impl RuleRunner {
                 self.offer_occurrence(&occurrence, &[]);
             }
         }
-        self.running
-            .sort_by_cached_key(|running| wanted.iter().position(|rule| rule.name == running.rule.name));
+        let places: foldhash::HashMap<_, _> = wanted.iter().map(|rule| &rule.name).zip(0..).collect();
+        tiny_sort::stable::sort_by_key(&mut self.running, |running| places.get(&running.rule.name).copied());
     }
 }

@@ -29,6 +29,12 @@ impl Engine {
         self.matcher.read_for(query, Purpose::Table, &self.lexicon).map(drop)
     }
 
+    /// The site's.
+    #[doc(hidden)]
+    pub fn zone(&self) -> jiff::tz::TimeZone {
+        self.zone.clone()
+    }
+
     /// Whether a query has `every=`.
     #[doc(hidden)]
     pub fn is_report(&self, query: QueryId) -> bool {

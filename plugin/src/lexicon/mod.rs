@@ -81,8 +81,8 @@ pub enum State {
 
 pub fn built_in<T: DeserializeOwned>(file: &str) -> T {
     // By way of a borrowed JSON value, each type's loader is compiled once, and is small.
-    let value: serde_json::Value = toml::from_str(file).expect("the tests load every built-in data file");
-    T::deserialize(&value).expect("the tests load every built-in data file")
+    let value = toml::from_str::<toml::Value>(file).expect("the tests load every built-in data file");
+    T::deserialize(&serde_json::json!(value)).expect("the tests load every built-in data file")
 }
 
 impl Default for Lexicon {

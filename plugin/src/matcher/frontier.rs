@@ -55,7 +55,7 @@ mod tests {
                 .flat_map(|so_far| row.iter().enumerate().map(move |cell| extend(so_far, cell)))
                 .collect();
         }
-        all.sort_by(|a, b| b.score.total_cmp(&a.score));
+        tiny_sort::stable::sort_by(&mut all, |a, b| b.score.total_cmp(&a.score));
         all.truncate(k);
         all
     }
@@ -66,7 +66,7 @@ mod tests {
         #[test]
         fn the_frontier_finds_what_brute_force_does(tenths in vec(vec(1..=10u8, 0..5), 0..5), k in 0..40usize) {
             let mut rows: Vec<Vec<f32>> = tenths.iter().map(|row| row.iter().map(|&t| f32::from(t) / 10.0).collect()).collect();
-            rows.iter_mut().for_each(|row| row.sort_by(|a, b| b.total_cmp(a)));
+            rows.iter_mut().for_each(|row| tiny_sort::stable::sort_by(row, |a, b| b.total_cmp(a)));
             prop_assert_eq!(top_k(&rows, k), brute_force(&rows, k));
         }
     }

@@ -47,7 +47,12 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
     ensure!(options.until.is_none_or(|until| until >= from), "--until is before --since");
     let is_report = engine.is_report(query);
     ensure!(is_report || !options.so_far, "--so-far goes with a query that has `every=`");
-    let mut printer = Printer { format: options.stored.format, has_printed: false, sheet: Sheet::default() };
+    let mut printer = Printer {
+        format: options.stored.format,
+        has_printed: false,
+        sheet: Sheet::default(),
+        zone: engine.zone(),
+    };
 
     let (frozen, mut archive) = (reader.freeze()?, Archive::of_folder(&reader)?);
     // The report of the last message's period falls due after it, but none in the future.
@@ -109,6 +114,7 @@ struct Printer {
     has_printed: bool,
     /// The reports, whose columns are known only after the last.
     sheet: Sheet,
+    zone: jiff::tz::TimeZone,
 }
 
 impl Printer {
@@ -117,7 +123,9 @@ impl Printer {
             (!std::mem::replace(&mut self.has_printed, true), || serde_json::from_slice::<Value>(object));
         match self.format {
             Format::Json => out.write_all(&[object, b"\n"].concat())?,
-            _ if object.starts_with(br#"{"time":"#) => self.sheet.add(&serde_json::from_slice(object)?, true),
+            _ if object.starts_with(br#"{"time":"#) => {
+                self.sheet.add(&serde_json::from_slice(object)?, Some(&self.zone))
+            }
             Format::Table => {
                 is_first
                     .then(|| write_row(out, &WIDTHS, &["TIME", "TOPIC", "VALUES"].map(String::from)))

@@ -96,7 +96,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
     match (options.stored.format, &table) {
         (Format::Table | Format::Csv, Some(table)) => {
             let mut sheet = Sheet::default();
-            sheet.add(table, false);
+            sheet.add(table, None);
             options.stored.format.write(&sheet, out)?;
         }
         _ => out.write_all(&[&object[..], b"\n"].concat())?,
