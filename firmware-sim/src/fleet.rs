@@ -12,7 +12,7 @@ use crate::{Building, DEFAULT_DEVICES};
 
 const MOST_DEVICES: usize = 1_000_000;
 const LOWEST_RATE: f64 = 0.001;
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// After a stall, no more than this much of the missed traffic is made up for.
 const LONGEST_CATCH_UP: Duration = Duration::from_secs(1);
 /// How long the last messages get to reach the broker.

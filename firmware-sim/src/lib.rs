@@ -2,8 +2,8 @@
 //!
 //! The core is `no_std` and never allocates: a [`Device`] writes what it [`Sensed`] into a [`Message`] that
 //! the caller owns. The `building` feature adds `Building`, a seeded stream of publications with their ground
-//! truth, and `fleet` adds `Fleet`, which sends that stream to a broker. `week` adds `Week`, seven days of a
-//! school with planted faults.
+//! truth, and `fleet` adds `Fleet`, which sends that stream to a broker, and `Thermostats`, which obey
+//! commands. `week` adds `Week`, seven days of a school with planted faults.
 //!
 //! ```
 //! use tildemq_firmware_sim::{Device, Message, Model, Sensed};
@@ -27,6 +27,8 @@ mod building;
 mod firmware;
 #[cfg(feature = "fleet")]
 mod fleet;
+#[cfg(feature = "fleet")]
+mod thermostats;
 #[cfg(feature = "week")]
 mod week;
 
@@ -35,5 +37,7 @@ pub use building::{Building, DEFAULT_DEVICES, Publication};
 pub use firmware::{Device, Message, Model, Sensed, Truth, WriteError};
 #[cfg(feature = "fleet")]
 pub use fleet::{Fleet, FleetError};
+#[cfg(feature = "fleet")]
+pub use thermostats::{ThermostatModel, Thermostats};
 #[cfg(feature = "week")]
 pub use week::{DailyEnergy, Fault, FaultKind, SchoolDevice, Week};

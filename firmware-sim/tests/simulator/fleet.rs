@@ -8,22 +8,26 @@ use tildemq_firmware_sim::{Building, DEFAULT_DEVICES, Fleet};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
-struct Peer {
+pub struct Peer {
     stream: TcpStream,
     unread: BytesMut,
 }
 
 impl Peer {
-    async fn accept(listener: &TcpListener, answer: ConnectReturnCode) -> (Self, Connect) {
+    pub async fn accept(listener: &TcpListener, answer: ConnectReturnCode) -> (Self, Connect) {
         let mut peer = Self { stream: listener.accept().await.unwrap().0, unread: BytesMut::new() };
         let Some(Packet::Connect(connect)) = peer.next().await else { panic!("no CONNECT") };
-        let mut bytes = BytesMut::new();
-        ConnAck::new(answer, false).write(&mut bytes).unwrap();
-        peer.stream.write_all(&bytes).await.unwrap();
+        peer.send(Packet::ConnAck(ConnAck::new(answer, false))).await;
         (peer, connect)
     }
 
-    async fn next(&mut self) -> Option<Packet> {
+    pub async fn send(&mut self, packet: Packet) {
+        let mut bytes = BytesMut::new();
+        packet.write(&mut bytes, usize::MAX).unwrap();
+        self.stream.write_all(&bytes).await.unwrap();
+    }
+
+    pub async fn next(&mut self) -> Option<Packet> {
         loop {
             if let Ok(packet) = Packet::read(&mut self.unread, 4096) {
                 return Some(packet);

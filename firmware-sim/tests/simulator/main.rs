@@ -4,5 +4,6 @@ mod building;
 mod command;
 mod firmware;
 mod fleet;
+mod thermostats;
 mod truth;
 mod week;
