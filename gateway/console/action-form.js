@@ -1,12 +1,26 @@
 // One of a rule's actions, as a form.
 
 import { button, field, h, select } from "./dom.js";
+import { duration } from "./words.js";
+
+/** @param {Action} action */
+export function actionText({ publish, webhook, notify, after_seconds, set, to, restore }) {
+  if (notify) return `notifies ${notify}${after_seconds ? ` after ${duration(after_seconds)}` : ""}`;
+  if (set) return `sets ${set} to ${String(to)}${restore ? " until it ends" : ""}`;
+  return publish ? `publishes on ${publish}` : `calls ${webhook?.split("/")[2]}`;
+}
 
 /**
+ * The form has no fields for `notify` and `set`, so such an action is kept as it is.
  * @param {Action} action
  * @param {() => unknown} remove
  */
 export function actionForm(action, remove) {
+  const removing = h("div", {}, button("Remove this action", remove, { class: "quiet" }));
+  if (action.notify ?? action.set) {
+    const text = h("p", {}, `It ${actionText(action)}.`);
+    return { element: h("fieldset", { class: "stack", "aria-label": "An action" }, text, removing), read: () => action };
+  }
   const isTable = typeof action.payload === "object";
   const kind = select(
     [
@@ -80,7 +94,7 @@ export function actionForm(action, remove) {
       field("Message", payload),
       publishing[1],
       calling[1],
-      h("div", {}, button("Remove this action", remove, { class: "quiet" })),
+      removing,
     ),
     /** @returns {Action} */
     read() {

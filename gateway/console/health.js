@@ -25,6 +25,8 @@ const REASONS = {
   "dropped/history_gap": "Part of the history was gone",
   "dropped/rollups_full": "Too many readings to keep summaries of",
   "dropped/reports_full": "No room to keep a report over a restart",
+  "dropped/alarms_full": "Too many alarms to list",
+  "dropped/notification_failed": "A notification was given up",
   "dropped/stream_full": "Too fast for a live view such as this console's",
   "dropped/entities_full": "Too many readings for Home Assistant",
   "refused/messages": "Published where that is not allowed",

@@ -67,6 +67,7 @@ export async function ruleEditor({ root, parameters, session, signal }) {
     query: box.input.value.trim(),
     topics: topics.value.trim() || "#",
     cooldown_seconds: Math.round(Number(cooldown.value) * 60),
+    severity: rule.severity,
     action: [...forms].map((form) => form.read()),
   });
 
@@ -200,11 +201,15 @@ export async function ruleEditor({ root, parameters, session, signal }) {
 
 /** @param {Rehearsal["latest"][number]} firing */
 function firing({ time, delivery, actions }) {
-  const deeds = actions.map(({ publish, webhook, payload, error }) =>
-    error
-      ? h("p", { class: "notice bad" }, sentence(error))
-      : h("small", { class: "deed" }, "→ ", h("code", {}, publish ?? webhook), " ", payload?.slice(0, 160)),
-  );
+  /** @type {(target?: string, payload?: string) => HTMLElement} */
+  const deed = (target, payload) => h("small", { class: "deed" }, "→ ", h("code", {}, target), " ", payload?.slice(0, 160));
+  const deeds = actions.flatMap(({ publish, webhook, notify, restore, commands, skipped, payload, error }) => {
+    if (error) return [h("p", { class: "notice bad" }, sentence(error))];
+    if (restore) return [deed(restore, "gets back what it had")];
+    if (!commands) return [deed(publish ?? webhook ?? notify, payload)];
+    const refusals = (skipped ?? []).map(({ device, reason }) => h("p", { class: "notice" }, `Nothing for ${device}: ${reason}.`));
+    return [...commands.map((command) => deed(command.topic, command.payload)), ...refusals];
+  });
   return h(
     "li",
     {},

@@ -1,5 +1,6 @@
 // What is going on now, and the rules that act on it.
 
+import { actionText } from "./action-form.js";
 import { get, poll, send } from "./api.js";
 import { address, button, card, deviceLink, empty, failure, h, sentence, show, toast } from "./dom.js";
 import { ago, clock, counted, duration, number, values } from "./words.js";
@@ -101,9 +102,7 @@ function occurrence(delivery, open) {
  * @param {() => unknown} remove
  */
 function ruleRow({ rule, in_config, in_overrides, firings, last, fault, warnings }, remove) {
-  const deeds = rule.action.map(({ publish, webhook }) =>
-    publish ? `publishes on ${publish}` : `calls ${webhook?.split("/")[2]}`,
-  );
+  const deeds = rule.action.length > 0 ? rule.action.map(actionText) : ["raises an alarm"];
   const pace = rule.cooldown_seconds ? `, at most every ${duration(rule.cooldown_seconds)}` : "";
   return h(
     "li",

@@ -5,6 +5,7 @@ type Value = number | string | boolean | null;
 interface Session {
   user: string | null;
   admin: boolean;
+  operator: boolean;
   has_users: boolean;
   saves: boolean;
   mqtt: { address: string | null; port: number; tls: boolean } | null;
@@ -266,6 +267,11 @@ interface Action {
   retain?: boolean;
   qos?: number;
   headers?: Record<string, string>;
+  notify?: string;
+  after_seconds?: number;
+  set?: string;
+  to?: unknown;
+  restore?: boolean;
 }
 
 interface Rule {
@@ -273,6 +279,7 @@ interface Rule {
   query: string;
   topics?: string;
   cooldown_seconds?: number;
+  severity?: string;
   action: Action[];
 }
 
@@ -287,6 +294,7 @@ interface RuleStatus {
 }
 
 interface Rehearsal {
+  control: Commands;
   warnings: Warning[];
   history: { from: string; until: string; seconds: number };
   firings: number;
@@ -294,7 +302,16 @@ interface Rehearsal {
   latest: {
     time: string;
     delivery: Delivery;
-    actions: { publish?: string; webhook?: string; payload?: string; error?: string }[];
+    actions: {
+      publish?: string;
+      webhook?: string;
+      notify?: string;
+      restore?: string;
+      commands?: Commands["commands"];
+      skipped?: Commands["skipped"];
+      payload?: string;
+      error?: string;
+    }[];
   }[];
 }
 
@@ -323,4 +340,79 @@ interface Client {
   waiting_bytes: number;
   subscriptions: number;
   filters: string[];
+}
+
+interface AlarmSubject {
+  id: number;
+  rule: string | null;
+  severity: "low" | "medium" | "high" | "critical";
+  text: string;
+  place: string | null;
+  room: string | null;
+  floor: string | null;
+  device: string | null;
+  device_name: string | null;
+}
+
+interface AlarmValues {
+  time: string;
+  values: Record<string, unknown>;
+  units: Record<string, string>;
+  text: string;
+}
+
+interface Signature {
+  time: string;
+  user: string | null;
+  note: string | null;
+}
+
+interface Alarms {
+  count: number;
+  zone: string | null;
+  alarms: (AlarmSubject & {
+    state: "unacknowledged" | "acknowledged" | "returned" | "shelved";
+    active: boolean;
+    since: string;
+    fired: AlarmValues;
+    now: AlarmValues | null;
+    cleared: { time: string; reason: string | null } | null;
+    acknowledged: Signature | null;
+    shelved: (Signature & { until: string }) | null;
+  })[];
+}
+
+interface AlarmLog {
+  zone: string | null;
+  log: (AlarmSubject &
+    Signature & {
+      number: number;
+      event: "fired" | "acknowledged" | "shelved" | "unshelved" | "cleared";
+      until: string | null;
+      reason: string | null;
+      values: Record<string, unknown>;
+    })[];
+}
+
+interface Channels {
+  channels: { name: string; kind: string; waiting: number; fault: { time: string; cause: string } | null }[];
+}
+
+interface CommandTarget {
+  device: string;
+  name: string | null;
+  room: string | null;
+  point: string;
+}
+
+interface Commands {
+  commands: (CommandTarget & {
+    topic: string;
+    payload: string;
+    value: number | boolean;
+    was: number | boolean | null;
+    unit: string | null;
+    limited: boolean;
+  })[];
+  skipped: (CommandTarget & { reason: string })[];
 }

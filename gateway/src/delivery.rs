@@ -6,7 +6,8 @@ use bytes::Bytes;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tildemq_plugin::{Delivery, Occurrence, SituationState};
+use tildemq_plugin::introspection::Summary;
+use tildemq_plugin::{Delivery, Event, Occurrence, QueryId, SituationState};
 
 /// The smallest step of time. Advancing by it fires the timers that wait for simultaneous messages.
 pub const INSTANT: Duration = Duration::from_micros(1);
@@ -19,11 +20,13 @@ pub struct Trigger {
     /// The group, if the query is a situation.
     pub group: Option<String>,
     pub delivery: Delivery,
+    /// Where a rule needs one.
+    pub summary: Option<Box<Summary>>,
 }
 
 impl From<Occurrence> for Trigger {
-    fn from(Occurrence { topic, group, delivery, .. }: Occurrence) -> Trigger {
-        Trigger { topic, group: Some(group), delivery }
+    fn from(Occurrence { topic, group, delivery, summary, .. }: Occurrence) -> Trigger {
+        Trigger { topic, group: Some(group), delivery, summary }
     }
 }
 
@@ -36,10 +39,12 @@ struct StoredTrigger {
     score: f64,
     content_type: Option<String>,
     state: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    summary: Option<Box<Summary>>,
 }
 
 impl From<Trigger> for StoredTrigger {
-    fn from(Trigger { topic, group, delivery }: Trigger) -> StoredTrigger {
+    fn from(Trigger { topic, group, delivery, summary }: Trigger) -> StoredTrigger {
         let [content_type, state] =
             [delivery.content_type, state_name(&delivery)].map(|text| text.map(String::from));
         StoredTrigger {
@@ -49,18 +54,30 @@ impl From<Trigger> for StoredTrigger {
             score: delivery.score,
             content_type,
             state,
+            summary,
         }
     }
 }
 
 impl From<StoredTrigger> for Trigger {
-    fn from(StoredTrigger { topic, group, payload, score, content_type, state }: StoredTrigger) -> Trigger {
+    fn from(
+        StoredTrigger { topic, group, payload, score, content_type, state, summary }: StoredTrigger,
+    ) -> Trigger {
         let delivery = Delivery::from_parts(payload.into(), score, content_type.as_deref(), state.as_deref());
-        Trigger { topic, group, delivery }
+        Trigger { topic, group, delivery, summary }
     }
 }
 
 impl Trigger {
+    /// A plain query's deliveries for a message on `topic`.
+    pub fn of_match(event: &Event<'_>, query: QueryId, topic: &str, is_summarised: bool) -> Vec<Trigger> {
+        let mut summaries =
+            if is_summarised { event.summaries(query) } else { Vec::new() }.into_iter().map(Box::new);
+        let trigger =
+            |delivery| Trigger { topic: topic.into(), group: None, delivery, summary: summaries.next() };
+        event.deliveries(query).map(trigger).collect()
+    }
+
     pub fn is_clearing(&self) -> bool {
         self.delivery.situation_state() == Some(SituationState::Cleared)
     }
@@ -77,18 +94,12 @@ impl Trigger {
         })
     }
 
-    pub fn facts_for(&self, rule: &str) -> Value {
-        let mut facts = self.facts();
-        (facts["rule"], facts["state"]) = (rule.into(), state_name(&self.delivery).unwrap_or("fired").into());
-        facts
-    }
-
     pub fn into_object(self) -> Vec<u8> {
         as_object(self.delivery, &self.topic)
     }
 }
 
-fn state_name(delivery: &Delivery) -> Option<&'static str> {
+pub fn state_name(delivery: &Delivery) -> Option<&'static str> {
     delivery.situation_state().map(SituationState::as_str)
 }
 

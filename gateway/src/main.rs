@@ -1,6 +1,7 @@
 //! The `tildemq` binary.
 
 mod access;
+mod alarms;
 mod announcements;
 mod api;
 mod bridge;
@@ -10,6 +11,7 @@ mod broker;
 mod cli;
 mod clock;
 mod config;
+mod control;
 mod delivery;
 mod devices;
 mod diagnostics;
@@ -24,11 +26,13 @@ mod memory;
 mod metrics;
 mod mqtt;
 mod net;
+mod notifications;
 mod overrides;
 mod pipeline;
 mod report;
 mod router;
 mod rules;
+mod secret;
 mod site;
 mod site_updater;
 mod store;
@@ -38,6 +42,7 @@ mod time_parsing;
 mod tls;
 mod topic;
 mod web;
+mod webhook;
 
 use std::process::ExitCode;
 

@@ -33,6 +33,8 @@ pub enum Share {
     StoredAnnouncements,
     LastMessages,
     Outbox,
+    /// A quarter each for the alarms, their log, the notifications that wait, and the commanded points.
+    Alarms,
     StoreInMemory,
     /// Each of the history and the spools has one.
     UnwrittenRows,
@@ -61,6 +63,7 @@ impl Share {
             Share::StoredAnnouncements => (2, 32),
             Share::LastMessages => (3, 16),
             Share::Outbox => (1, 16),
+            Share::Alarms => (2, 24),
             Share::StoreInMemory => (4, 32),
             Share::UnwrittenRows => (1, 8),
             Share::Entities => (1, 8),

@@ -35,10 +35,12 @@ pub enum Loss {
     EntitiesFull,
     RollupsFull,
     ReportsFull,
+    AlarmsFull,
+    NotificationFailed,
 }
 
 /// Each one's name, and what the log says of those that nobody asked for.
-const LOSSES: [(&str, Option<&str>); 20] = [
+const LOSSES: [(&str, Option<&str>); 22] = [
     ("backlog_full", Some("its backlog has reached limits.backlog_bytes or limits.total_backlog_bytes")),
     ("too_large", Some("the packet or its topic is longer than it can take")),
     ("expired", None),
@@ -70,6 +72,8 @@ const LOSSES: [(&str, Option<&str>); 20] = [
             "part of its state will not outlast a restart, since subscribers have 4 MiB for that; use a rule",
         ),
     ),
+    ("alarms_full", Some("it was acted on, but is not listed: alarms have their share of memory_mb")),
+    ("notification_failed", Some("a notification was given up")),
 ];
 
 /// What a client asked for and was told no to.

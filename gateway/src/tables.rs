@@ -72,6 +72,13 @@ pub struct Table {
     pub warnings: Vec<Value>,
 }
 
+impl Table {
+    /// That of its period, in microseconds since 1970.
+    pub fn start(&self) -> Option<i64> {
+        Some(self.from.as_str()?.parse::<Timestamp>().ok()?.as_microsecond())
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Row {
     pub values: Ordered,
@@ -173,6 +180,11 @@ impl Sheet {
     }
 
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        aligned(&self.cells()).iter().try_for_each(|line| writeln!(out, "{line}"))
+    }
+
+    /// The headings, and then each line as it is shown. With no lines there are no headings.
+    pub fn cells(&self) -> Vec<Vec<String>> {
         let columns = self.columns();
         let headings = columns.iter().map(|(_, heading, _)| cell(&heading.to_uppercase().into()));
         let mut all = vec![Vec::from_iter(headings.chain(["AGE".into()]))];
@@ -188,14 +200,20 @@ impl Sheet {
                 spelt_age(age.as_u64().unwrap_or_default()) + if *is_partial { " (partial)" } else { "" };
             all.push(columns.iter().map(shown).chain([age]).collect());
         }
-        let width = |column: usize| all.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
-        let widths: Vec<_> = (0..=columns.len()).map(width).collect();
-        for cells in all.iter().filter(|_| !self.lines.is_empty()) {
-            let padded = cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
-            writeln!(out, "{}", padded.collect::<Vec<_>>().join("  ").trim_end())?;
-        }
-        Ok(())
+        if self.lines.is_empty() { Vec::new() } else { all }
     }
+}
+
+/// Rows of cells as lines of text, in columns.
+pub fn aligned(rows: &[Vec<String>]) -> Vec<String> {
+    let width =
+        |column: usize| rows.iter().filter_map(|cells| Some(cells.get(column)?.chars().count())).max();
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let line = |cells: &Vec<String>| {
+        let padded = cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
+        padded.collect::<Vec<_>>().join("  ").trim_end().into()
+    };
+    rows.iter().map(line).collect()
 }
 
 /// To three decimals, for the eye. JSON and CSV have every digit.

@@ -13,11 +13,15 @@ use crate::tls;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 
+#[derive(Clone)]
+pub struct ReadBody;
+
 pub fn target(uri: &Uri) -> &str {
     uri.path_and_query().map_or("/", |target| target.as_str())
 }
 
-/// It follows no redirect, and the caller limits its time. Only the answer to a GET is read beyond its head.
+/// It follows no redirect, and the caller limits its time. Only the answer to a GET, or to a request with
+/// [`ReadBody`], is read beyond its head.
 pub async fn send(mut request: Request<Full<Bytes>>) -> anyhow::Result<Response<Bytes>> {
     let uri = request.uri().clone();
     let (authority, has_tls) =
@@ -39,7 +43,7 @@ async fn exchange(
 ) -> anyhow::Result<Response<Bytes>> {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let answer = async {
-        let wants_body = request.method() == Method::GET;
+        let wants_body = request.method() == Method::GET || request.extensions().get::<ReadBody>().is_some();
         let (head, body) = sender.send_request(request).await?.into_parts();
         if !wants_body {
             return Ok(Response::from_parts(head, Bytes::new()));

@@ -24,6 +24,8 @@
 
 mod cache;
 mod calendar;
+#[doc(hidden)]
+pub mod control;
 mod decode;
 mod device;
 mod discovery;
@@ -37,6 +39,7 @@ mod lexicon;
 mod limits;
 mod matcher;
 mod message;
+mod natural_order;
 mod number;
 mod profile;
 mod query;

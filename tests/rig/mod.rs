@@ -8,6 +8,7 @@ mod client;
 mod discovery;
 mod gateway;
 mod link;
+mod mail;
 pub mod mock_broker;
 mod mosquitto;
 #[path = "../../benches/src/past.rs"]
@@ -25,6 +26,7 @@ pub use certificates::Authority;
 pub use client::{Client, Login, Outgoing, Received, Version, topics};
 pub use discovery::{delivered_value, scaling_config};
 pub use gateway::{Gateway, refusal};
+pub use mail::{Aiosmtpd, MAIL_PASSWORD, MailServer};
 pub use mosquitto::Mosquitto;
 pub use proxy::Proxy;
 pub use receiver::Receiver;
@@ -46,6 +48,20 @@ pub const TIMEOUT: Duration = Duration::from_secs(60);
 /// [`HOT_QUERY`] with a topic or a filter after it.
 pub fn hot(topic: &str) -> String {
     format!("{HOT_QUERY}/{topic}")
+}
+
+/// A port that nothing listens on, for a server that must come back at the same one.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Waits until `look` gives what is expected.
+pub async fn eventually<T: PartialEq + std::fmt::Debug>(expected: T, mut look: impl FnMut() -> T) {
+    let deadline = std::time::Instant::now() + TIMEOUT;
+    while look() != expected {
+        assert!(std::time::Instant::now() < deadline, "it is {:?}, and not {expected:?}", look());
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
 }
 
 /// A rule with one action, for a config. `rest` is more of its keys.

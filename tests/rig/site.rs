@@ -42,6 +42,8 @@ impl Site {
     pub fn furnished(config: &str) -> Site {
         let (site, authority) = (Site::new(config), Authority::new());
         ["passwords", "acl"].iter().for_each(|name| site.write(name, ""));
+        site.write("smtp-password", "x");
+        site.write("chat-url", "https://chat.example.com/hooks/x");
         ["server", "gateway"].iter().for_each(|name| authority.issue_to(&site, name));
         site.write("assets.csv", "device,floor\nprobe,2\n");
         site.write(

@@ -36,6 +36,10 @@ impl Web {
         Web { port, headers: String::new(), tls: None }
     }
 
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
     pub fn with(&self, header: &str) -> Web {
         Web { headers: format!("{}{header}\r\n", self.headers), ..self.clone() }
     }

@@ -149,6 +149,13 @@ impl Rights {
         }
     }
 
+    /// A rule is not subject to access rules, so its result is shown only to one who may read every message behind it.
+    /// `topics` are theirs, if all are known.
+    pub fn may_see_result(&self, filter: &str, topics: Option<impl IntoIterator<Item: AsRef<str>>>) -> bool {
+        self.may_read_all(filter)
+            || topics.is_some_and(|all| all.into_iter().all(|topic| self.may_read(topic.as_ref())))
+    }
+
     /// Whether every topic under a filter may be read. In doubt, false.
     pub fn may_read_all(&self, filter: &str) -> bool {
         match self {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hyper::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tildemq_plugin::introspection::natural_order;
 
 use super::call::{self, ApiError, ApiResult, Call};
 use super::device_view::{Device, EngineSnapshot, KindSummary, is_minor, with_device_view};
@@ -43,7 +44,7 @@ pub async fn list(call: Call) -> ApiResult {
         let (total, search) = (devices.len(), search.to_lowercase());
         let to_review = devices.iter().filter(|device| doubts(device) > 0 || fault(device).is_some()).count();
         devices.retain(|device| search.trim().is_empty() || mentions(device, &search));
-        devices.sort_by_cached_key(|device| [device.floor(), device.room(), device.name().or(Some(device.id()))].map(natural_order));
+        devices.sort_by_cached_key(|device| [device.floor(), device.room(), device.name().or(Some(device.id()))].map(missing_last));
         let page = devices.iter().skip(offset).take(limit.min(MAX_DEVICES)).map(|device| row(device, &mut view.snapshot));
         call::json(&json!({"heard": total, "to_review": to_review, "found": devices.len(), "devices": page.collect::<Vec<_>>()}))
     })
@@ -102,14 +103,8 @@ fn mentions(device: &Device, search: &str) -> bool {
     true
 }
 
-/// A sort key: room 9 before room 10, basements first, and missing values last.
-fn natural_order(text: Option<&str>) -> (bool, i64, String) {
-    let (mut key, lower) = (String::new(), text.unwrap_or_default().to_lowercase().replace('_', " "));
-    for part in lower.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-        let width = if part[0].is_ascii_digit() { 12 } else { 0 };
-        key += &format!("{:0>width$}", String::from_utf8_lossy(part));
-    }
-    (text.is_none(), lower.parse().unwrap_or(0).min(0), key)
+fn missing_last(text: Option<&str>) -> (bool, (i64, String)) {
+    (text.is_none(), natural_order(text.unwrap_or_default()))
 }
 
 fn arrival_time(last: &LastMessage) -> Option<String> {
@@ -149,7 +144,7 @@ fn points(device: &Device, snapshot: &mut EngineSnapshot) -> Vec<Value> {
         });
     }
     let mut points: Vec<_> = latest.into_values().map(|(_, sample)| sample).collect();
-    tiny_sort::stable::sort_by_key(&mut points, |sample| natural_order(sample["point"].as_str()));
+    tiny_sort::stable::sort_by_key(&mut points, |sample| missing_last(sample["point"].as_str()));
     points
 }
 

@@ -28,6 +28,7 @@ pub struct Identity {
     pub token_watch: Option<TokenWatch>,
     pub rights: Rights,
     pub is_admin: bool,
+    pub is_operator: bool,
 }
 
 /// Keyed by a token's digest, so that the timing of a look-up reveals nothing about any token.
@@ -121,7 +122,9 @@ pub async fn identify(
         // Admins can add rules, which would bypass any access rule.
         None => rights == Rights::All && !api.broker.has_users(),
     };
-    Ok(Identity { login, token_watch, rights, is_admin })
+    let is_listed = |user: &str| api.settings().console.operators.iter().any(|operator| operator == user);
+    let is_operator = is_admin || login.user().is_some_and(is_listed);
+    Ok(Identity { login, token_watch, rights, is_admin, is_operator })
 }
 
 pub async fn log_in(api: &Api, mut request: Request, connection: ConnectionInfo) -> ApiResult {
@@ -152,6 +155,7 @@ pub fn describe(Call { api, identity, .. }: &Call) -> ApiResult {
     call::json(&json!({
         "user": identity.login.user(),
         "admin": identity.is_admin,
+        "operator": identity.is_operator,
         "has_users": api.broker.has_users(),
         "saves": api.settings().overrides_path.is_some(),
         "mqtt": mqtt,

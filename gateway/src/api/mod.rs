@@ -2,9 +2,11 @@
 //!
 //! Work that takes longer than routing a message runs on another thread, with a snapshot of the engine.
 
+mod alarms;
 mod assets;
 mod call;
 mod changes;
+mod channels;
 mod device_changes;
 mod device_view;
 mod devices;
@@ -16,9 +18,11 @@ mod logins;
 mod monitoring;
 mod now;
 mod profile;
+mod rule_trial;
 mod rules;
 mod search;
 mod series;
+mod set;
 mod settings;
 mod vocabulary;
 
@@ -201,7 +205,15 @@ impl Api {
             ("GET", "rules") => rules::list(call).await,
             ("POST" | "PUT", "rules") => rules::save(call).await,
             ("DELETE", "rules") => rules::delete(call).await,
-            ("POST", "rules/trial") => rules::dry_run(call).await,
+            ("POST", "rules/trial") => rule_trial::post(call).await,
+            ("GET", "alarms") => alarms::list(&call),
+            ("GET", "alarms/log") => alarms::log(call).await,
+            ("POST", "alarms/acknowledge" | "alarms/shelve" | "alarms/unshelve") => {
+                alarms::operate(call, &path).await
+            }
+            ("GET", "channels") => channels::list(&call),
+            ("POST", "channels/test") => channels::test(call).await,
+            ("POST", "set") => set::post(call).await,
             ("GET", "health") => health::get(call).await,
             ("GET", "clients") => health::clients(&call),
             ("POST" | "PUT", path) if path.starts_with("ingest/") => {

@@ -161,6 +161,12 @@ pub async fn search(
 }
 
 impl Search {
+    /// Has its deliveries come with their summaries, as a rule's do.
+    pub fn summarise(&mut self) {
+        self.engine.summarise(self.query);
+        self.scan.is_summarised = true;
+    }
+
     pub fn is_complete(&self) -> bool {
         !self.batches.is_cut_short
     }
@@ -203,7 +209,7 @@ impl Search {
         let mut found = self.scan.finish(&mut self.engine, end);
         let so_far = end.filter(|_| self.so_far).and_then(|_| self.engine.report_so_far(self.query));
         found.extend(so_far.map(|delivery| {
-            (number_at(self.end()), Trigger { topic: String::new(), group: None, delivery })
+            (number_at(self.end()), Trigger { topic: String::new(), group: None, delivery, summary: None })
         }));
         found
     }

@@ -9,6 +9,8 @@ use serde::Deserialize;
 pub struct Settings {
     /// The users who may correct fields and change rules. A rule can read and write every topic.
     pub admins: Vec<String>,
+    /// Those who may acknowledge and shelve the alarms that they can read, besides the admins.
+    pub operators: Vec<String>,
     /// The names by which browsers reach it, besides its addresses and the machine's own name.
     pub hosts: Vec<String>,
     /// With `key`, in place of the first TLS listener's.

@@ -4,9 +4,11 @@
 //! Whoever needs both locks takes the pipeline's first. Neither is held across an `await`.
 
 mod bridge_handle;
+mod commands;
 mod event_stream;
 mod history_replays;
 mod ingesting;
+mod notifications;
 mod present;
 mod recalling;
 mod rolling_up;
@@ -101,6 +103,8 @@ impl Broker {
         broker.worker.start()?;
         tasks.spawn(history_replays::run(broker.clone()));
         tasks.spawn(webhooks::run(broker.clone()));
+        tasks.spawn(notifications::run(broker.clone()));
+        tasks.spawn(commands::run(broker.clone()));
         tasks.spawn(present::run(broker.clone()));
         tasks.spawn(rolling_up::run(broker.clone()));
         Ok((broker, addresses))

@@ -36,10 +36,10 @@ impl Recall {
 }
 
 impl Broker {
-    /// Call it before these rules are put into effect, since a new one needs the devices from before the start.
+    /// Call it before these rules are put into effect, since a new one, and one that sets points, needs the devices from before the start.
     pub async fn prepare_for(&self, rules: &[Rule]) {
         let has_new = self.pipeline().lacks_any(rules);
-        if has_new {
+        if has_new || rules.iter().flat_map(|rule| &rule.actions).any(|action| action.set.is_some()) {
             self.recall_devices().await;
         }
     }

@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::Broker;
-use crate::rules::webhook::{self, Failure, Retry};
+use crate::webhook::{self, Failure, Retry};
 
 pub async fn run(broker: Broker) {
     let queued = broker.pipeline().rule_runner().call_queued.clone();

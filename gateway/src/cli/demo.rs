@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rumqttc::{AsyncClient, MqttOptions, QoS};
-use tildemq_firmware_sim::Fleet;
+use tildemq_firmware_sim::{Fleet, Thermostats};
 use tokio::time::Instant;
 
 use super::serve;
@@ -22,7 +22,7 @@ const RULES: &str = include_str!("../../../config/demo-rules.toml");
 const STORY: &str = include_str!("../../../config/demo-story.txt");
 
 /// What each filter shows, and the filter.
-const SUGGESTIONS: [(&str, &str); 13] = [
+const SUGGESTIONS: [(&str, &str); 14] = [
     ("Hot rooms, whatever the vendor calls the field", "$match/temperature~ > 26 °C/#"),
     (
         "Those on one floor, which only the building's spreadsheet knows",
@@ -41,6 +41,10 @@ const SUGGESTIONS: [(&str, &str); 13] = [
     (
         "A tap left running in an empty room",
         "$match/(tap = open) then (occupancy~ = false) within 5 min by room/#",
+    ),
+    (
+        "Three makes of thermostat, which a rule turns down while the window is open",
+        "$match/setpoint~, room = Library, owner = Facilities; format=value/#",
     ),
     ("Air that stays stuffy", "$match/co2~ > 1000 ppm for 10 s/#"),
     ("A sensor that has died", "$match/silent(temperature~) for 10 s/#"),
@@ -63,6 +67,7 @@ pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         // A closed pipe (`| head`) must not stop the demo.
         let _ = std::io::stdout().write_all(instructions(address, console.map(reachable)).as_bytes());
         let fleet = Fleet { host: address.ip().to_string(), port: address.port(), ..Fleet::default() };
+        tokio::spawn(Thermostats::new("library").run(fleet.host.clone(), fleet.port));
         tokio::select! {
             outcome = fleet.run() => outcome.context("the simulated building stopped"),
             outcome = play_story(address) => outcome.context("the demo's story stopped"),

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod admin;
+mod alarms;
+mod client;
 mod demo;
 mod manual;
 mod offline;
@@ -27,6 +29,8 @@ enum Command {
     Serve(config::Flags),
     /// Run the gateway with a simulated building, and print queries to try
     Demo(config::Flags),
+    /// List, acknowledge and shelve a running gateway's alarms
+    Alarms(alarms::Options),
     #[command(flatten)]
     Admin(admin::Command),
     #[command(flatten)]
@@ -39,6 +43,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
     match Arguments::parse().command {
         Command::Serve(flags) => serve::run(flags),
         Command::Demo(flags) => demo::run(flags),
+        Command::Alarms(options) => alarms::run(options),
         Command::Admin(command) => admin::run(command),
         Command::Offline(command) => offline::run(command),
         Command::Generate { kind } => manual::print(kind, Arguments::command()),

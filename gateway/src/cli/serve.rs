@@ -35,6 +35,7 @@ pub fn run_with(
 ) -> anyhow::Result<ExitCode> {
     prepare(&mut setup);
     logging::start(setup.config.log_level);
+    log_warnings(&setup);
     // For HTTP, bridges and webhooks. The network and the router have threads of their own.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
@@ -120,6 +121,10 @@ fn api_settings(Setup { config, console_tls, overrides_path, .. }: &Setup) -> Ru
     }
 }
 
+fn log_warnings(setup: &Setup) {
+    setup.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+}
+
 fn check_memory(Config { memory, .. }: &Config) {
     if let Some(most) = memory.exceeds() {
         tracing::warn!("memory_mb is {}, but the system allows this process only {most}", memory.megabytes);
@@ -143,6 +148,7 @@ impl Gateway {
             engine_fingerprint,
             sources,
             access,
+            channels,
             server_tls,
             bridge_tls,
             overrides,
@@ -154,7 +160,8 @@ impl Gateway {
         let (restart_only, remotes, mut listeners) =
             (RestartOnly::of(&config), plan_bridges(&config, bridge_tls), JoinSet::new());
         check_memory(&config);
-        let (sockets, broker_settings) = (config.listeners.clone(), config.into_broker_settings(access));
+        let (sockets, broker_settings) =
+            (config.listeners.clone(), config.into_broker_settings(access, channels));
         let (broker, addresses) =
             Broker::start(broker_settings, engine, overrides, (&sockets, server_tls), &mut listeners).await?;
         match &restart_only.storage.folder {
@@ -217,6 +224,7 @@ impl Gateway {
             }
         };
         (self.prepare)(&mut setup);
+        log_warnings(&setup);
         *overrides_fault = None;
         api.set_settings(api_settings(&setup));
         let Setup {
@@ -225,6 +233,7 @@ impl Gateway {
             engine_fingerprint,
             sources,
             access,
+            channels,
             server_tls,
             bridge_tls,
             overrides,
@@ -244,7 +253,7 @@ impl Gateway {
         logging::set_level(config.log_level);
         check_memory(&config);
         self.broker.reload(
-            config.into_broker_settings(access),
+            config.into_broker_settings(access, channels),
             engine,
             overrides_path.map(|_| overrides),
             (wanted.listeners == self.restart_only.listeners).then_some(server_tls),

@@ -19,7 +19,9 @@ use crate::listener::{Address, Listener};
 use crate::memory::{Budget, Share};
 use crate::overrides::{self, Overrides};
 use crate::site::{self, Sources};
-use crate::{api, broker, history, home_assistant, limits, mqtt, pipeline, rules, store};
+use crate::{
+    api, broker, control, history, home_assistant, limits, mqtt, notifications, pipeline, rules, store,
+};
 
 /// Everything that a config file can say.
 #[derive(Default, Deserialize)]
@@ -51,6 +53,9 @@ pub struct Config {
     pub bridges: Vec<Bridge>,
     #[serde(rename = "rule")]
     pub rules: Vec<rules::Rule>,
+    #[serde(rename = "channel")]
+    pub channels: Vec<notifications::Settings>,
+    control: control::Settings,
     pub history: history::Settings,
     matching: Settings,
     site: site::Settings,
@@ -92,12 +97,17 @@ impl Config {
         self.limits.within(self.memory).packet_bytes
     }
 
-    pub fn into_broker_settings(self, access: Access) -> broker::Settings {
+    pub fn into_broker_settings(
+        self,
+        access: Access,
+        channels: Vec<notifications::Channel>,
+    ) -> broker::Settings {
         let (limits, has_access_rules) = (self.limits.within(self.memory), self.has_access_rules());
         let Config {
             tag_plain_deliveries,
             memory: budget,
             rules,
+            control,
             bridges,
             history,
             home_assistant,
@@ -115,6 +125,8 @@ impl Config {
                 budget,
                 has_access_rules,
                 rules,
+                channels: channels.into_iter().map(Into::into).collect(),
+                control,
                 bridges,
                 history,
                 home_assistant,

@@ -1,6 +1,6 @@
 //! A config with the flags applied, and all the files that it names read and checked.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::{ClientConfig, ServerConfig};
@@ -10,6 +10,7 @@ use super::{Config, certificates};
 use crate::access::{Access, Users, acl_file};
 use crate::diagnostics::Faults;
 use crate::listener::{Address, Listener};
+use crate::notifications::{self, Channel};
 use crate::overrides::{Newer, Overrides};
 use crate::rules;
 use crate::site::Sources;
@@ -49,6 +50,7 @@ pub struct Setup {
     pub engine_fingerprint: String,
     pub sources: Sources,
     pub access: Access,
+    pub channels: Vec<Channel>,
     /// For each listener.
     pub server_tls: Vec<Option<Arc<ServerConfig>>>,
     /// For each bridge.
@@ -127,6 +129,8 @@ impl Setup {
             other => (other.and_then(|loaded| faults.check("", loaded)), None),
         };
         let overrides = overrides.unwrap_or_else(Overrides::left_out);
+        let channels = notifications::open_all(&config.channels, &config.path(Path::new("")), &mut faults);
+        check_notifying(&config, if mode == LoadMode::Start { &[] } else { &overrides.rules }, &mut faults);
         let engine_fingerprint = config.engine_fingerprint();
         faults.finish(engine.map(|engine| Setup {
             config,
@@ -134,6 +138,7 @@ impl Setup {
             engine_fingerprint,
             sources,
             access,
+            channels,
             server_tls,
             bridge_tls,
             console_tls,
@@ -141,6 +146,38 @@ impl Setup {
             overrides_path,
             overrides_fault,
         }))
+    }
+
+    /// What is no mistake, but can hardly be meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let rules = self.overrides.rules_beside(&self.config.rules);
+        let doubts = rules.iter().flat_map(|rule| {
+            rule.doubts(&self.engine).into_iter().map(|doubt| format!("the rule {:?}: {doubt}", rule.name))
+        });
+        let restores = rules.iter().any(|rule| rule.actions.iter().any(|action| action.restore));
+        let forgets = (restores && self.config.storage.folder.is_none()).then(|| {
+            "with no data folder, a restart forgets the values that `restore` is to give back".into()
+        });
+        doubts.chain(forgets).collect()
+    }
+}
+
+fn check_notifying(config: &Config, of_overrides: &[rules::Rule], faults: &mut Faults) {
+    let is_known = |name: &str| config.channels.iter().any(|channel| channel.name == name);
+    for (index, rule) in config.rules.iter().enumerate() {
+        faults.check(&format!("rule.{index}"), rule.check_channels(&is_known));
+    }
+    for rule in of_overrides {
+        faults.check(
+            "",
+            rule.check_channels(&is_known).map_err(|cause| format!("in the overrides file, {cause}")),
+        );
+    }
+    if let Some(name) = config.control.notify.as_deref().filter(|name| !is_known(name)) {
+        faults.add("control.notify", format_args!("no [[channel]] is called `{name}`"));
+    }
+    if config.control.confirm_seconds == 0 {
+        faults.add("control.confirm_seconds", "it must be 1 or more");
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Scan {
     /// The latest arrival within `times`, whether that message was read or skipped.
     latest: i64,
     occurred: Vec<(i64, Trigger)>,
+    /// Plain matches come with their summaries.
+    pub is_summarised: bool,
 }
 
 impl Scan {
@@ -29,6 +31,7 @@ impl Scan {
             is_worth_reading: HashMap::default(),
             latest: 0,
             occurred: Vec::new(),
+            is_summarised: false,
         }
     }
 
@@ -101,12 +104,11 @@ impl Scan {
         query: QueryId,
         sees: impl Fn(&str) -> bool,
     ) -> Vec<(i64, Trigger)> {
-        let mut found = Vec::new();
+        let (mut found, is_summarised) = (Vec::new(), self.is_summarised);
         self.run(batch, engine, query, sees, |entry, event| {
-            let deliveries = event.matched().flat_map(|query| event.deliveries(query));
-            found.extend(deliveries.map(|delivery| {
-                (entry.arrival, Trigger { topic: entry.topic.into(), group: None, delivery })
-            }));
+            let triggers =
+                event.matched().flat_map(|query| Trigger::of_match(event, query, entry.topic, is_summarised));
+            found.extend(triggers.map(|trigger| (entry.arrival, trigger)));
         });
         found.append(&mut self.occurred);
         found

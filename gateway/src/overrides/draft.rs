@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
-use super::FIRST_VERSION;
+use super::{FIRST_VERSION, VERSION};
 use crate::rules::Rule;
 use crate::topic;
 
@@ -158,6 +158,9 @@ impl Draft {
 
     /// Replaces the rule called `name`, or else appends `rule`. `None` only removes the old one.
     pub fn set_rule(&mut self, name: &str, mut rule: Option<&Rule>) -> anyhow::Result<()> {
+        if rule.is_some_and(Rule::has_later_keys) {
+            self.0["version"] = value(VERSION);
+        }
         let list = tables(&mut self.0, "rule")?;
         for entry in std::mem::take(list) {
             if text(&entry, "name") != Some(name) {

@@ -16,7 +16,7 @@ use crate::diagnostics::{Faults, parse_toml, text};
 use crate::rules::{self, Rule};
 
 pub const NAME: &str = "overrides.toml";
-/// A file has the first until it says anything of devices.
+/// A file has the first until it says anything of devices, alarms or control.
 const FIRST_VERSION: i64 = 1;
 const VERSION: i64 = 2;
 

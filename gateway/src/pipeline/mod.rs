@@ -6,6 +6,7 @@ mod catching_up;
 mod history_replays;
 mod publishing;
 mod reloading;
+mod responding;
 mod system_topics;
 mod ticking;
 mod views;
@@ -21,19 +22,20 @@ pub use reloading::Settings;
 use system_topics::SystemTopics;
 pub use views::StandingQuery;
 
+use crate::alarms::Time;
 use crate::announcements::Announcements;
 use crate::bridge_queues::BridgeQueues;
 use crate::clock::Now;
 use crate::devices::Registry;
 use crate::event_streams::EventStreams;
-use crate::history::History;
+use crate::history::{History, number_at};
 use crate::home_assistant::Announcer;
 use crate::memory::Share;
 use crate::mqtt::SharedCore;
 use crate::overrides::Overrides;
 use crate::report::Report;
 use crate::router::{Observer, Router};
-use crate::rules::{RuleId, RuleRunner};
+use crate::rules::{Context, RuleId, RuleRunner};
 use crate::store::{Contents, Store};
 
 pub struct Pipeline {
@@ -109,8 +111,12 @@ impl Pipeline {
         observers.registry.introduce(router.engine_mut());
         router.restore(&mut contents);
         observers.history.restore(&contents);
-        let (wanted, uptime) = (overrides.rules_beside(&settings.rules), router.clock().uptime());
-        observers.rules.restore(&mut contents, &wanted, router.engine_mut(), uptime);
+        let wanted = overrides.rules_beside(&settings.rules);
+        let time = Time { wall: number_at(now.wall), uptime: router.clock().uptime() };
+        let context =
+            &mut Context { engine: router.engine_mut(), messages: &observers.registry.messages, time };
+        observers.rules.control.settings = settings.control.clone();
+        observers.rules.restore(&mut contents, &wanted, context);
         observers.bridges.restore(&mut contents, &settings.bridges);
         let mut pipeline = Pipeline {
             settings,

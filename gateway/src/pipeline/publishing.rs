@@ -106,11 +106,22 @@ impl Pipeline {
         let mut transaction = None;
         self.has_alarm_in_open_batch |= self.observers.rules.has_situation_to_act_on();
         loop {
-            if self.router.engine_mut().take_need_to_save() || self.observers.rules.has_situation_to_act_on()
+            let needs_to_save = self.router.engine_mut().take_need_to_save();
+            if needs_to_save
+                || self.observers.rules.has_situation_to_act_on()
+                || self.observers.rules.control.has_news()
             {
                 transaction.get_or_insert_with(|| self.store.transaction());
             }
-            outcome.must_store |= self.observers.rules.act(self.router.clock().uptime());
+            if self.observers.rules.has_work() {
+                let (has_queued, has_released) =
+                    self.with_rules(|rules, context| (rules.act(context), rules.follow_points(context)));
+                outcome.must_store |= has_queued;
+                if has_released {
+                    self.deliver_occurrences();
+                    continue;
+                }
+            }
             let Some(rules::Publication { message, chain, original_topic }) =
                 self.observers.rules.next_publication()
             else {

@@ -10,15 +10,21 @@ use crate::access::Access;
 use crate::bridge_settings::Bridge;
 use crate::clock::Now;
 use crate::memory::{Budget, Share};
+use crate::notifications::Channel;
 use crate::overrides::Overrides;
-use crate::rules::{Fresh, Rename, Rule};
-use crate::{history, home_assistant, mqtt, store};
+use crate::rules::{Fresh, Rename, Rule, RuleRunner};
+use crate::{control, history, home_assistant, mqtt, store};
+
+/// The log of alarms takes at most one of so many parts of the data folder's quota.
+const ALARM_LOG_PARTS: u64 = 64;
 
 /// What the config says to the observers.
 pub struct Settings {
     pub budget: Budget,
     pub has_access_rules: bool,
     pub rules: Vec<Rule>,
+    pub channels: Vec<Arc<Channel>>,
+    pub control: control::Settings,
     pub bridges: Vec<Bridge>,
     pub history: history::Settings,
     pub home_assistant: home_assistant::Settings,
@@ -41,6 +47,9 @@ impl Pipeline {
         if let Some(overrides) = overrides {
             self.overrides = overrides.into();
         }
+
+        // An edited rule may notify a channel that is new.
+        self.configure_rules();
 
         // What ends is cleared by the engine that it has run in.
         self.observers.streams.close_outdated(&access, self.router.engine_mut(), engine.as_ref());
@@ -72,11 +81,10 @@ impl Pipeline {
 
     pub(super) fn configure_observers(&mut self) {
         self.apply_corrections();
+        self.configure_rules();
         let (settings, quota) = (&self.settings, self.quota());
-        let Observers { rules, history, registry, home_assistant, bridges, announcements, .. } =
-            &mut self.observers;
+        let Observers { history, registry, home_assistant, bridges, announcements, .. } = &mut self.observers;
         let share = |share| settings.budget.bytes(share);
-        rules.outbox.most_bytes = share(Share::Outbox);
         registry.configure(share(Share::LastMessages), quota);
         announcements.most_bytes = share(Share::StoredAnnouncements);
         self.store.set_memory_limits(store::MemoryLimits {
@@ -87,6 +95,18 @@ impl Pipeline {
         home_assistant.configure(&settings.home_assistant, share(Share::Entities), &self.router);
         bridges.open(&settings.bridges, &mut self.router);
         self.core.lock().set_bridges(bridges.client_ids());
+    }
+
+    fn configure_rules(&mut self) {
+        let (quota, settings, rules) = (self.quota(), &self.settings, &mut self.observers.rules);
+        let share = |share| settings.budget.bytes(share);
+        rules.outbox.most_bytes = share(Share::Outbox);
+        let quarter = share(Share::Alarms) / 4;
+        (rules.alarms.most_bytes, rules.control.most_bytes) = (quarter, quarter);
+        rules.alarms.log.most_bytes =
+            quota.map_or(quarter, |quota| quarter.min((quota / ALARM_LOG_PARTS) as usize));
+        rules.alarms.outbox.configure(&settings.channels, quarter);
+        rules.control.settings = settings.control.clone();
     }
 
     /// The data folder's, if there is one.
@@ -109,6 +129,7 @@ impl Pipeline {
     /// For a device that the overrides now say is forgotten. `kinds` are those of the messages that were its alone.
     pub fn forget_device(&mut self, device: &str, kinds: &[u64], sources: &[&str]) {
         self.observers.registry.forget(device, kinds);
+        self.with_rules(|rules, context| rules.control.forget(device, context.time.wall));
         self.observers.home_assistant.withdraw(device, sources, &self.router);
         self.follow_timers();
     }
@@ -142,8 +163,8 @@ impl Pipeline {
     }
 
     fn retire_rules(&mut self, rename: Option<Rename>) -> Vec<Fresh> {
-        let (wanted, uptime) = (self.wanted_rules(), self.router.clock().uptime());
-        self.observers.rules.retire(&wanted, rename, self.router.engine_mut(), uptime)
+        let wanted = self.wanted_rules();
+        self.with_rules(|rules, context| rules.retire(&wanted, rename, context))
     }
 
     fn start_rules(&mut self, fresh: Vec<Fresh>) {
@@ -153,6 +174,8 @@ impl Pipeline {
             past.catch_up(router, query, &rule.topics, remembered, |topic| rule.may_publish_on(topic))
         });
         self.update_gathering();
+        self.follow_timers();
+        self.with_rules(RuleRunner::drop_orphans);
         self.follow_timers();
     }
 }

@@ -68,6 +68,8 @@ impl Pipeline {
         self.observers.rules.offer_due(uptime);
         self.follow_rules(&mut Outcome::default());
         self.observers.rules.report_problems();
+        self.with_rules(|rules, context| rules.alarms.tick(context.time));
+        self.observers.rules.control.drop_idle(uptime);
         // After a crash, a new or edited rule would otherwise start from what was true before the alarm.
         if std::mem::take(&mut self.has_alarm_in_open_batch) {
             self.observers.history.seal();
@@ -106,6 +108,14 @@ impl Pipeline {
         self.observers.registry.save_all();
         if let (calls @ 1.., false) = (self.observers.rules.outbox.len(), self.store.is_durable()) {
             tracing::warn!("{calls} webhook calls are lost, since there is no data folder to keep them in");
+        }
+        if let (notices @ 1.., false) = (self.observers.rules.alarms.outbox.len(), self.store.is_durable()) {
+            tracing::warn!("{notices} notifications are lost, since there is no data folder to keep them in");
+        }
+        if let (points @ 1.., false) = (self.observers.rules.control.held(), self.store.is_durable()) {
+            tracing::warn!(
+                "{points} points stay as rules have set them, since there is no data folder to keep their values in"
+            );
         }
     }
 }

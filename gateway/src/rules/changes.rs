@@ -7,7 +7,7 @@ use bytes::Bytes;
 use tildemq_plugin::{Engine, Occurrence, QueryId, Remembered};
 
 use super::running::{Record, RuleId, Running, Stored};
-use super::{Rename, Rule, RuleRunner};
+use super::{Context, Rename, Rule, RuleRunner};
 use crate::delivery::Trigger;
 use crate::report::Loss;
 use crate::router::Router;
@@ -21,7 +21,9 @@ type Likeness<'a> = &'a dyn Fn(&Rule, &Rule) -> bool;
 
 impl RuleRunner {
     /// Runs the rules that the store has, so that changes made meanwhile are then handled as in a reload.
-    pub fn restore(&mut self, contents: &mut Contents, wanted: &[Rule], engine: &mut Engine, now: Duration) {
+    pub fn restore(&mut self, contents: &mut Contents, wanted: &[Rule], context: &mut Context<'_>) {
+        self.alarms.restore(contents);
+        self.control.restore(contents, &self.report, context.order(""));
         let mut all = BTreeMap::<String, Stored>::new();
         for (key, row) in contents.rows.remove(&Table::Rules).unwrap_or_default() {
             all.entry(key.owner.to_string()).or_default().own.insert(key.item, row);
@@ -30,7 +32,8 @@ impl RuleRunner {
             let Item::Text(group) = key.item else { continue };
             all.entry(key.owner.to_string()).or_default().state.insert(group.to_string(), row);
         }
-        self.restore_rules(all, wanted, engine, now);
+        self.restore_rules(all, wanted, context.engine, context.time.uptime);
+        self.has_restored = true;
         let mut calls = self.report.take_records(&self.store, contents, Table::Outbox);
         tiny_sort::stable::sort_by_key(&mut calls, |(key, _)| key.number());
         calls.into_iter().for_each(|(key, call)| self.outbox.restore(&key.owner, key.number(), call));
@@ -72,8 +75,7 @@ impl RuleRunner {
         &mut self,
         wanted: &[Rule],
         rename: Option<Rename>,
-        engine: &mut Engine,
-        now: Duration,
+        context: &mut Context<'_>,
     ) -> Vec<Fresh> {
         let mut wanted: Vec<_> = wanted.iter().cloned().map(Some).collect();
         let mut successors = vec![None; self.running.len()];
@@ -101,11 +103,11 @@ impl RuleRunner {
             match &successor {
                 Some(new) if *new == old => continue,
                 Some(new) if new.hears_the_same(&old) => {
-                    edited.push(self.edit_rule(position, new.clone(), engine))
+                    edited.push(self.edit_rule(position, new.clone(), context.engine))
                 }
                 _ => {
-                    let remembered = engine.remembered(self.running[position].query);
-                    let Running { id, record, .. } = self.end_rule(position, engine, now);
+                    let remembered = context.engine.remembered(self.running[position].query);
+                    let Running { id, record, .. } = self.end_rule(position, context);
                     fresh.extend(successor.clone().map(|new| Fresh(new, Some((id, record, remembered)))));
                 }
             }
@@ -114,6 +116,17 @@ impl RuleRunner {
         // Only now, since one may have taken another's name.
         self.running.iter_mut().filter(|running| edited.contains(&running.id)).for_each(Running::store_all);
         self.outbox.follow(&changes);
+        self.follow_points(context);
+        let names = changes.iter().filter_map(|(old, new)| Some((&*old.name, &*new.as_ref()?.name)));
+        let names = names.filter(|(old, new)| old != new).collect();
+        self.alarms.rename(&names, context.time);
+        self.control.rename(&names, context.time.wall);
+        let has_restored = std::mem::take(&mut self.has_restored);
+        for position in 0..self.running.len() {
+            if has_restored || edited.contains(&self.running[position].id) {
+                self.renew_alarms(position, context);
+            }
+        }
         self.call_queued.notify_one();
         fresh.extend(wanted.into_iter().flatten().map(|new| Fresh(new, None)));
         fresh
@@ -122,7 +135,7 @@ impl RuleRunner {
     fn edit_rule(&mut self, position: usize, new: Rule, engine: &mut Engine) -> RuleId {
         let running = &mut self.running[position];
         running.delete_rows();
-        let old = std::mem::replace(&mut running.rule, new);
+        let old = running.replace_rule(new);
         for clearing in engine.owed_clearings(running.query) {
             let (group, trigger) = (clearing.group.clone(), Trigger::from(clearing));
             let withdrawals = running.withdrawals.entry(group.clone()).or_default();
@@ -134,18 +147,19 @@ impl RuleRunner {
         running.id
     }
 
-    fn end_rule(&mut self, position: usize, engine: &mut Engine, now: Duration) -> Running {
-        for clearing in engine.owed_clearings(self.running[position].query) {
-            self.act_on(position, clearing.into(), &[], now);
+    fn end_rule(&mut self, position: usize, context: &mut Context<'_>) -> Running {
+        for clearing in context.engine.owed_clearings(self.running[position].query) {
+            self.act_on(position, clearing.into(), &[], context);
         }
         let ended = self.running.remove(position);
         ended.delete_rows();
-        engine.unsubscribe(ended.query);
+        context.engine.unsubscribe(ended.query);
         ended
     }
 
     /// In an engine that has inherited from their last.
     pub fn resubscribe(&mut self, engine: &mut Engine) {
+        self.finder = Default::default();
         self.running.retain_mut(|running| {
             let outcome = running.resubscribe(engine);
             outcome

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde_json::Value;
 use tildemq_plugin::SituationState;
 
-use super::Rule;
+use super::{Facts, Rule};
 use crate::delivery::Trigger;
 
 const MAX_GROUPS: usize = 20_000;
@@ -25,9 +24,9 @@ impl Cooldowns {
     }
 
     /// The trigger and its facts, if the rule is to act now.
-    pub fn admit(&mut self, rule: &Rule, trigger: Trigger, now: Duration) -> Option<(Value, Trigger)> {
-        let (facts, has_room) = (trigger.facts_for(&rule.name), self.0.len() < MAX_GROUPS);
-        let group = trigger.group.as_deref().or(facts["source"].as_str()).unwrap_or(&trigger.topic);
+    pub fn admit(&mut self, rule: &Rule, trigger: Trigger, now: Duration) -> Option<(Facts, Trigger)> {
+        let (facts, has_room) = (Facts::new(&trigger, &rule.name), self.0.len() < MAX_GROUPS);
+        let group = trigger.group.as_deref().or(facts.all["source"].as_str()).unwrap_or(&trigger.topic);
         let cooldown = self.0.get_mut(group).filter(|(until, waiting)| *until > now || waiting.is_some());
         match (cooldown, trigger.delivery.situation_state()) {
             // Its firing was still held back, so the clearing is dropped too.

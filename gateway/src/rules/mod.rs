@@ -3,19 +3,22 @@
 mod action;
 mod changes;
 mod cooldowns;
+mod facts;
 mod outbox;
+mod responding;
 mod runner;
 mod running;
 mod template;
-pub mod webhook;
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
-pub use action::{Action, Post, RenderedAction};
+pub use action::{Action, RenderedAction, value_text};
 pub use changes::Fresh;
 pub use cooldowns::Cooldowns;
+pub use facts::Facts;
 use outbox::{Outbox, Problem};
+pub use responding::{Context, notice};
 pub use runner::{Publication, RuleRunner};
 pub use running::{Record, RuleId};
 use serde::{Deserialize, Serialize};
@@ -23,6 +26,7 @@ use tildemq_plugin::Engine;
 
 use crate::delivery::Trigger;
 use crate::diagnostics::Faults;
+use crate::notifications::Severity;
 use crate::topic;
 
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -36,6 +40,9 @@ pub struct Rule {
     /// The least time between two firings for one source or group.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cooldown_seconds: u32,
+    /// That of its alarms.
+    #[serde(skip_serializing_if = "is_default")]
+    pub severity: Option<Severity>,
     #[serde(default, rename = "action")]
     pub actions: Vec<Action>,
 }
@@ -83,7 +90,7 @@ impl Rule {
         is_chosen: impl Fn(&Action) -> bool,
     ) -> BTreeSet<String> {
         let (facts, chosen) = (
-            LazyCell::new(|| trigger.facts_for(&self.name)),
+            LazyCell::new(|| Facts::new(trigger, &self.name)),
             self.actions.iter().filter(|one| is_chosen(one)),
         );
         let actions = chosen.filter_map(|action| action.render_if_due(&facts, &trigger.delivery)?.ok());
@@ -103,17 +110,17 @@ impl Rule {
         (&self.query, &self.topics) == (&other.query, &other.topics)
     }
 
-    pub fn check(&self, key: &str, engine: Option<&mut Engine>, faults: &mut Faults) {
+    pub fn check(&self, key: &str, mut engine: Option<&mut Engine>, faults: &mut Faults) {
         if self.name.trim().is_empty() {
             faults.add(&format!("{key}.name"), "a rule needs a name");
-        } else if self.actions.is_empty() {
-            faults.add(key, "a rule needs an action: [[rule.action]]");
+        } else if self.actions.is_empty() && self.severity.is_none_or(|severity| severity == Severity::None) {
+            faults.add(key, "a rule needs an action: [[rule.action]], or a `severity`");
         }
         faults.check(&format!("{key}.topics"), topic::check_filter(&self.topics));
         let (query_key, mut can_clear) = (format!("{key}.query"), true);
         if self.query.starts_with("$match/") {
             faults.add(&query_key, "give the query alone, and its topic filter as `topics`");
-        } else if let Some(engine) = engine
+        } else if let Some(engine) = engine.as_deref_mut()
             && let Some(query) = faults.check(&query_key, engine.subscribe(&self.query))
         {
             can_clear = engine.can_clear(query);
@@ -123,7 +130,48 @@ impl Rule {
             engine.unsubscribe(query);
         }
         for (index, action) in self.actions.iter().enumerate() {
-            faults.check(&format!("{key}.action.{index}"), action.check(&self.query, can_clear));
+            let (key, is_alarm) =
+                (format!("{key}.action.{index}"), can_clear && self.severity() != Severity::None);
+            faults.check(&key, action.check(&self.query, can_clear, is_alarm));
+            let Some(engine) = engine.as_deref() else { continue };
+            if let Some((set, to)) = action.goal() {
+                faults.check(&key, engine.read_goal(set, &to));
+            }
+            if action.notify.is_some()
+                && engine.delivery_keys(&self.query).is_some_and(|given| given.is_report && !given.is_json)
+            {
+                faults.add(&key, "a report is sent to people as a table, so it takes no `format=`");
+            }
         }
+        if self.actions.is_empty() && self.severity.is_some() && !can_clear {
+            faults.add(&query_key, "an alarm needs a query that clears; add `; on=change` to it");
+        }
+    }
+
+    /// A rule that only sets points makes no alarms, unless it says so.
+    pub fn severity(&self) -> Severity {
+        let only_sets = self.actions.iter().all(|action| action.set.is_some());
+        self.severity.unwrap_or(if only_sets { Severity::None } else { Severity::Medium })
+    }
+
+    /// The names in its templates that its query cannot give, each with why.
+    pub fn doubts(&self, engine: &Engine) -> Vec<String> {
+        let names: BTreeSet<_> = self.actions.iter().flat_map(Action::names).collect();
+        let given = (!names.is_empty()).then(|| engine.delivery_keys(&self.query)).flatten();
+        names.iter().filter_map(|name| facts::doubt(name, given.as_ref()?)).collect()
+    }
+
+    /// The error names a channel that it notifies, and that is not there.
+    pub fn check_channels(&self, is_known: &dyn Fn(&str) -> bool) -> Result<(), String> {
+        let unknown =
+            self.actions.iter().filter_map(|action| action.notify.as_deref()).find(|name| !is_known(name));
+        unknown.map_or(Ok(()), |name| {
+            Err(format!("the rule `{}` notifies `{name}`, but no [[channel]] has that name", self.name))
+        })
+    }
+
+    /// Whether the first release would refuse it.
+    pub fn has_later_keys(&self) -> bool {
+        self.severity.is_some() || !self.actions.iter().all(Action::is_message)
     }
 }

@@ -6,19 +6,15 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::webhook::{Failure, Retry};
-use super::{Action, Post, RenderedAction, Rule};
+use super::{Action, Facts, RenderedAction, Rule};
 use crate::delivery::Trigger;
 use crate::store::{Key, Store, Table};
+use crate::webhook::{Failure, MAX_WAIT, Post, Retry};
 
 const MAX_WAITING: usize = 1_000;
 const MAX_BODY_BYTES: usize = 32 << 10;
 /// A rule with less than this queued is exempt from the total limit, so that other rules' outages cannot block it.
 const RESERVE_BYTES: usize = 32 << 10;
-const MAX_PAUSE: Duration = Duration::from_secs(60);
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(86_400);
-/// Long enough for a weekend.
-const MAX_WAIT: Duration = Duration::from_secs(3 * 86_400);
 const TRIES_OF_ORPHAN: u32 = 5;
 const TRIES_BEFORE_OTHERS: u32 = 3;
 
@@ -41,7 +37,7 @@ pub struct Call {
 impl Call {
     fn render(&self, rule: &str) -> anyhow::Result<Post> {
         let RenderedAction::Post(post) =
-            self.action.render(&self.trigger.facts_for(rule), &self.trigger.delivery)?
+            self.action.render(&Facts::new(&self.trigger, rule), &self.trigger.delivery)?
         else {
             bail!("its action is no webhook");
         };
@@ -51,7 +47,8 @@ impl Call {
 
     fn weight(&self) -> usize {
         const OVERHEAD_BYTES: usize = 512;
-        OVERHEAD_BYTES + self.trigger.topic.len() + self.trigger.delivery.payload.len()
+        let summary = self.trigger.summary.as_ref().map_or(0, |summary| summary.bytes());
+        OVERHEAD_BYTES + summary + self.trigger.topic.len() + self.trigger.delivery.payload.len()
     }
 
     fn group(&self) -> &str {
@@ -248,13 +245,7 @@ impl Outbox {
         if retry == Retry::Never {
             queue.failures = 0;
         } else {
-            let asked = if let Retry::Later(Some(pause)) = retry {
-                pause.min(MAX_RETRY_AFTER)
-            } else {
-                Duration::ZERO
-            };
-            queue.not_before =
-                now + asked.max(MAX_PAUSE.min(Duration::from_secs(1 << queue.failures.min(6))));
+            queue.not_before = now + retry.pause(queue.failures);
             queue.failures += 1;
         }
         if queue.calls.front().is_none_or(|next| next.is_orphan) {

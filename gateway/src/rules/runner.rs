@@ -9,8 +9,12 @@ use tildemq_plugin::{Engine, Occurrence, QueryId, topic_matches};
 use tokio::sync::Notify;
 
 use super::running::{Record, RuleId, Running};
-use super::{Action, Outbox, Problem, RenderedAction, Rule};
+use super::{Action, Context, Facts, Outbox, Problem, RenderedAction, Rule};
+use crate::alarms::{Alarm, Alarms, State};
+use crate::control::{Controller, Finder};
 use crate::delivery::Trigger;
+use crate::history::number_at;
+use crate::input::OWN_CLIENT;
 use crate::metrics::Metric;
 use crate::mqtt::{Message, Outcome, QoS, qos};
 use crate::report::{Loss, Report};
@@ -42,11 +46,16 @@ pub struct RuleRunner {
     pub(super) store: Store,
     pub(super) report: Report,
     last_id: u64,
+    /// Rules have been restored, and their alarms not yet compared with them.
+    pub(super) has_restored: bool,
     /// Deliveries that have not been acted on. Both queues are empty between two messages.
     triggers: VecDeque<(RuleId, Trigger, Chain)>,
     publications: VecDeque<Publication>,
     pub outbox: Outbox,
     pub call_queued: Arc<Notify>,
+    pub alarms: Alarms,
+    pub control: Controller,
+    pub(super) finder: Finder,
     /// How many messages have been published since the queues were last empty.
     cascade: usize,
     actions: u64,
@@ -63,16 +72,19 @@ pub struct Listening<'a> {
 
 impl Observer for Listening<'_> {
     fn on_message(&mut self, routed: &Routed<'_>, outcome: &mut Outcome) {
-        for Running { id, rule, query, .. } in &self.runner.running {
+        for Running { id, rule, query, is_summarised, .. } in &self.runner.running {
             if routed.matches(*query, |topic| topic_matches(&rule.topics, topic))
                 && !routed.publisher.is_replay()
             {
-                for delivery in routed.event.deliveries(*query) {
+                for trigger in Trigger::of_match(routed.event, *query, routed.input.topic, *is_summarised) {
                     outcome.has_subscriber = true;
-                    let trigger = Trigger { topic: routed.input.topic.into(), group: None, delivery };
                     self.runner.triggers.push_back((*id, trigger, self.chain.into()));
                 }
             }
+        }
+        if !self.runner.control.is_empty() && routed.input.client != OWN_CLIENT {
+            let wall = number_at(routed.input.arrival);
+            routed.event.parts().for_each(|part| self.runner.control.hear(part, wall, routed.now));
         }
     }
 
@@ -89,6 +101,10 @@ impl RuleRunner {
         let (running, triggers, publications, call_queued, saved, counts_saved) = Default::default();
         let (outbox, last_id, cascade, actions) = (Outbox::new(store.clone()), 0, 0, 0);
         RuleRunner {
+            alarms: Alarms::new(store.clone(), report.clone()),
+            control: Controller::new(store.clone()),
+            finder: Finder::default(),
+            has_restored: false,
             running,
             store,
             report,
@@ -114,8 +130,19 @@ impl RuleRunner {
         self.running.iter().map(|running| (&running.rule, running.query, &running.record))
     }
 
-    pub fn metrics(&self) -> [Metric; 2] {
+    pub fn metrics(&self) -> [Metric; 10] {
+        let count = |is_counted: fn(&Alarm) -> bool| {
+            self.alarms.all().filter(|(_, alarm)| is_counted(alarm)).count() as u64
+        };
         [
+            Metric::Gauge("alarms/active", count(|alarm| alarm.cleared.is_none() && alarm.shelved.is_none())),
+            Metric::Gauge("alarms/unacknowledged", count(|alarm| alarm.state() == State::Unacknowledged)),
+            Metric::Gauge("alarms/shelved", count(|alarm| alarm.shelved.is_some())),
+            Metric::Gauge("notifications/waiting", self.alarms.outbox.len() as u64),
+            Metric::Gauge("notifications/failing_channels", self.alarms.outbox.failing() as u64),
+            Metric::Counter("notifications/sent", self.alarms.outbox.sent),
+            Metric::Gauge("control/held_points", self.control.held() as u64),
+            Metric::Counter("control/commands", self.control.sent),
             Metric::Gauge("rules/waiting_calls", self.outbox.len() as u64),
             Metric::Counter("rules/actions", self.actions),
         ]
@@ -193,8 +220,12 @@ impl RuleRunner {
         self.triggers.iter().any(|(_, trigger, _)| trigger.delivery.situation_state().is_some())
     }
 
-    /// Acts on all that has been offered. Returns whether a webhook call was queued.
-    pub fn act(&mut self, now: Duration) -> bool {
+    pub fn has_work(&self) -> bool {
+        !self.triggers.is_empty() || self.control.has_news()
+    }
+
+    /// Acts on all that has been offered. Returns whether a call, a notification or a command was queued.
+    pub fn act(&mut self, context: &mut Context<'_>) -> bool {
         let mut has_called = false;
         while let Some((id, trigger, chain)) = self.triggers.pop_front() {
             if let Some(start) = chain.iter().position(|earlier| *earlier == id) {
@@ -204,19 +235,19 @@ impl RuleRunner {
                     .filter_map(|id| Some(self.find(*id)?.rule.name.as_str()));
                 self.report.lost(Loss::RuleLoop, &names.collect::<Vec<_>>().join(" > "));
             } else if let Some(position) = self.running.iter().position(|running| running.id == id) {
-                has_called |= self.act_on(position, trigger, &chain, now);
+                has_called |= self.act_on(position, trigger, &chain, context);
             }
         }
         has_called
     }
 
-    /// Returns whether a webhook call was queued.
+    /// Returns whether a call, a notification or a command was queued.
     pub(super) fn act_on(
         &mut self,
         position: usize,
         trigger: Trigger,
         chain: &[RuleId],
-        now: Duration,
+        context: &mut Context<'_>,
     ) -> bool {
         let running = &mut self.running[position];
         let chain: Chain = chain.iter().copied().chain([running.id]).collect();
@@ -233,7 +264,7 @@ impl RuleRunner {
             let message = Message { retain: true, ..Message::new(topic, "", QoS::AtLeastOnce) };
             self.publications.push_back(Publication { message, chain: chain.clone(), original_topic: None });
         }
-        let admitted = running.cooldowns.admit(&running.rule, trigger, now);
+        let admitted = running.cooldowns.admit(&running.rule, trigger, context.time.uptime);
         if let Some(group) = &group {
             let firing = admitted.iter().map(|(_, trigger)| trigger).filter(|trigger| !trigger.is_clearing());
             for topic in
@@ -244,49 +275,64 @@ impl RuleRunner {
             running.store_owed(group);
         }
         let Some((facts, trigger)) = admitted else { return false };
-        // Only what one action leads to can run away. One moment may rightly set off any number of situations.
-        let (name, is_chained, mut has_called) = (&running.rule.name, chain.len() > 1, false);
-        for action in
-            running.rule.actions.iter().filter(|action| action.is_due(trigger.delivery.situation_state()))
-        {
-            let outcome = action.render(&facts, &trigger.delivery).and_then(|rendered| match rendered {
-                RenderedAction::Publish { topic, payload, qos: level, retain } => {
-                    self.cascade += usize::from(is_chained);
-                    ensure!(
-                        !is_chained || self.cascade <= MAX_CASCADE,
-                        "rules have published {MAX_CASCADE} messages on account of one"
-                    );
-                    let message = Message { retain, ..Message::new(topic, payload, qos(level)) };
-                    let original_topic = action.republishes().then(|| trigger.topic.clone());
-                    self.publications.push_back(Publication {
-                        message,
-                        chain: chain.clone(),
-                        original_topic,
-                    });
-                    Ok(())
+        self.respond(position, &trigger, &facts, context);
+        let mut has_queued = false;
+        for at in 0..self.running[position].rule.actions.len() {
+            let action = &self.running[position].rule.actions[at];
+            if !action.is_due(trigger.delivery.situation_state()) {
+                continue;
+            }
+            has_queued |= action.publish.is_none();
+            let outcome = match &action.set {
+                Some(_) => self.set_points(position, &action.clone(), &trigger, context),
+                None if action.is_message() => {
+                    self.send((position, at), (&trigger, &facts), &chain, context.time.uptime)
                 }
-                RenderedAction::Post(_) => {
-                    self.outbox.push(name, action, &trigger, now).inspect(|()| has_called = true)
-                }
-            });
+                None => Ok(()),
+            };
             match outcome {
                 Ok(()) => self.actions += 1,
-                Err(error) => {
-                    self.report.lost(Loss::ActionFailed, &format!("{name}: {error:#}"));
-                    running.record.fault = Some((SystemTime::now(), format!("{error:#}")));
-                }
+                Err(error) => self.note_failure(position, &error),
             }
         }
+        let running = &mut self.running[position];
         if !trigger.is_clearing() {
             running.note_firing(trigger);
         }
-        if group.is_some() || has_called {
+        if group.is_some() || has_queued {
             running.store_record();
         }
-        if has_called {
+        has_queued
+    }
+
+    /// Queues the message or the call of a rule's action.
+    fn send(
+        &mut self,
+        (position, at): (usize, usize),
+        (trigger, facts): (&Trigger, &Facts),
+        chain: &Chain,
+        now: Duration,
+    ) -> anyhow::Result<()> {
+        let rule = &self.running[position].rule;
+        let action = &rule.actions[at];
+        let RenderedAction::Publish { topic, payload, qos: level, retain } =
+            action.render(facts, &trigger.delivery)?
+        else {
             self.call_queued.notify_one();
+            return self.outbox.push(&rule.name, action, trigger, now);
+        };
+        // Only what one action leads to can run away. One moment may rightly set off any number of situations.
+        if chain.len() > 1 {
+            self.cascade += 1;
+            ensure!(
+                self.cascade <= MAX_CASCADE,
+                "rules have published {MAX_CASCADE} messages on account of one"
+            );
         }
-        has_called
+        let message = Message { retain, ..Message::new(topic, payload, qos(level)) };
+        let original_topic = action.republishes().then(|| trigger.topic.clone());
+        self.publications.push_back(Publication { message, chain: chain.clone(), original_topic });
+        Ok(())
     }
 
     /// Reports what webhooks have met with.

@@ -65,6 +65,7 @@ impl Stored {
             query,
             topics: str::from_utf8(topics).ok()?.into(),
             cooldown_seconds: 0,
+            severity: None,
             actions: Vec::new(),
         };
         let likely = wanted
@@ -85,6 +86,8 @@ pub struct Running {
     pub id: RuleId,
     pub rule: Rule,
     pub query: QueryId,
+    /// Its plain matches need their summaries.
+    pub is_summarised: bool,
     store: Store,
     /// Its situation's rows, by group.
     state: BTreeMap<String, Bytes>,
@@ -104,6 +107,7 @@ impl Running {
         // From here on, the engine notes what changes.
         engine.save(query, false);
         Ok(Running {
+            is_summarised: needs_summaries(&rule),
             id,
             rule,
             query,
@@ -115,6 +119,12 @@ impl Running {
             record,
             stored_firings: 0,
         })
+    }
+
+    /// For one that [hears the same](Rule::hears_the_same). Returns the earlier one.
+    pub fn replace_rule(&mut self, rule: Rule) -> Rule {
+        self.is_summarised = needs_summaries(&rule);
+        std::mem::replace(&mut self.rule, rule)
     }
 
     /// In an engine that has inherited from its last.
@@ -231,9 +241,16 @@ impl Running {
     }
 }
 
+fn needs_summaries(rule: &Rule) -> bool {
+    rule.actions.iter().any(|action| action.needs_summary(&rule.query))
+}
+
 fn subscribe(id: RuleId, rule: &Rule, engine: &mut Engine) -> Result<QueryId, QueryError> {
     let topics = rule.topics.clone();
-    engine.subscribe_as(&rule.query, &format!("{id:?} {topics}"), move |topic| topic_matches(&topics, topic))
+    let query = engine
+        .subscribe_as(&rule.query, &format!("{id:?} {topics}"), move |topic| topic_matches(&topics, topic))?;
+    engine.summarise(query);
+    Ok(query)
 }
 
 fn key(table: Table, rule: &str, item: Item) -> Key {

@@ -4,50 +4,28 @@ use anyhow::{Context, ensure};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-/// What a template can name, besides the query's terms.
-pub const KEYS: [&str; 18] = [
-    "rule",
-    "state",
-    "topic",
-    "reason",
-    "source",
-    "device",
-    "time",
-    "score",
-    "values",
-    "tags",
-    "aggregate",
-    "events",
-    "matches",
-    "context",
-    "payload",
-    "result",
-    "from",
-    "rows",
-];
+use crate::notifications::wording::one_line;
 
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 const IN_TOPIC: &AsciiSet = &CONTROLS.add(b'+').add(b'#').add(b'/');
 
 pub type LookUp<'a> = &'a dyn Fn(&str) -> anyhow::Result<Value>;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
     Text,
+    /// A text for people, in which a value starts no new line.
+    Line,
     Json,
-    Topic,
+    /// With a test for the names whose values are topics from the site's own files.
+    Topic(&'a dyn Fn(&str) -> bool),
     Url,
     Header,
 }
 
-/// A term's value, or else a dotted path into the delivery. `null` where there is neither.
-pub fn look_up(facts: &Value, name: &str) -> Value {
-    let terms = facts["values"].as_object().into_iter().flatten();
-    let by_term = terms.into_iter().find(|(term, _)| term.eq_ignore_ascii_case(name)).map(|(_, value)| value);
-    let by_path = facts.pointer(&format!("/{}", name.replace('.', "/")));
-    // Rules that are older than these keys use them for terms.
-    let is_later_key = ["device", "reason", "result", "from", "rows"].contains(&name);
-    if is_later_key { by_term.or(by_path) } else { by_path.or(by_term) }.cloned().unwrap_or_default()
+/// Those between its braces.
+pub fn names(template: &str) -> impl Iterator<Item = &str> {
+    template.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim()))
 }
 
 /// Whether a template is JSON once its places are filled.
@@ -59,7 +37,7 @@ pub fn is_json(template: &str) -> bool {
 }
 
 /// Inserted text is never expanded again.
-pub fn fill(template: &str, place: Place, look_up: LookUp<'_>) -> anyhow::Result<String> {
+pub fn fill(template: &str, place: Place<'_>, look_up: LookUp<'_>) -> anyhow::Result<String> {
     let (mut filled, mut rest, mut is_in_string) = (String::new(), template, false);
     while let Some((before, after)) = rest.split_once("{{") {
         let (name, after) = after.split_once("}}").context("a `{{` is never closed")?;
@@ -82,12 +60,13 @@ pub fn fill(template: &str, place: Place, look_up: LookUp<'_>) -> anyhow::Result
         };
         let is_term = |name: &str| look_up(&format!("values.{name}")).is_ok_and(|term| term == value);
         ensure!(
-            !text.is_empty() || !matches!(place, Place::Topic | Place::Url),
+            !text.is_empty() || !matches!(place, Place::Topic(_) | Place::Url),
             "the delivery has no `{name}`"
         );
         filled += before;
         filled += &match place {
             Place::Text => text,
+            Place::Line => one_line(&text),
             Place::Json if is_in_string => Value::from(text)
                 .to_string()
                 .strip_prefix('"')
@@ -95,10 +74,15 @@ pub fn fill(template: &str, place: Place, look_up: LookUp<'_>) -> anyhow::Result
                 .unwrap_or_default()
                 .into(),
             Place::Json => value.to_string(),
-            Place::Topic if name == "topic" || name == "source" || name == "device" && !is_term(name) => {
+            Place::Topic(is_site_topic)
+                if name == "topic"
+                    || name == "source"
+                    || name == "device" && !is_term(name)
+                    || is_site_topic(name) =>
+            {
                 text.split('/').map(escape).collect::<Vec<_>>().join("/")
             }
-            Place::Topic => escape(&text),
+            Place::Topic(_) => escape(&text),
             Place::Url => utf8_percent_encode(&text, IN_URL).collect(),
             Place::Header => utf8_percent_encode(&text, CONTROLS).collect(),
         };
@@ -134,6 +118,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::rules::facts::look_up;
+
+    const TOPIC: Place<'_> = Place::Topic(&|_| false);
 
     #[test]
     fn a_devices_text_stays_text_in_every_place() {
@@ -146,28 +133,25 @@ mod tests {
                 Place::Json,
                 r#"{"a\"": "xé\"/+#\r\n{{topic}}&..", "b": 21.5, "c": "a/b"}"#,
             ),
-            ("x/{{room}}/{{topic}}", Place::Topic, "x/é\"%2F%2B%23%0D%0A{{topic}}&../a/b"),
+            ("x/{{room}}/{{topic}}", TOPIC, "x/é\"%2F%2B%23%0D%0A{{topic}}&../a/b"),
             ("/{{room}}", Place::Url, "/%C3%A9%22%2F%2B%23%0D%0A%7B%7Btopic%7D%7D%26%2E%2E"),
             ("{{room}}", Place::Header, "%C3%A9\"/+#%0D%0A{{topic}}&.."),
         ] {
-            assert_eq!(is_json(template), place == Place::Json, "{template}");
+            assert_eq!(is_json(template), matches!(place, Place::Json), "{template}");
             assert_eq!(fill(template, place, &look_up).unwrap(), expected);
         }
         assert_eq!(
             fill_table(&json!({"a": ["{{t}}", "{{t}} °C"]}), &look_up).unwrap(),
             json!({"a": [21.5, "21.5 °C"]})
         );
-        assert!(fill("x/{{floor}}", Place::Topic, &look_up).is_err());
+        assert!(fill("x/{{floor}}", TOPIC, &look_up).is_err());
     }
 
     #[test]
     fn a_term_called_device_goes_before_the_deliverys_device() {
         for (values, expected) in [(json!({}), "hub/a7"), (json!({"device": "tv/radio"}), "tv%2Fradio")] {
             let facts = json!({"device": "hub/a7", "values": values});
-            assert_eq!(
-                fill("{{device}}", Place::Topic, &|name| Ok(look_up(&facts, name))).unwrap(),
-                expected
-            );
+            assert_eq!(fill("{{device}}", TOPIC, &|name| Ok(look_up(&facts, name))).unwrap(), expected);
         }
     }
 }

@@ -27,6 +27,12 @@ pub enum Table {
     Situations,
     Rules,
     Outbox,
+    /// Notifications that wait.
+    Notices,
+    Alarms,
+    AlarmLog,
+    /// The points that have been commanded, and what they are to get back.
+    Commands,
     /// Devices' latest messages, and whether they are online.
     Devices,
     /// The state of subscribers' and bridges' reports and trends.
@@ -39,7 +45,7 @@ pub enum Table {
 }
 
 impl Table {
-    pub const ALL: [(Table, &str); 18] = [
+    pub const ALL: [(Table, &str); 22] = [
         (Table::Bridges, "bridges"),
         (Table::Sessions, "sessions"),
         (Table::Wills, "wills"),
@@ -53,6 +59,10 @@ impl Table {
         (Table::Situations, "situations"),
         (Table::Rules, "rules"),
         (Table::Outbox, "outbox"),
+        (Table::Notices, "notices"),
+        (Table::Alarms, "alarms"),
+        (Table::AlarmLog, "alarm_log"),
+        (Table::Commands, "commands"),
         (Table::Devices, "devices"),
         (Table::Reports, "reports"),
         (Table::Rollups, "rollups"),
@@ -66,7 +76,7 @@ impl Table {
 
     /// Whether an owner's rows are read in the order of their numbers, and so must be written in it.
     pub fn is_sequence(self) -> bool {
-        matches!(self, Table::Inbox | Table::Queue | Table::Spool | Table::Outbox)
+        matches!(self, Table::Inbox | Table::Queue | Table::Spool | Table::Outbox | Table::Notices)
     }
 }
 

@@ -4,7 +4,7 @@ use super::{About, Announced, Device, Discovery};
 
 impl Discovery {
     pub fn speaks_of(&self, topic: &str) -> bool {
-        self.places(topic).next().is_some()
+        self.about(topic).next().is_some()
     }
 
     fn devices<'a, 't>(&'a self, topic: &'t str) -> impl Iterator<Item = &'a Device> + use<'a, 't> {

@@ -12,14 +12,26 @@ use crate::decode::{MAX_PAYLOAD_BYTES, MAX_TOPIC_BYTES};
 use crate::lexicon::NO_QUANTITY;
 
 const MAX_AVAILABILITY_TOPICS: usize = 4;
-const COMPONENTS: [&str; 7] =
-    ["sensor", "binary_sensor", "number", "climate", "water_heater", "humidifier", "device"];
+const COMPONENTS: [&str; 12] = [
+    "sensor",
+    "binary_sensor",
+    "number",
+    "climate",
+    "water_heater",
+    "humidifier",
+    "device",
+    "switch",
+    "light",
+    "fan",
+    "cover",
+    "valve",
+];
 /// No unit is spelt so, which makes the field's number suspect unless something else states its unit.
 const UNKNOWN_UNIT: &str = "?";
-const STATE: [Key; 2] = [["state_topic", "stat_t"], ["value_template", "val_tpl"]];
+pub(super) const STATE: [Key; 2] = [["state_topic", "stat_t"], ["value_template", "val_tpl"]];
 /// The topics and templates of thermostats, water heaters and humidifiers, with the quantity of each.
 #[rustfmt::skip]
-const CLIMATE: [([Key; 2], &str); 6] = [
+pub(super) const CLIMATE: [([Key; 2], &str); 6] = [
     ([["current_temperature_topic", "curr_temp_t"], ["current_temperature_template", "curr_temp_tpl"]], "temperature"),
     ([["temperature_state_topic", "temp_stat_t"], ["temperature_state_template", "temp_stat_tpl"]], "temperature_setpoint"),
     ([["temperature_low_state_topic", "temp_lo_stat_t"], ["temperature_low_state_template", "temp_lo_stat_tpl"]], "temperature_setpoint"),
@@ -76,10 +88,10 @@ pub fn read(component: &str, text: &str, classes: &DeviceClasses) -> Option<Vec<
 }
 
 /// A key in full and abbreviated.
-type Key = [&'static str; 2];
+pub(super) type Key = [&'static str; 2];
 
 #[derive(Clone, Copy)]
-struct Entity<'a> {
+pub(super) struct Entity<'a> {
     own: &'a Map<String, Value>,
     /// The device's keys, which hold for all its components.
     shared: &'a Map<String, Value>,
@@ -96,11 +108,11 @@ impl<'a> Entity<'a> {
         self.get(["components", "cmps"])?.as_object()
     }
 
-    fn get(&self, key: Key) -> Option<&'a Value> {
+    pub(super) fn get(&self, key: Key) -> Option<&'a Value> {
         [self.own, self.shared].into_iter().find_map(|map| key.iter().find_map(|key| map.get(*key)))
     }
 
-    fn text(&self, key: Key) -> Option<&'a str> {
+    pub(super) fn text(&self, key: Key) -> Option<&'a str> {
         self.get(key)?.as_str().filter(|text| !text.is_empty() && text.len() <= MAX_TOPIC_BYTES)
     }
 
@@ -142,7 +154,8 @@ impl<'a> Entity<'a> {
         let is_unusual = |one: &Announced| {
             one.hint.truths.as_ref().is_some_and(|[offline, _]| !offline.eq_ignore_ascii_case("offline"))
         };
-        fields.chain(availability.into_iter().filter(is_unusual)).collect()
+        let commands = if category.is_none() { self.commands(component) } else { Vec::new() };
+        fields.chain(availability.into_iter().filter(is_unusual)).chain(commands).collect()
     }
 
     fn device(&self, availability_topics: Vec<String>) -> Device {
@@ -190,19 +203,22 @@ impl<'a> Entity<'a> {
             .collect()
     }
 
-    fn written(&self, key: Key, usual: &str) -> String {
+    pub(super) fn written(&self, key: Key, usual: &str) -> String {
         self.get(key).map_or(usual.into(), |value| value.as_str().map_or(value.to_string(), String::from))
     }
 
-    /// `None` if the topic is absent, or the template is not about one field.
-    fn source(&self, topic: Key, template: Option<&Value>) -> Option<(String, Extraction)> {
-        let (topic, base) = (self.text(topic)?, self.text(["~"; 2]).unwrap_or("~"));
-        let topic = match (topic.strip_prefix('~'), topic.strip_suffix('~')) {
+    pub(super) fn topic(&self, key: Key) -> Option<String> {
+        let (topic, base) = (self.text(key)?, self.text(["~"; 2]).unwrap_or("~"));
+        Some(match (topic.strip_prefix('~'), topic.strip_suffix('~')) {
             (Some(rest), _) => format!("{base}{rest}"),
             (None, Some(rest)) => format!("{rest}{base}"),
             (None, None) => topic.into(),
-        };
-        Some((topic, template::read(template.and_then(Value::as_str).unwrap_or("{{ value }}"))?))
+        })
+    }
+
+    /// `None` if the topic is absent, or the template is not about one field.
+    pub(super) fn source(&self, topic: Key, template: Option<&Value>) -> Option<(String, Extraction)> {
+        Some((self.topic(topic)?, template::read(template.and_then(Value::as_str).unwrap_or("{{ value }}"))?))
     }
 
     fn amount(&self, [topic, template]: [Key; 2], hint: Hint) -> Option<Announced> {
@@ -256,7 +272,7 @@ fn derived(topic: String, path: String, hint: Hint) -> Announced {
 }
 
 /// The one value of the field for which a template gives this payload.
-fn sent_for(cases: &Cases, payload: &str) -> Option<String> {
+pub(super) fn sent_for(cases: &Cases, payload: &str) -> Option<String> {
     let mut values =
         cases.listed.iter().filter(|(_, text)| text.eq_ignore_ascii_case(payload)).map(|(value, _)| value);
     match (values.next(), values.next()) {

@@ -5,7 +5,48 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Announced, Hint};
+use super::commands::Control;
+use super::{Announced, AnnouncedCommand, Hint};
+use crate::lexicon::Command;
+
+/// What versions 3 and 4 say of how a property is set.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Attribute {
+    Settable,
+    Datatype,
+    Format,
+}
+
+impl Attribute {
+    pub fn named(last: &str) -> Option<Attribute> {
+        match last {
+            "$settable" => Some(Attribute::Settable),
+            "$datatype" => Some(Attribute::Datatype),
+            "$format" => Some(Attribute::Format),
+            _ => None,
+        }
+    }
+
+    pub(super) fn read(self, property: &str, text: &str) -> Option<Announced> {
+        let control = || Control::Attribute(self, text.into()).into();
+        (self != Attribute::Settable || text == "true")
+            .then(|| Announced::control(property.into(), String::new(), control()))
+    }
+}
+
+/// For a property that is settable. A number's format is `[min]:[max][:step]`.
+pub fn command(property: &str, datatype: &str, format: Option<&str>) -> Option<AnnouncedCommand> {
+    let mut command = Command { topic: format!("{property}/set"), ..Command::default() };
+    match datatype {
+        "boolean" => (command.off, command.on) = (Some("false".into()), Some("true".into())),
+        "integer" | "float" => {
+            let mut numbers = format.unwrap_or_default().split(':').map(|number| number.trim().parse().ok());
+            [command.min, command.max, command.step] = [(); 3].map(|()| numbers.next().flatten());
+        }
+        _ => return None,
+    }
+    Some(AnnouncedCommand { command, is_whole: datatype == "integer", ..AnnouncedCommand::default() })
+}
 
 /// Reads `above/last`, where `last` is `$unit`, `$name`, `unit` or `something_unit`.
 pub fn attribute(above: &str, last: &str, text: &str) -> Option<Announced> {
@@ -55,7 +96,14 @@ pub fn description(device: &str, text: &str) -> Option<Vec<Announced>> {
     let nodes = description.nodes.into_iter().filter(|(id, _)| id.len() <= super::MAX_TEXT_BYTES);
     let properties = nodes.flat_map(|(node, Node { properties })| {
         properties.into_iter().map(move |(id, property)| {
-            Announced::field(format!("{device}/{node}/{id}"), Some(String::new()), hint(&property))
+            let topic = format!("{device}/{node}/{id}");
+            let datatype = property["datatype"].as_str().filter(|_| property["settable"] == true);
+            let command =
+                datatype.and_then(|datatype| command(&topic, datatype, property["format"].as_str()));
+            Announced {
+                control: command.map(Into::into),
+                ..Announced::field(topic, Some(String::new()), hint(&property))
+            }
         })
     });
     // As earlier versions give it, on the device's `$name`.

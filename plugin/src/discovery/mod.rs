@@ -1,7 +1,9 @@
 //! What devices announce about their own topics. An announcement may come late, change or be withdrawn.
 
+mod commands;
 mod devices;
 mod home_assistant;
+mod home_assistant_commands;
 mod homie;
 pub mod lwm2m;
 mod template;
@@ -11,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use commands::Control;
+pub use commands::{AnnouncedCommand, Conversion};
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 pub use home_assistant::is_gateways_own;
@@ -88,6 +92,8 @@ struct Announced {
     about: About,
     /// Its entity is worked out from the field, so it yields to one that is the field.
     is_derived: bool,
+    control: Option<Box<Control>>,
+    is_only_control: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -109,7 +115,15 @@ struct Device {
 
 impl Announced {
     fn field(topic: String, path: Option<String>, hint: Hint) -> Announced {
-        Announced { topic, path, hint, about: About::Field, is_derived: false }
+        Announced {
+            topic,
+            path,
+            hint,
+            about: About::Field,
+            is_derived: false,
+            control: None,
+            is_only_control: false,
+        }
     }
 
     fn device(&self) -> Option<&Device> {
@@ -133,6 +147,7 @@ impl Announced {
             .chain(device.flat_map(|own| own.id.iter().chain(&own.name).chain(&own.availability_topics)));
         let topics = if self.device().is_some_and(|device| device.id.is_some()) { 3 } else { 2 };
         size_of::<Announced>()
+            + self.control.as_ref().map_or(0, |control| control.bytes())
             + 64 * topics
             + topics * self.topic.len()
             + texts.map(String::len).sum::<usize>()
@@ -151,8 +166,19 @@ struct Announcer<'a> {
 
 impl Announcer<'_> {
     fn parse(topic: &str) -> Option<Announcer<'_>> {
-        const ENDINGS: [&str; 8] =
-            ["config", "$description", "devices", "$name", "nit", "nits", "unit_of_measurement", "/5701"];
+        const ENDINGS: [&str; 11] = [
+            "$settable",
+            "$datatype",
+            "$format",
+            "config",
+            "$description",
+            "devices",
+            "$name",
+            "nit",
+            "nits",
+            "unit_of_measurement",
+            "/5701",
+        ];
         if !ENDINGS.iter().any(|ending| topic.ends_with(ending)) {
             return None;
         }
@@ -165,7 +191,8 @@ impl Announcer<'_> {
                 || last.ends_with("nits")
                 || last.ends_with("unit_of_measurement")
                 || lwm2m::is_unit(topic));
-        (is_whole || is_unit || last == "$name").then_some(Announcer { above, last, component, is_whole })
+        (is_whole || is_unit || last == "$name" || homie::Attribute::named(last).is_some())
+            .then_some(Announcer { above, last, component, is_whole })
     }
 }
 
@@ -300,7 +327,10 @@ impl Discovery {
             None if is_whole => zigbee2mqtt::read(above.strip_suffix("/bridge")?, &text)?,
             None if text.len() > MAX_TEXT_BYTES => return None,
             None if lwm2m::is_unit(topic) => lwm2m::unit(above, &text),
-            None => vec![homie::attribute(above, last, &text)?],
+            None => match homie::Attribute::named(last) {
+                Some(attribute) => attribute.read(above, &text).into_iter().collect(),
+                None => vec![homie::attribute(above, last, &text)?],
+            },
         };
         match publisher.map(|may_write| self.replace(topic, announced, may_write)) {
             Some(Err(reason)) => Some(Announcement::Refused(reason)),
@@ -314,7 +344,8 @@ impl Discovery {
         new: Vec<Announced>,
         may_write: MayWrite<'_>,
     ) -> Result<(), &'static str> {
-        let judged = |one: Announced| {
+        let judged = |mut one: Announced| {
+            one.judge_command(may_write);
             // The right to write one topic says nothing of the others that a wildcard reaches.
             let is_own =
                 filter_key(&one.topic).is_none() && one.topics().iter().all(|topic| may_write(topic));
@@ -381,6 +412,7 @@ impl Discovery {
     fn about<'a, 't>(&'a self, topic: &'t str) -> impl Iterator<Item = &'a Announced> + use<'a, 't> {
         self.places(topic)
             .filter_map(|(whose, position)| Some(&self.announcements.get(whose)?.get(*position)?.0))
+            .filter(|one| !one.is_only_control)
     }
 
     /// A hash of all that is announced about a topic, so that an announcement outdates only the shapes that it is about.
@@ -421,7 +453,9 @@ impl Discovery {
 
     pub fn is_known_to_home_assistant(&self, topic: &str, path: &str) -> bool {
         let is_field = |one: &Announced| {
-            one.path.as_deref() == Some(path) && (!one.is_derived || one.hint.quantity.is_some())
+            one.path.as_deref() == Some(path)
+                && !one.is_only_control
+                && (!one.is_derived || one.hint.quantity.is_some())
         };
         self.places(topic).any(|(whose, position)| {
             whose.ends_with("/config")

@@ -1,18 +1,21 @@
 //! The stages of a message, joined up.
 
 mod event;
+mod explaining;
 mod hearing;
 mod learning;
 mod lookahead;
 mod parts;
 mod regrouping;
 mod situations;
+mod summaries;
 mod tables;
 
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 pub use event::{DecodeError, DiscoveryUpdate, Event};
+pub use explaining::DeliveryKeys;
 pub(crate) use hearing::Pass;
 use jiff::tz::TimeZone;
 use lookahead::Lookahead;
@@ -21,17 +24,16 @@ pub use situations::RestoreError;
 use tildemq_relatedness::{Relatedness, Table};
 
 use crate::calendar::Calendar;
-use crate::decode::{Decoder, Document, MAX_TOPIC_BYTES, NodeId, Refusal, data_topic, is_birth};
+use crate::decode::{Decoder, MAX_TOPIC_BYTES, NodeId, Refusal, data_topic, is_birth};
 use crate::device::{Directory, Senders};
 use crate::discovery::{Announcement, Discovery, MayWrite, is_gateways_own, may_announce};
 use crate::learning::{Circuits, Learnt};
 use crate::lexicon::{Lexicon, covers};
-use crate::matcher::{Matcher, QueryId, Scores, Term, Warning, Woken, related};
+use crate::matcher::{Matcher, QueryId, Scores, Woken};
 use crate::message::Message;
 use crate::profile::Profiles;
-use crate::query::{self, Filter, Purpose, Query, QueryError, asks_for_deliveries};
-use crate::render::{self, Score};
-use crate::resolve::{Resolver, Shape, Whose};
+use crate::query::{self, Filter, QueryError};
+use crate::resolve::Resolver;
 use crate::settings::{Overrides, Settings, SettingsError, check_device};
 use crate::site::Site;
 use crate::situation::{Freshness, Situations};
@@ -323,7 +325,7 @@ impl Engine {
         } else if is_repeat {
             self.parts.whole.clear();
             self.parts.whole.remark(match message.original_topic {
-                Some("") => "this is a gateway's report, and is not read back",
+                Some("") => "this is a gateway's report or command, and is not read back",
                 _ => "this is what a gateway tells Home Assistant, and is not read back",
             });
             None
@@ -443,53 +445,6 @@ impl Engine {
         self.parts.whole.clear();
         self.parts.whole.remark(remark);
         Ok(())
-    }
-
-    /// The JSON that `$explain` delivers. It tells only of topics that `may_read` allows.
-    pub fn explain(&self, query: &str, may_read: impl Fn(&str) -> bool) -> Vec<u8> {
-        let read = query::refuse_slash(query, &self.lexicon.units)
-            .and_then(|()| self.matcher.read(query, &self.lexicon));
-        let shapes = self.readable_shapes(may_read);
-        let read = read.map(|(query, terms)| {
-            let warnings = self.warnings_of((&query, &terms), &shapes);
-            (query, terms, warnings)
-        });
-        render::explain(query, read, &shapes, &self.lexicon, &self.matcher)
-    }
-
-    /// Why a query may never deliver, going by the messages that the engine has read on topics that `may_read` allows.
-    #[doc(hidden)]
-    pub fn warnings(&self, query: &str, may_read: impl Fn(&str) -> bool) -> Vec<Warning> {
-        let read = |purpose| self.matcher.read_for(query, purpose, &self.lexicon).ok();
-        let Some((query, terms)) = read(Purpose::Standing).or_else(|| read(Purpose::Table)) else {
-            return Vec::new();
-        };
-        self.warnings_of((&query, &terms), &self.readable_shapes(may_read))
-    }
-
-    fn readable_shapes(&self, may_read: impl Fn(&str) -> bool) -> Vec<&Shape> {
-        let mut shapes = self.resolver.known();
-        shapes.retain(|shape| !shape.topic.starts_with('$') && may_read(&shape.topic));
-        shapes
-    }
-
-    fn warnings_of(&self, read: (&Query, &[Term]), shapes: &[&Shape]) -> Vec<Warning> {
-        let nothing = Document::default();
-        // A delivery that was published again has every term of its query, and is no device's message.
-        let is_delivery = |shape: &Shape| shape.readings().iter().any(|one| &*one.path == "matches.0.term");
-        let is_of_use = |shape: &&&Shape| {
-            !shape.readings().is_empty() && (asks_for_deliveries(read.0) || !is_delivery(shape))
-        };
-        let known = shapes.iter().filter(is_of_use).map(|shape| {
-            let whose = Whose { source: &shape.source, device: &shape.identity.device, key: shape.salt };
-            self.resolver.resolved(shape, &nothing, whose, &self.lexicon)
-        });
-        self.matcher.warnings(read, &known.collect::<Vec<_>>(), &self.lexicon)
-    }
-
-    /// How well `found` answers `asked`, from 0 to 1, in the light of some theme tags.
-    pub fn related(&self, asked: &str, found: &str, tags: &[String]) -> f64 {
-        Score(related(asked, found, tags, &self.lexicon, &self.matcher.scores)).rounded()
     }
 
     /// Gives each later query its own predicates, for the benchmark of what sharing gains.

@@ -271,8 +271,10 @@ impl Engine {
         for pending in std::mem::take(&mut self.situations.shared.pending) {
             let rendered = self.render_contributions(pending.id, &pending.transition.contributions);
             self.note_place(&pending);
+            let summary = self.summary(&pending, &rendered);
             let watch = self.situations.watches.get(&pending.id);
-            occurrences.extend(watch.and_then(|watch| occur(pending, &watch.definition, &rendered)));
+            let occurrence = watch.and_then(|watch| occur(pending, &watch.definition, &rendered));
+            occurrences.extend(occurrence.map(|occurrence| Occurrence { summary, ..occurrence }));
         }
         occurrences
     }

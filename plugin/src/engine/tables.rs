@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
-use super::{Engine, Event};
-use crate::matcher::{QueryId, Term, Warning};
+use super::Engine;
+use crate::matcher::{QueryId, Warning};
 use crate::message::Message;
 use crate::query::{self, Aggregate, Form, Micros, Purpose, QueryError, SECOND};
-use crate::render::{Delivery, Naming, Occurrence, RenderedRow, tabulate};
-use crate::situation::{MAX_ROWS, Record, Table, Watch};
+use crate::render::{Delivery, Occurrence, RenderedRow, tabulate};
+use crate::situation::{MAX_ROWS, Table, Watch};
 
 const HOUR: Micros = 3600 * SECOND;
 const DAY: Micros = 24 * HOUR;
-
-/// The terms `room~` and `floor~`.
-type Places = [Option<Term>; 2];
 
 impl Engine {
     /// The query of a `$now/<query>` and the topic to deliver its table on, or `None` for any other filter.
@@ -131,7 +128,8 @@ impl Engine {
         let tables = std::mem::take(&mut self.situations.shared.tables);
         let occur = |table: Table| {
             let (topic, group, tags) = Default::default();
-            Occurrence { query: table.id, topic, group, tags, delivery: self.render_table(&table) }
+            let summary = Some(self.dated(Default::default(), table.time, 0).into());
+            Occurrence { query: table.id, topic, group, tags, delivery: self.render_table(&table), summary }
         };
         tables.into_iter().map(occur).collect()
     }
@@ -142,8 +140,7 @@ impl Engine {
     }
 
     fn render_table_with(&mut self, table: &Table, warnings: &[Warning]) -> Delivery {
-        let term = |text| self.matcher.read(text, &self.lexicon).ok().and_then(|(_, mut terms)| terms.pop());
-        let (places, mut rows) = (["room~", "floor~"].map(term), Vec::new());
+        let (places, mut rows) = (self.places(), Vec::new());
         for row in &table.rows {
             let rendered = self.render_contributions(table.id, &row.contributions);
             let last = row.contributions.iter().rfind(|one| !one.is_from_hub);
@@ -154,14 +151,5 @@ impl Engine {
             rows.push(RenderedRow::new((row, table.time), definition, &rendered, naming));
         }
         tabulate(table, &rows, warnings, self.situations.watches[&table.id].definition.options.format)
-    }
-
-    fn naming(&mut self, record: &Record, [room, floor]: &Places) -> Naming {
-        let at = self.read_record(record);
-        let event = Event::new(self, record.message(), None, None);
-        let part = event.parts().nth(at);
-        let place = |kind, term: &Option<Term>| part?.place_by(kind, || term.as_ref());
-        let name = part.and_then(|part| part.name()).map(String::from);
-        Naming { name, room: place("room", room), floor: place("floor", floor) }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::device::Cause;
 use crate::engine::{Engine, Event};
 use crate::matcher::{Target, Term, plainness};
-use crate::render::{Withheld, shown};
+use crate::render::{Naming, Withheld, shown};
 use crate::resolve::{self, Reading, Resolved, Shape, UnitFrom, Why};
 use crate::site::Enrichment;
 use crate::situation::Timestamps;
@@ -89,7 +89,11 @@ impl Event<'_> {
 }
 
 impl<'a> Part<'a> {
-    pub(super) fn resolved(self) -> Resolved<'a> {
+    pub(crate) fn engine(self) -> &'a Engine {
+        self.event.engine
+    }
+
+    pub(crate) fn resolved(self) -> Resolved<'a> {
         self.event.engine.resolved(self.at)
     }
 
@@ -246,6 +250,16 @@ impl<'a> Part<'a> {
         self.place_by(kind, || matcher.read(&format!("{kind}~"), lexicon).ok()?.1.pop())
     }
 
+    /// With the terms `room~` and `floor~`.
+    pub(crate) fn naming(self, [room, floor]: &[Option<Term>; 2]) -> Naming {
+        let place = |kind, term: &Option<Term>| self.place_by(kind, || term.as_ref());
+        Naming {
+            name: self.name().map(String::from),
+            room: place("room", room),
+            floor: place("floor", floor),
+        }
+    }
+
     pub(crate) fn place_by<T: Borrow<Term>>(
         self,
         kind: &str,
@@ -279,7 +293,7 @@ impl<'a> Part<'a> {
         facts.map(|fact| (fact.name.text.to_string(), fact.value.to_string())).collect()
     }
 
-    pub(super) fn with_target<T>(self, work: impl FnOnce(Target<'_>) -> T) -> T {
+    pub(crate) fn with_target<T>(self, work: impl FnOnce(Target<'_>) -> T) -> T {
         let matcher = &self.event.engine.matcher;
         work(matcher.target(
             self.shape(),

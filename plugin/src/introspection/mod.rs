@@ -11,11 +11,13 @@ use serde::Serialize;
 pub use trial::{Lead, Measure, Trial};
 
 pub use crate::device::Cause;
+pub use crate::engine::DeliveryKeys;
 use crate::engine::Engine;
 use crate::matcher::QueryId;
 pub use crate::matcher::Warning;
+pub use crate::natural_order::natural_order;
 use crate::render::Occurrence;
-pub use crate::render::Withheld;
+pub use crate::render::{Quoted, Summary, Withheld};
 
 /// A quantity, and the units that a device could send it in.
 #[derive(Serialize)]

@@ -29,6 +29,7 @@ impl FieldRule {
         if is_number && self.r#true.len() + self.r#false.len() > 0 {
             return Err("`true` and `false` are for quantities that are true or false".into());
         }
+        self.command.as_ref().map_or(Ok(()), |command| command.check(lexicon))?;
         self.unit.as_ref().map_or(Ok(()), |unit| lexicon.check_unit(unit, quantity))
     }
 }

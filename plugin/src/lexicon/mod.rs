@@ -1,6 +1,7 @@
 //! What the gateway knows of words, units, quantities and vendors: the files of `data/` and the user's additions.
 
 mod checks;
+mod command;
 mod derived;
 mod devices;
 mod equipment;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
+pub use command::{Command, VALUE, is_command_topic, is_output, names_of};
 pub use derived::Derived;
 pub use devices::{DeviceConvention, DeviceWords};
 pub use equipment::{Equipment, Kind, Kinds, RoleRule};

@@ -1,7 +1,10 @@
 //! Rules about particular fields: the user's overrides and the vendors' conventions, in one form.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Deserializer};
 
+use super::command::Command;
 use super::devices::DeviceConvention;
 use super::quantities::Range;
 use crate::glob::Glob;
@@ -42,6 +45,7 @@ pub struct FieldRule {
     /// What it sends when it has no value.
     pub errors: Vec<f64>,
     pub ignore: bool,
+    pub command: Option<Arc<Command>>,
 }
 
 /// Fields that tell apart the devices on one topic.

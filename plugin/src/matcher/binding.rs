@@ -138,6 +138,14 @@ impl Binding {
         self.tied == 1
     }
 
+    /// All of the message's own readings that it means, each with its score.
+    pub fn fields<'s>(&self, shape: &'s Shape) -> impl Iterator<Item = (&'s Reading, f32)> {
+        self.ranked.iter().filter_map(|(origin, score)| match origin {
+            Origin::Message(at) => Some((&shape.readings()[*at], *score)),
+            Origin::Site(_) => None,
+        })
+    }
+
     /// These are looked at only for `top=`.
     pub fn others<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = Candidate<'a>> {
         candidates(&self.ranked[self.tied as usize..], shape)

@@ -38,7 +38,7 @@ pub struct Term {
     /// The kind of place that it names.
     pub place: Option<&'static Place>,
     pub enrichment: Enrichment,
-    qualifiers: Qualifiers,
+    pub qualifiers: Qualifiers,
     /// The word has other senses, as `current` and `light` have.
     pub is_ambiguous: bool,
     /// Only its unit says which quantity it is.

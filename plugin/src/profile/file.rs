@@ -1,12 +1,13 @@
 //! A profile as it is written. `docs/profiles.md` explains each key.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::entry;
 use super::pattern::check;
-use crate::lexicon::{Lexicon, one_or_many};
+use crate::lexicon::{Command, Lexicon, one_or_many};
 
 const VERSION: u32 = 1;
 pub const MAX_BYTES: usize = 256 * 1024;
@@ -25,6 +26,7 @@ pub struct Section {
     #[serde(deserialize_with = "one_or_many")]
     pub signs: Vec<String>,
     pub fields: BTreeMap<String, Entries>,
+    pub commands: BTreeMap<String, Arc<Command>>,
     /// What is known to be no measurement.
     #[serde(deserialize_with = "one_or_many")]
     pub none: Vec<String>,
@@ -62,10 +64,19 @@ pub fn conditions(sign: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
 }
 
 impl Section {
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty() && self.none.is_empty() && self.commands.is_empty()
+    }
+
     pub fn faults(&self, lexicon: &Lexicon) -> Vec<String> {
         let signs = self.signs.iter().flat_map(|sign| conditions(sign)).map(|(address, _)| address);
         let endings = signs.chain(self.base.iter().map(String::as_str)).map(|one| check(one, false));
-        let addresses = self.fields.keys().chain(&self.none).map(|address| check(address, true));
+        let addresses = self
+            .fields
+            .keys()
+            .chain(self.commands.keys())
+            .chain(&self.none)
+            .map(|address| check(address, true));
         let entries = self.fields.iter().flat_map(|(address, entries)| {
             let read = move |text: &String| {
                 let rule = entry::read(text, lexicon);
@@ -74,9 +85,12 @@ impl Section {
             };
             entries.0.iter().map(read)
         });
-        let mut faults: Vec<_> = endings.chain(addresses).chain(entries).filter_map(Result::err).collect();
-        let is_used = !self.fields.is_empty() || !self.none.is_empty();
-        if is_used && self.base.is_empty() && self.signs.is_empty() {
+        let commands = self.commands.iter().map(|(address, command)| {
+            command.check(lexicon).map_err(|cause| format!("`{address}`: {cause}"))
+        });
+        let mut faults: Vec<_> =
+            endings.chain(addresses).chain(entries).chain(commands).filter_map(Result::err).collect();
+        if !self.is_empty() && self.base.is_empty() && self.signs.is_empty() {
             faults.push("say how it is recognised, with `signs`, `base` or both".into());
         }
         if let Some(name) = self.equipment.as_deref().filter(|name| lexicon.equipment.kind(name).is_none()) {

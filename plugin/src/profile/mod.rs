@@ -14,7 +14,7 @@ pub use file::conditions;
 use flate2::read::DeflateDecoder;
 use pattern::LastLevels;
 
-use crate::lexicon::{Lexicon, NO_QUANTITY};
+use crate::lexicon::{Command, Lexicon, NO_QUANTITY};
 
 /// Each file's name, the part of it that recognises its system, and all of it deflated.
 const PACKED: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/profiles.rs"));
@@ -62,12 +62,13 @@ struct Table {
     /// The most specific first, each with its alternatives.
     fields: Vec<(String, Vec<String>)>,
     index: LastLevels,
+    commands: Vec<(String, Arc<Command>)>,
 }
 
 impl Profile {
     fn table(&self) -> &Table {
         self.table.get_or_init(|| {
-            let Section { fields, none, .. } = self.text.sections().swap_remove(self.section);
+            let Section { fields, none, commands, .. } = self.text.sections().swap_remove(self.section);
             let none = none.into_iter().map(|address| (address, vec![NO_QUANTITY.into()]));
             let mut fields: Vec<_> =
                 fields.into_iter().map(|(address, entries)| (address, entries.0)).chain(none).collect();
@@ -76,15 +77,26 @@ impl Profile {
             });
             let mut index = LastLevels::default();
             fields.iter().enumerate().for_each(|(id, (address, _))| index.insert(address, id));
-            Box::new(Table { fields, index })
+            Box::new(Table { fields, index, commands: commands.into_iter().collect() })
         })
     }
 
     /// What it says of a field that goes by any of these addresses, which start after its base.
     pub fn entries<'a>(&self, addresses: impl Iterator<Item = &'a [&'a str]>) -> Option<&[String]> {
-        let Table { fields, index } = self.table();
+        let Table { fields, index, .. } = self.table();
         let best = |levels| index.candidates(levels).filter(|id| pattern::fits(&fields[*id].0, levels)).min();
         addresses.filter_map(best).min().map(|id| &fields[id].1[..])
+    }
+
+    pub fn has_commands(&self) -> bool {
+        !self.table().commands.is_empty()
+    }
+
+    /// How a field is set that goes by any of these addresses.
+    pub fn command(&self, addresses: &[&[&str]]) -> Option<Arc<Command>> {
+        let all = self.table().commands.iter();
+        let fitting = all.filter(|(own, _)| addresses.iter().any(|levels| pattern::fits(own, levels)));
+        fitting.max_by_key(|(own, _)| pattern::specificity(own)).map(|(_, command)| command.clone())
     }
 
     /// Whether it claims to list every measurement beside this address.
@@ -205,7 +217,7 @@ impl Profiles {
 /// Everything that is wrong with a profile's text.
 pub fn faults(text: &str, lexicon: &Lexicon) -> Vec<String> {
     match file::sections(text) {
-        Ok(all) if all.iter().all(|section| section.fields.is_empty() && section.none.is_empty()) => {
+        Ok(all) if all.iter().all(Section::is_empty) => {
             vec!["it has no `[fields]`".into()]
         }
         Ok(sections) => sections.iter().flat_map(|section| section.faults(lexicon)).collect(),

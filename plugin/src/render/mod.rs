@@ -5,6 +5,7 @@ mod explanation;
 mod inspection;
 mod occurrence;
 mod senml;
+mod summary;
 mod table;
 mod withholding;
 
@@ -16,6 +17,7 @@ pub use explanation::explain;
 pub use inspection::inspect;
 pub use occurrence::{Occurrence, RenderedContribution, occur};
 use serde::{Serialize, Serializer};
+pub use summary::{Quoted, Summary, quoted};
 pub use table::{Naming, RenderedRow, tabulate};
 pub use withholding::Withheld;
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::delivery::{Delivery, Keyed, SituationState, best_answers, matches};
-use super::{Amount, Entry, RESULT, Score, to_json};
+use super::{Amount, Entry, RESULT, Score, Summary, to_json};
 use crate::matcher::{Definition, Evidence, QueryId};
 use crate::number::Number;
 use crate::query::{Computed, Form, Format, Grouping, Micros};
@@ -26,6 +26,9 @@ pub struct Occurrence {
     pub tags: Vec<String>,
     /// In the query's format.
     pub delivery: Delivery,
+    /// For a situation that is [summarised](crate::Engine::summarise).
+    #[doc(hidden)]
+    pub summary: Option<Box<Summary>>,
 }
 
 /// What one contribution says, apart from the engine that read it.
@@ -222,5 +225,6 @@ pub fn occur(
         group,
         tags: last.tags.clone(),
         delivery,
+        summary: None,
     })
 }

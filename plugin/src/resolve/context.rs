@@ -77,6 +77,7 @@ impl Reading {
             is_corrected: false,
             is_setting: false,
             is_echo: false,
+            command: None,
             is_shared: false,
             point: Default::default(),
             decoding,

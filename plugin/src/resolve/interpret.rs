@@ -171,6 +171,7 @@ impl<'a> Interpreter<'a> {
             is_corrected: advice.config != FieldRule::default(),
             is_setting,
             is_echo: false,
+            command: None,
             is_shared: self.outline.placing(field.node).is_shared,
             point: Default::default(),
             decoding,

@@ -188,6 +188,17 @@ impl Qualifiers {
         places.any(|place| !is_among(place, words, lexicon))
     }
 
+    /// A place in its name that is not the usual one, and that a term has not asked for.
+    pub fn unasked_place<'l>(&self, asked: &Qualifiers, lexicon: &'l Lexicon) -> Option<&'l str> {
+        let is_unasked = |stated: &&Stated| {
+            stated.qualifier.is_place()
+                && stated.origin != Origin::Topic
+                && !lexicon.grammar.qualifiers.get(stated.qualifier).is_default
+                && !asked.has(stated.qualifier)
+        };
+        self.stated.iter().find(is_unasked).map(|stated| stated.word(lexicon))
+    }
+
     /// Whether it has no place but these, in its name or in its topic.
     pub fn is_only_in(&self, places: &WordSet, lexicon: &Lexicon) -> bool {
         let mut own = self.stated.iter().map(|stated| stated.qualifier).filter(|one| one.is_place());

@@ -14,7 +14,7 @@ use super::unit::UnitFrom;
 use crate::decode::{Amount, Content, Document, NodeId, amount};
 use crate::device::PointKey;
 use crate::discovery::{ANY_OTHER, UNKNOWN_TRUTH};
-use crate::lexicon::{Lexicon, Quantity, State, Unit};
+use crate::lexicon::{Command, Lexicon, Quantity, State, Unit};
 use crate::number::Number;
 
 pub struct Reading {
@@ -38,8 +38,17 @@ pub struct Reading {
     pub point: PointKey,
     pub decoding: Decoding,
     pub why: Why,
+    pub command: Option<Box<StatedCommand>>,
     /// Where it is the site's value, and not the message's.
     pub context: Option<Box<Context>>,
+}
+
+/// How an override, a profile or a convention says that a field is set.
+#[derive(PartialEq)]
+pub struct StatedCommand {
+    pub command: Arc<Command>,
+    /// It wins over an announcement.
+    pub is_override: bool,
 }
 
 /// A field such as `error_code` has two readings: a fault, and the number that it is.
@@ -274,13 +283,14 @@ impl Reading {
             point,
             decoding,
             why,
+            command,
             context: _,
         } = self;
         (node, path, names, quantity, unit)
             == (&other.node, &other.path, &other.names, &other.quantity, &other.unit)
             && (qualifiers, is_setting, is_echo, decoding, why)
                 == (&other.qualifiers, &other.is_setting, &other.is_echo, &other.decoding, &other.why)
-            && *is_corrected == other.is_corrected
+            && (is_corrected, command) == (&other.is_corrected, &other.command)
             && (is_shared, point, confidence, view)
                 == (&other.is_shared, &other.point, &other.confidence, &other.view)
     }

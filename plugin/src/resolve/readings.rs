@@ -1,14 +1,16 @@
 //! Reads all of a message's fields, each with the rules that speak of it.
 
+use std::sync::Arc;
+
 use super::fields::Field;
 use super::interpret::{Advice, Interpreter};
 use super::outline::Class;
-use super::reading::{Reading, View, Why};
+use super::reading::{Reading, StatedCommand, View, Why};
 use super::recognition::{Listing, Recognition};
 use super::shape::{ShapeBuilder, has_all};
 use super::study::{Watched, join_phases};
 use crate::learning::{Fact, Lesson};
-use crate::lexicon::{FieldRule, PathPattern, covers};
+use crate::lexicon::{Command, FieldRule, PathPattern, covers};
 use crate::site::Links;
 
 /// So many pairs of numbers must look like a value and its uncertainty for all of a message's to be that.
@@ -59,7 +61,10 @@ impl<'a> ShapeBuilder<'a> {
                     rule.unit.clone().map(|unit| (interpreter.survey.family, Fact::ChosenUnit(unit))),
                 );
             }
-            let advice = self.advice(field, (&overrides, &conventions), listing);
+            let (mut advice, conventional) = self.advice(field, (&overrides, &conventions), listing);
+            let stated = |is_override| move |command| Box::new(StatedCommand { command, is_override });
+            let of_vendor = || recognition.command(field).or(conventional).map(stated(false));
+            let command = advice.config.command.take().map(stated(true)).or_else(of_vendor);
             if advice.config.ignore {
                 continue;
             }
@@ -83,7 +88,7 @@ impl<'a> ShapeBuilder<'a> {
                 read.named_by_level = read.named_by_level.or(interpreted.named_by_level);
                 read.is_by_unit |= interpreted.is_by_unit;
             }
-            let mut reading = interpreted.reading;
+            let mut reading = Reading { command, ..interpreted.reading };
             let is_measured = reading.quantity.as_ref().is_some_and(|quantity| quantity.unit.is_some());
             if is_measured && is_quality && !matches!(reading.why, Why::Config | Why::Profile(_)) {
                 reading.dismiss("quality");
@@ -113,17 +118,19 @@ impl<'a> ShapeBuilder<'a> {
         read
     }
 
+    /// Also returns the command of a vendor's convention, which a profile's entry leaves standing.
     fn advice(
         &self,
         field: &Field<'a>,
         (overrides, conventions): (&Rules<'_>, &Rules<'_>),
         listing: Option<Listing<'a>>,
-    ) -> Advice<'a> {
+    ) -> (Advice<'a>, Option<Arc<Command>>) {
         let (mut config, _) = self.merged(overrides, field);
         let layouts = self.settings.layout.iter().filter(|layout| layout.topic.matches(self.topic));
         let of_layout = || layouts.flat_map(|layout| &layout.fields).find(|packed| packed.name == field.path);
         config.unit = config.unit.or_else(|| of_layout()?.unit.clone());
-        let (convention, vendor) = self.merged(conventions, field);
+        let (mut convention, vendor) = self.merged(conventions, field);
+        let command = convention.command.take();
         let mut advice = Advice {
             config,
             discovery: self.discovery.hint(self.topic, &field.path),
@@ -143,10 +150,13 @@ impl<'a> ShapeBuilder<'a> {
             Some(Listing::Rule(name, rule, _)) => {
                 (advice.profile, advice.convention) = (Some(name.clone()), *rule)
             }
-            Some(Listing::Unlisted) => advice.is_unlisted = advice.config == FieldRule::default(),
+            Some(Listing::Unlisted) => {
+                advice.is_unlisted =
+                    FieldRule { command: None, ..advice.config.clone() } == FieldRule::default()
+            }
             None => {}
         }
-        advice
+        (advice, command)
     }
 
     /// Merges the rules that fit a field; the earliest wins. Also returns the vendor whose rule named the field.
@@ -176,6 +186,7 @@ impl<'a> ShapeBuilder<'a> {
             merged.scale = rule.scale.or(merged.scale);
             merged.offset = rule.offset.or(merged.offset);
             merged.invert = rule.invert.or(merged.invert);
+            merged.command = rule.command.clone().or(merged.command);
             merged.errors.extend(&rule.errors);
             merged.ignore |= rule.ignore;
         }

@@ -6,7 +6,7 @@ use super::fields::Field;
 use super::outline::{Class, Outline};
 use crate::decode::{NodeId, Role};
 use crate::learning::{Fact, Learnt, Lesson};
-use crate::lexicon::{FieldRule, Lexicon, Range, ShortKey};
+use crate::lexicon::{Command, FieldRule, Lexicon, Range, ShortKey};
 use crate::profile::{Profile, Profiles, Rank, conditions, entry, pattern};
 
 /// A message with more is not told more by them.
@@ -174,17 +174,18 @@ impl<'a> Recognition<'a> {
         Some((rule, shows_unit))
     }
 
+    pub fn command(&self, field: &Field<'a>) -> Option<Arc<Command>> {
+        let mut with_commands = self.found.iter().filter(|(_, profile, _)| profile.has_commands());
+        with_commands
+            .find_map(|(_, profile, base)| profile.command(&below(&self.addresses(field, true), base)))
+    }
+
     pub fn listing(&self, field: &Field<'a>, chosen_unit: Option<&str>) -> Option<Listing<'a>> {
         if self.found.is_empty() {
             return None;
         }
         let addresses = self.addresses(field, true);
-        let below = |base: &Address<'_>| -> Vec<&[&str]> {
-            let is_below = |address: &&Address<'_>| {
-                address.len() >= base.len() && base.iter().zip(*address).all(|(a, b)| a == b || *a == "*")
-            };
-            addresses.iter().filter(is_below).map(|address| &address[base.len()..]).collect()
-        };
+        let below = |base: &Address<'_>| below(&addresses, base);
         let listed = self.found.iter().find_map(|(_, profile, base)| {
             let lines = profile.entries(below(base).into_iter())?.iter();
             let rules = lines.filter_map(|text| entry::read(text, self.lexicon).ok()).collect();
@@ -198,6 +199,14 @@ impl<'a> Recognition<'a> {
             self.found.iter().any(is_complete).then_some(Listing::Unlisted)
         })
     }
+}
+
+/// What follows a base in those addresses that start with it.
+fn below<'s, 'a>(addresses: &'s [Address<'a>], base: &[&str]) -> Vec<&'s [&'a str]> {
+    let is_below = |address: &&Address<'_>| {
+        address.len() >= base.len() && base.iter().zip(*address).all(|(a, b)| a == b || *a == "*")
+    };
+    addresses.iter().filter(is_below).map(|address| &address[base.len()..]).collect()
 }
 
 /// Whether a payload's text is one that a rule lists, whatever its case and separators.

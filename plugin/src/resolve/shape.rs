@@ -43,6 +43,8 @@ pub struct Shape {
     pub identity: Identity,
     /// Other messages of this shape may have parts.
     pub may_split: bool,
+    /// Its messages are a gateway's deliveries, published again.
+    pub is_delivery: bool,
     pub model: Arc<Model>,
     /// A hash of its topic, and of the ids that a rule names.
     pub salt: u64,
@@ -63,6 +65,7 @@ pub struct Draft {
     clock: Clock,
     links: Links,
     study: Option<Study>,
+    is_delivery: bool,
 }
 
 impl Shape {
@@ -74,7 +77,18 @@ impl Shape {
         models: &mut Models,
         hasher: &RandomState,
     ) -> (Shape, usize) {
-        let Draft { source, with_ids, mut identity, sender, readings, tags, clock, links, study } = draft;
+        let Draft {
+            source,
+            with_ids,
+            mut identity,
+            sender,
+            readings,
+            tags,
+            clock,
+            links,
+            study,
+            is_delivery,
+        } = draft;
         let (salt, topic) = (hasher.hash_one((topic, with_ids)), Arc::<str>::from(topic));
         let mut bytes = size_of::<Shape>() + 32 + topic.len();
         let source = if *source == *topic {
@@ -96,6 +110,7 @@ impl Shape {
                 source,
                 identity,
                 may_split,
+                is_delivery,
                 model,
                 salt,
                 links,
@@ -219,6 +234,7 @@ impl<'a> ShapeBuilder<'a> {
                 .filter_map(|reading| reading.quantity.as_ref()),
         );
         Draft {
+            is_delivery: outline.is_delivery(),
             source,
             with_ids,
             identity,

@@ -3,6 +3,7 @@
 mod aggregate;
 mod allen;
 mod answers;
+mod calendar;
 mod counter;
 mod delayed;
 mod device_clock;
@@ -10,8 +11,10 @@ mod devices;
 mod flows;
 mod group;
 mod hearing;
+mod holding;
 mod joint;
 mod members;
+mod membership;
 mod memory;
 mod order;
 mod output;
@@ -33,11 +36,13 @@ mod watch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use calendar::Calendar;
 pub use counter::Counter;
 use device_clock::DeviceClocks;
 pub use device_clock::Timestamps;
 use foldhash::HashMap;
 pub use group::{Group, Scope};
+pub use holding::Held;
 pub use order::Freshness;
 use order::PointOrder;
 pub use output::{Reason, Transition};
@@ -178,11 +183,7 @@ pub struct Situations {
     pub owners: Owners,
     /// Those that are `offline`.
     about_life: Vec<QueryId>,
-    /// Those with `when=` or `every=`, and whether their timers are to be set anew by the wall clock.
-    on_calendar: Vec<QueryId>,
-    needs_calendar: bool,
-    /// The wall clock has not been set.
-    awaits_clock: bool,
+    calendar: Calendar,
     /// Those with `every=` that have started with nothing.
     pub new_reports: Vec<QueryId>,
     /// Those that the latest message was for, each with its rank. It is kept for its buffer.
@@ -232,9 +233,7 @@ impl Situations {
             order: PointOrder::new(limits.devices / 4),
             owners: Owners::new(limits.devices / 4),
             about_life: Vec::new(),
-            on_calendar: Vec::new(),
-            needs_calendar: false,
-            awaits_clock: false,
+            calendar: Calendar::default(),
             new_reports: Vec::new(),
             listeners,
         }
@@ -263,10 +262,7 @@ impl Situations {
             self.new_reports.push(watch.id);
         }
         self.about_life.extend((watch.definition.form == Form::Offline).then_some(watch.id));
-        if watch.definition.options.hours.is_some() || watch.definition.options.period.is_some() {
-            self.on_calendar.push(watch.id);
-            self.needs_calendar = true;
-        }
+        self.calendar.add(&watch);
         self.watches.insert(watch.id, watch);
     }
 
@@ -274,12 +270,12 @@ impl Situations {
         // The first reading is no step.
         if !std::mem::replace(&mut self.knows_wall_clock, true) {
             self.shared.wall_offset = offset;
-            self.needs_calendar = true;
+            self.calendar.outdate();
         }
         let step = offset - std::mem::replace(&mut self.shared.wall_offset, offset);
         if step.abs() >= MIN_STEP {
             self.epoch = ClockEpoch { number: self.epoch.number + 1, stepped: self.epoch.stepped + step };
-            self.needs_calendar = true;
+            self.calendar.outdate();
         }
     }
 
@@ -290,7 +286,7 @@ impl Situations {
     pub fn remove(&mut self, id: QueryId) {
         self.shared.pending.retain(|pending| pending.id != id);
         self.about_life.retain(|other| *other != id);
-        self.on_calendar.retain(|other| *other != id);
+        self.calendar.remove(id);
         self.new_reports.retain(|other| *other != id);
         self.shared.tables.retain(|table| table.id != id);
         self.watches.remove(&id).into_iter().for_each(|watch| watch.end(&mut self.shared));
@@ -308,26 +304,9 @@ impl Situations {
         message.map(|(_, record)| record)
     }
 
-    /// The clock is about to be moved on to `until`.
-    #[cold]
-    fn follow_calendar(&mut self, until: Micros) {
-        let walls = [self.shared.now, until].map(|time| time + self.shared.wall_offset);
-        let wall = walls.into_iter().find(|wall| reporting::is_set(*wall));
-        for id in &self.on_calendar {
-            let Some(watch) = self.watches.get_mut(id) else { continue };
-            if watch.definition.is_table {
-                watch.schedule_report(wall.unwrap_or(0), &mut self.shared);
-            } else {
-                watch.tick_all(&mut self.shared);
-            }
-        }
-        self.needs_calendar = false;
-        self.awaits_clock = wall.is_none() && !self.on_calendar.is_empty();
-    }
-
     pub fn run_timers(&mut self, until: Micros) {
-        if self.needs_calendar || self.awaits_clock && reporting::is_set(until + self.shared.wall_offset) {
-            self.follow_calendar(until);
+        if self.calendar.is_outdated(until + self.shared.wall_offset) {
+            self.calendar.set_timers(&mut self.watches, &mut self.shared, until);
         }
         while let Some(timer) = self.shared.timers.first_entry().filter(|first| first.key().0 <= until) {
             let ((time, _), (id, key)) = timer.remove_entry();

@@ -119,6 +119,10 @@ impl Points {
                     let is_periodic =
                         earlier.is_periodic || earlier.sample.value == sample.value && now > earlier.heard;
                     has_changed |= earlier.sample.answers != sample.answers;
+                    if sample.is_held {
+                        (self.0[at].heard, self.0[at].misses) = (now, 0);
+                        continue;
+                    }
                     let trend = Trend::follow(Some(&mut self.0[at]), &sample, update, definition.form);
                     self.0[at] = Point { interval, is_periodic, trend, ..new() };
                     continue;

@@ -64,6 +64,9 @@ pub struct Sample {
     /// It is one of the site's values, in a formula.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_of_site: bool,
+    /// It repeats the point's earlier sample, in place of one that a command has brought about.
+    #[serde(skip)]
+    pub is_held: bool,
 }
 
 /// The scores of the predicates that a message answers.
@@ -151,6 +154,7 @@ impl Report {
                     flow: message.shape.identity.scope.flow.wrapping_add(reading.point.flow),
                     is_regular: reading.point.is_regular,
                     is_of_site: reading.context.is_some(),
+                    is_held: false,
                 };
                 self.samples.push(if is_operand {
                     sample.of_operand(position, reading, circuit(reading, message))

@@ -125,7 +125,7 @@ impl Situations {
             watch.cancel_report(&mut self.shared);
             watch.reporting = reporting;
             watch.reporting.downtime = after_report;
-            self.needs_calendar = true;
+            self.calendar.outdate();
             self.new_reports.retain(|other| *other != id);
         }
         watch.saved_in_full = head.saved_in_full;

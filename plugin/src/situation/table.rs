@@ -7,6 +7,7 @@ use super::memory::Memory;
 use super::record::{Contribution, Record};
 use super::watch::Watch;
 use crate::matcher::{Definition, QueryId};
+use crate::natural_order::natural_order;
 use crate::query::{Form, Function, Grouping, Micros};
 
 pub const MAX_ROWS: usize = 20_000;
@@ -72,6 +73,12 @@ impl Watch {
         Some(all)
     }
 
+    /// That of one group, if it is active.
+    pub fn row(&self, key: &str) -> Option<Row> {
+        let group = &self.groups.get(key)?.group;
+        group.active.as_ref().and_then(|_| group.row(&self.definition, 0))
+    }
+
     pub fn table(&self, (from, time): (Micros, Micros), limit: usize) -> Table {
         let active = self.active_groups();
         let mut rows: Vec<_> =
@@ -97,13 +104,6 @@ impl Watch {
             omitted: active.len().saturating_sub(limit),
         }
     }
-}
-
-/// Puts room 9 before room 10.
-fn natural_order(key: &str) -> Vec<(u64, String)> {
-    let runs = key.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let runs = runs.map(|run| String::from_utf8_lossy(run).to_lowercase());
-    runs.map(|run| run.parse().map_or((u64::MAX, run), |number| (number, String::new()))).collect()
 }
 
 fn measured(contribution: &Contribution) -> Micros {

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::delayed::Delayed;
 use super::group::{Group, Notice, Scope, Step, Stepped};
 use super::hearing::Hearing;
+use super::holding::Held;
 use super::members::Members;
 use super::output::{Clock, Transition};
 use super::points::Update;
@@ -18,7 +19,7 @@ use super::reporting::Reporting;
 use super::state::is_trusted;
 use super::{Due, SharedState};
 use crate::device::Cause;
-use crate::matcher::{Definition, QueryId};
+use crate::matcher::{Definition, Evaluation, QueryId};
 use crate::query::{Form, Grouping, Micros};
 
 /// Says which topics a viewer may know of.
@@ -32,7 +33,7 @@ pub struct Watch {
     pub account: Account,
     pub is_catching_up: bool,
     pub groups: HashMap<Arc<str>, Entry>,
-    members: Members,
+    pub(super) members: Members,
     pub weight: usize,
     /// Its own clock is this far ahead of the engine's, since it stood still while the gateway was down.
     pub offset: Micros,
@@ -44,13 +45,17 @@ pub struct Watch {
     pub reporting: Reporting,
     /// A device has found no room, and there has been none since.
     pub lacks_devices: bool,
+    /// Its occurrences come with summaries.
+    pub is_summarised: bool,
+    /// The groups for which its rule has sent commands.
+    pub(super) held: HashMap<String, Held>,
 }
 
 pub struct Entry {
     pub group: Group,
     timer: Option<Due>,
     /// Devices and their senders.
-    members: BTreeSet<(Arc<str>, u64)>,
+    pub(super) members: BTreeSet<(Arc<str>, u64)>,
 }
 
 impl Watch {
@@ -71,6 +76,8 @@ impl Watch {
             delayed: Delayed::default(),
             reporting: Reporting::default(),
             lacks_devices: false,
+            is_summarised: false,
+            held: HashMap::default(),
         }
     }
 
@@ -91,9 +98,12 @@ impl Watch {
         if !self.ignores(heard) {
             let (mut report, mut key) = std::mem::take(&mut shared.buffers);
             let is_active = self.definition.hysteresis.is_some()
-                && self.key_of(heard, &mut key).is_some()
+                && self.key_of(heard.evaluation, &mut key).is_some()
                 && self.groups.get(&*key).is_some_and(|entry| entry.group.active.is_some());
             report.read(heard, self.id, &self.definition, is_active);
+            if !self.held.is_empty() && self.key_of(heard.evaluation, &mut key).is_some() {
+                self.keep_effects(heard, &key, &mut report);
+            }
             self.route(heard, &report, &mut key, shared);
             shared.buffers = (report, key);
         }
@@ -106,7 +116,7 @@ impl Watch {
             && heard.origin.is_sign_of_life
             && !matches!(self.definition.form, Form::Silence(_));
         if !starts && (self.groups.is_empty() || report.answers.is_empty() && !ages)
-            || self.key_of(heard, key).is_none()
+            || self.key_of(heard.evaluation, key).is_none()
         {
             return;
         }
@@ -126,13 +136,13 @@ impl Watch {
         }
     }
 
-    fn key_of(&self, heard: &Heard<'_>, key: &mut String) -> Option<()> {
+    pub fn key_of(&self, evaluation: &Evaluation<'_>, key: &mut String) -> Option<()> {
         key.clear();
         match &self.definition.grouping {
             Grouping::Terms(terms) => {
-                terms.iter().try_for_each(|&at| heard.evaluation.append_value(self.id, at, key))?
+                terms.iter().try_for_each(|&at| evaluation.append_value(self.id, at, key))?
             }
-            Grouping::Source => key.push_str(heard.origin.device),
+            Grouping::Source => key.push_str(evaluation.message().whose.device),
             Grouping::Site => key.push('*'),
         }
         Some(())
@@ -191,73 +201,6 @@ impl Watch {
             self.delayed.add(due, (heard.record)(&self.account), shared.now);
             shared.has_urgent_changes = true;
         }
-    }
-
-    /// Creates the group if the message `starts` one, and moves its sender out of any other. Returns whether the group exists.
-    fn admit(&mut self, key: &str, starts: bool, heard: &Heard<'_>, shared: &mut SharedState) -> bool {
-        let earlier = self.members.group_of(heard.origin.device, heard.origin.sender).cloned();
-        let is_in = match &earlier {
-            Some((_, earlier)) => **earlier == *key,
-            None => self.is_by_device() && self.groups.contains_key(key),
-        };
-        let mut moved = Vec::new();
-        if is_in {
-            return true;
-        } else if let Some((sender, earlier)) = earlier {
-            // A meter takes along what it has counted.
-            let points =
-                self.groups.get(&earlier).and_then(|entry| entry.group.devices.get(heard.origin.device));
-            let own = points.into_iter().flat_map(|points| &points.0);
-            moved.extend(own.filter(|point| point.sender == sender && point.trend.is_some()).cloned());
-            self.leave(heard.origin.device, sender, &earlier, shared);
-            self.step(
-                &earlier,
-                Step::Forget(heard.origin.device, Scope::Sender(heard.origin.sender, heard.origin.topic)),
-                shared,
-            );
-        }
-        if !starts {
-            return self.groups.contains_key(key);
-        } else if !shared.has_room(self) {
-            shared.overflowed.insert(self.id);
-            self.lacks_devices = true;
-            // Known devices go on.
-            return self.groups.get(key).is_some_and(|entry| entry.group.knows(heard.origin.device));
-        }
-        let device = (heard.record)(&self.account).device.clone();
-        let known = self.groups.get_key_value(key).map(|(key, _)| key.clone());
-        let key = known.unwrap_or_else(|| if self.is_by_device() { device.clone() } else { key.into() });
-        if !self.groups.contains_key(&key) {
-            self.insert(key.clone(), Group::new(self.definition.form), shared);
-        }
-        self.join(device, heard.origin.sender, &key, shared);
-        if let Some(Entry { group, .. }) = self.groups.get_mut(&key).filter(|_| !moved.is_empty()) {
-            let before = group.weight();
-            group.devices =
-                Vec::from_iter(std::mem::take(&mut group.devices).into_points().chain(moved)).into();
-            let after = group.weight();
-            self.reweigh(before, after, shared);
-        }
-        true
-    }
-
-    fn join(&mut self, device: Arc<str>, sender: u64, key: &Arc<str>, shared: &mut SharedState) {
-        let is_by_device = self.is_by_device();
-        if self
-            .groups
-            .get_mut(key)
-            .is_some_and(|entry| !is_by_device && entry.members.insert((device.clone(), sender)))
-        {
-            self.members.add(device, sender, key.clone());
-            self.reweigh(0, 1, shared);
-        }
-    }
-
-    fn leave(&mut self, device: &str, sender: u64, key: &str, shared: &mut SharedState) {
-        let before = self.members.len();
-        self.groups.get_mut(key).map(|entry| entry.members.remove(&(device.into(), sender)));
-        self.members.remove(device, sender, key);
-        self.reweigh(before, self.members.len(), shared);
     }
 
     /// The groups that have anything of a device.
@@ -324,7 +267,7 @@ impl Watch {
         shared: &mut SharedState,
     ) {
         let mut key = String::new();
-        if self.key_of(heard, &mut key).is_some() && self.admit(&key, true, heard, shared) {
+        if self.key_of(heard.evaluation, &mut key).is_some() && self.admit(&key, true, heard, shared) {
             let update = Update {
                 report: &Report::default(),
                 sender: heard.origin.sender,
@@ -376,7 +319,7 @@ impl Watch {
         }
     }
 
-    fn step(&mut self, key: &str, step: Step<'_>, shared: &mut SharedState) {
+    pub(super) fn step(&mut self, key: &str, step: Step<'_>, shared: &mut SharedState) {
         let clock = self.clock(shared);
         let Some(Entry { group, timer, .. }) = self.groups.get_mut(key) else { return };
         let (before, holdings, samples, had_timer) =
@@ -416,19 +359,7 @@ impl Watch {
         }
     }
 
-    /// Keeps just the members that the group's state refers to.
-    fn renew_members(&mut self, key: &str, shared: &mut SharedState) {
-        let Some((key, entry)) = self.groups.get_key_value(key).filter(|_| !self.is_by_device()) else {
-            return;
-        };
-        let (key, wanted) = (key.clone(), entry.group.members());
-        for (device, sender) in entry.members.difference(&wanted).cloned().collect::<Vec<_>>() {
-            self.leave(&device, sender, &key, shared);
-        }
-        wanted.into_iter().for_each(|(device, sender)| self.join(device, sender, &key, shared));
-    }
-
-    fn insert(&mut self, key: Arc<str>, group: Group, shared: &mut SharedState) {
+    pub(super) fn insert(&mut self, key: Arc<str>, group: Group, shared: &mut SharedState) {
         if self.is_by_device() {
             shared.stateful.add(self.id, Some(&key));
         } else if self.groups.is_empty() {
@@ -450,7 +381,7 @@ impl Watch {
         Some(group)
     }
 
-    fn reweigh(&mut self, before: usize, after: usize, shared: &mut SharedState) {
+    pub(super) fn reweigh(&mut self, before: usize, after: usize, shared: &mut SharedState) {
         self.weight = self.weight + after - before;
         shared.quota.reweigh(&self.account, before, after);
     }

@@ -2,6 +2,7 @@
 
 mod api;
 mod caching;
+mod control;
 mod delivery;
 mod explain;
 mod index;

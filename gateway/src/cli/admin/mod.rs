@@ -1,13 +1,14 @@
-//! The commands that set a gateway up: `init`, `user` and `check`.
+//! The commands that set a gateway up: `init`, `user`, `check` and `notify`.
 
 mod init;
 mod secret;
 mod user;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::Subcommand;
 
 use crate::config::{Config, Flags, LoadMode, Setup};
@@ -31,6 +32,14 @@ pub enum Command {
         #[arg(conflicts_with = "config")]
         file: Option<PathBuf>,
     },
+    /// Send a test notification through one of a config's channels
+    Notify {
+        /// The channel's name
+        channel: String,
+        /// The config file
+        #[arg(long, value_name = "FILE", default_value = CONFIG)]
+        config: PathBuf,
+    },
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -42,10 +51,25 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
             let setup =
                 Setup::load(&Flags { config: Some(path.clone()), ..Flags::default() }, LoadMode::Check)?;
             eprintln!("{} has no mistakes", path.display());
+            setup.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
             describe_history(&setup.config);
         }
+        Command::Notify { channel, config } => test_channel(&channel, &config)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn test_channel(name: &str, path: &Path) -> anyhow::Result<()> {
+    let (config, faults) = Config::read(Some(path))?;
+    let config = faults.finish(Some(config))?;
+    let names: Vec<_> = config.channels.iter().map(|channel| channel.name.as_str()).collect();
+    let settings = config.channels.iter().find(|channel| channel.name == name);
+    let settings =
+        settings.with_context(|| format!("no [[channel]] is called `{name}`; the config has {names:?}"))?;
+    let channel = settings.open(&config.path(Path::new("")))?;
+    super::client::block_on(channel.test())?.map_err(anyhow::Error::msg)?;
+    eprintln!("the channel `{name}` has taken a test notification");
+    Ok(())
 }
 
 /// By what the data folder holds, if it can be read.

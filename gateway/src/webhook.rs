@@ -2,15 +2,28 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, ensure};
+use bytes::Bytes;
 use hyper::header::{DATE, RETRY_AFTER};
-use hyper::{HeaderMap, Request, StatusCode};
+use hyper::{HeaderMap, Request, StatusCode, Uri};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 
-use super::Post;
 use crate::web;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(86_400);
+/// How long a call is tried: long enough for a weekend.
+pub const MAX_WAIT: Duration = Duration::from_secs(3 * 86_400);
+
+pub const USER_AGENT: &str = concat!("tildemq/", env!("CARGO_PKG_VERSION"));
+
+pub struct Post {
+    pub url: Uri,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
 
 pub struct Failure {
     pub cause: String,
@@ -24,6 +37,26 @@ pub enum Retry {
     Later(Option<Duration>),
     /// The receiver has failed on this call, and may take others.
     AfterOthers,
+}
+
+impl Retry {
+    /// The pause before the next try, after so many earlier failures.
+    pub fn pause(self, failures: u32) -> Duration {
+        let asked =
+            if let Retry::Later(Some(pause)) = self { pause.min(MAX_RETRY_AFTER) } else { Duration::ZERO };
+        asked.max(MAX_PAUSE.min(Duration::from_secs(1 << failures.min(6))))
+    }
+}
+
+/// The error does not repeat it, since it may hold a secret.
+pub fn url(text: &str) -> anyhow::Result<Uri> {
+    let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    let url = url.context("a webhook is an http:// or https:// URL")?;
+    ensure!(
+        url.authority().is_none_or(|authority| !authority.as_str().contains('@')),
+        "give a login as `headers = {{ Authorization = \"...\" }}`, or in a channel as `user` and `password`"
+    );
+    Ok(url)
 }
 
 pub async fn post(Post { url, headers, body }: Post) -> Result<(), Failure> {

@@ -1,0 +1,223 @@
+//! Finds the points that a goal means, in devices' last messages. In doubt it sets none, and says why.
+
+use std::collections::BTreeMap;
+
+use super::goal::{Goal, meanings};
+use super::writable::{Writable, writable};
+use crate::discovery::AnnouncedCommand;
+use crate::engine::Engine;
+use crate::introspection::Part;
+use crate::lexicon::{Lexicon, names_of};
+use crate::matcher::{Binding, QueryId};
+use crate::message::Message;
+use crate::resolve::{Reading, Value};
+
+/// A name that only the table finds related must score this for a write. It is also what a kind's name scores.
+const SURE: f32 = 0.9;
+/// A thermostat's own setpoint wins over a preset that is named this much better.
+const MAIN_ADVANTAGE: f32 = 0.1;
+const TIE: f32 = 1e-3;
+const NO_COMMAND: &str = "no command is known for it";
+
+/// The devices to look among.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    Device(&'a str),
+    /// Those that a situation would put in this group, or with `None` in any.
+    Group(QueryId, Option<&'a str>),
+}
+
+pub struct Target {
+    pub device: String,
+    pub name: Option<String>,
+    pub room: Option<String>,
+    /// That of the scope's situation.
+    pub group: String,
+    pub topic: String,
+    pub point: String,
+    /// The point, the value to send, and whether its range has cut that. Or why nothing can be sent.
+    pub outcome: Result<(Writable, f64, bool), String>,
+}
+
+struct Candidate {
+    target: Target,
+    score: f32,
+    has_command: bool,
+    is_main: bool,
+    /// Two setpoints of one device that differ in this are not channels of one kind.
+    role: Option<String>,
+}
+
+/// End it with [`Self::finish`].
+pub struct Search<'a> {
+    goal: &'a Goal,
+    scope: Scope<'a>,
+    selectors: Option<QueryId>,
+    by_device: BTreeMap<String, Vec<Candidate>>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(engine: &mut Engine, goal: &'a Goal, scope: Scope<'a>) -> Result<Search<'a>, String> {
+        let selectors = goal.selectors.as_ref().map(|text| engine.subscribe(text)).transpose();
+        Ok(Search {
+            goal,
+            scope,
+            selectors: selectors.map_err(|error| error.to_string())?,
+            by_device: BTreeMap::new(),
+        })
+    }
+
+    /// Whether the goal's term means anything in messages of this kind, whatever their group.
+    pub fn is_about(&self, engine: &mut Engine, message: &Message<'_>) -> bool {
+        engine.read_stored(message).parts().any(|part| !self.bound(part).is_empty())
+    }
+
+    /// Give it the oldest message first.
+    pub fn add(&mut self, engine: &mut Engine, message: &Message<'_>) {
+        let event = engine.read_stored(message);
+        for (at, part) in event.parts().enumerate() {
+            let (engine, evaluation) = (event.engine, event.engine.evaluation(at));
+            let mut group = String::new();
+            let is_in_scope = match self.scope {
+                Scope::All => true,
+                Scope::Device(device) => part.device() == device,
+                Scope::Group(query, wanted) => {
+                    let watch = engine.situations.watches.get(&query);
+                    watch.and_then(|watch| watch.key_of(&evaluation, &mut group)).is_some()
+                        && wanted.is_none_or(|wanted| wanted == group)
+                }
+            };
+            if is_in_scope
+                && !message.is_apart
+                && !engine.has_forgotten(part.device(), message.arrival_micros())
+                && self.selectors.is_none_or(|query| evaluation.matches(query))
+            {
+                for (reading, score) in self.bound(part) {
+                    let candidate = self.candidate(part, reading, score, &group);
+                    self.keep(candidate);
+                }
+            }
+        }
+    }
+
+    fn bound<'p>(&self, part: Part<'p>) -> Vec<(&'p Reading, f32)> {
+        let (term, engine, message) = (&self.goal.term, part.engine(), part.resolved());
+        let binding = part.with_target(|target| Binding::of_fields(term, target));
+        let mut bound: Vec<_> = binding.fields(message.shape).collect();
+        bound.retain(|(reading, score)| {
+            *score >= SURE || term.quantity.is_some() && term.quantity == reading.quantity
+        });
+        for (_, reading) in message.shape.listed_readings() {
+            let Some(AnnouncedCommand { command, .. }) = engine.command(reading, message) else { continue };
+            let is_named = match command.kind.as_deref() {
+                Some(kind) if self.goal.names_kind(kind, message.lexicon) => true,
+                Some("switch" | "cover" | "valve") => self.names_device(part),
+                _ => false,
+            };
+            if is_named && bound.iter().all(|(other, _)| other.node != reading.node) {
+                bound.push((reading, SURE));
+            }
+        }
+        bound
+    }
+
+    /// Whether the term is what a device's name ends in: `pump~` is `cellar pump plug`, but not `pump room socket`.
+    fn names_device(&self, part: Part<'_>) -> bool {
+        let lexicon: &Lexicon = part.resolved().lexicon;
+        let (asked, own) =
+            (self.goal.words(lexicon), [part.source(), part.device()].map(|id| id.rsplit('/').next()));
+        let says_little: Vec<_> = names_of("switch").flat_map(|name| meanings(name, lexicon)).collect();
+        let ends_so = |name: &str| {
+            let mut words = meanings(name, lexicon);
+            while words.pop_if(|last| says_little.contains(last) || last.parse::<u32>().is_ok()).is_some() {}
+            !asked.is_empty() && words.ends_with(&asked)
+        };
+        self.goal.term.approximate && part.name().into_iter().chain(own.into_iter().flatten()).any(ends_so)
+    }
+
+    fn candidate(&self, part: Part<'_>, reading: &Reading, score: f32, group: &str) -> Candidate {
+        let (message, lexicon) = (part.resolved(), part.resolved().lexicon);
+        let (command, point) = (part.engine().command(reading, message), message.point_name(reading));
+        let (has_command, is_main, role) =
+            command.as_ref().map_or((false, false, None), |one| (true, one.is_main, one.role));
+        let (asked, is_setpoint) = (
+            self.goal.words(lexicon),
+            reading.quantity.as_ref().is_some_and(|own| own.name == "temperature_setpoint"),
+        );
+        let is_asked = |word: &str| meanings(word, lexicon).iter().all(|word| asked.contains(word));
+        let other_place = reading.qualifiers.unasked_place(&self.goal.term.qualifiers, lexicon);
+        let other_place = other_place.or(role.filter(|role| *role == "water" && !is_asked(role)));
+        let outcome = command.ok_or(NO_COMMAND.to_string()).and_then(|command| {
+            if let Some(place) = other_place.filter(|_| is_setpoint && self.goal.term.approximate) {
+                return Err(format!("it is a setpoint for `{place}`, which the term must then name"));
+            }
+            let point = writable(reading, message, command)?;
+            let (value, is_limited) = point.nearest(self.goal.value_for(&point, lexicon)?);
+            Ok((point, value, is_limited))
+        });
+        let is_other_type =
+            !has_command && self.goal.is_truth() == matches!(message.value(reading), Value::Number(_));
+        let by_name = || reading.names.own.replace(|c: char| c.is_ascii_digit(), "");
+        Candidate {
+            score: score + if role.is_some_and(is_asked) { MAIN_ADVANTAGE / 2.0 } else { 0.0 }
+                - if is_other_type { MAIN_ADVANTAGE } else { 0.0 },
+            has_command,
+            is_main,
+            role: is_setpoint.then(|| role.map_or_else(by_name, String::from)),
+            target: Target {
+                device: part.device().into(),
+                name: part.name().map(String::from),
+                room: part.place("room"),
+                group: group.into(),
+                topic: message.shape.topic.to_string(),
+                point,
+                outcome,
+            },
+        }
+    }
+
+    /// A later message about a point takes the place of an earlier one, unless it lacks the value.
+    fn keep(&mut self, new: Candidate) {
+        let all = self.by_device.entry(new.target.device.clone()).or_default();
+        let is_same = |old: &Candidate| match (&old.target.outcome, &new.target.outcome) {
+            (Ok((old, ..)), Ok((new, ..))) => old.is_same_point(new),
+            _ => old.target.point == new.target.point && old.has_command == new.has_command,
+        };
+        match all.iter().position(is_same) {
+            Some(_) if new.target.outcome.as_ref().is_ok_and(|(point, ..)| point.value.is_none()) => {}
+            Some(at) => all[at] = Candidate { score: new.score.max(all[at].score), ..new },
+            None => all.push(new),
+        }
+    }
+
+    /// In the order of their devices.
+    pub fn finish(self, engine: &mut Engine) -> Vec<Target> {
+        self.selectors.into_iter().for_each(|query| engine.unsubscribe(query));
+        self.by_device.into_values().flat_map(choose).collect()
+    }
+}
+
+/// The best-named of one device's points.
+fn choose(mut all: Vec<Candidate>) -> Vec<Target> {
+    let best = |all: &[Candidate]| all.iter().map(|one| one.score).fold(0.0, f32::max);
+    let top = best(&all);
+    all.retain(|one| one.score >= top - if one.has_command { MAIN_ADVANTAGE + TIE } else { TIE });
+    let preferences: [fn(&Candidate) -> bool; 2] = [|one| one.is_main, |one| one.has_command];
+    for is_preferred in preferences {
+        if all.iter().any(is_preferred) {
+            all.retain(is_preferred);
+        }
+    }
+    let top = best(&all);
+    all.retain(|one| one.score >= top - TIE);
+    let usable: Vec<_> = all.iter().filter(|one| one.target.outcome.is_ok()).collect();
+    if usable.iter().any(|one| one.role != usable[0].role) {
+        let names: Vec<_> = usable.iter().map(|one| one.target.point.as_str()).collect();
+        let cause =
+            format!("the term fits `{}` alike; say which, as in `heating setpoint~`", names.join("` and `"));
+        all.truncate(1);
+        all[0].target.outcome = Err(cause);
+    }
+    all.into_iter().map(|one| one.target).collect()
+}
