@@ -20,10 +20,10 @@ async fn an_alarm_has_its_place_and_values_and_only_an_operator_who_may_read_it_
     let access = "[[access]]\nuser = 'admin'\nwrite = ['#']\n[[access]]\nuser = '*'\nread = ['lab/#']\n";
     let rule = format!("[[rule]]\nname = 'air'\nquery = '{STUFFY}'\nseverity = 'high'");
     let config = format!(
-        "site.files = ['rooms.csv']\nconsole = {{ admins = ['admin'], operators = ['ann'] }}\n{access}{rule}"
+        "site.files = ['devices.csv']\nconsole = {{ admins = ['admin'], operators = ['ann'] }}\n{access}{rule}"
     );
     let site = Site::new("");
-    site.write("rooms.csv", "Topic,Name,Room\nlab/air,Climate 101,101\n");
+    site.write("devices.csv", "Topic,Name,Room\nlab/air,Climate 101,101\n");
     site.configure(&format!("password_file = 'passwords'\n{config}"));
     ["admin", "ann", "bob"]
         .iter()

@@ -64,7 +64,7 @@ async fn mail_waits_for_a_wrong_password_to_be_mended_and_a_devices_text_stays_t
         .await
         .publish("lab", json!({"co2_ppm": 1650, "room": MARKUP}).to_string())
         .await;
-    gateway.logged("535");
+    gateway.logged("wrong login");
     let shown = ["channels", "rules", "health"].map(|route| gateway.web().get(route).to_string()).concat();
     assert!(shown.contains("wrong login"));
     let since: jiff::Timestamp =

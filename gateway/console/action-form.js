@@ -19,7 +19,10 @@ export function actionForm(action, remove) {
   const removing = h("div", {}, button("Remove this action", remove, { class: "quiet" }));
   if (action.notify ?? action.set) {
     const text = h("p", {}, `It ${actionText(action)}.`);
-    return { element: h("fieldset", { class: "stack", "aria-label": "An action" }, text, removing), read: () => action };
+    return {
+      element: h("fieldset", { class: "stack", "aria-label": "An action" }, text, removing),
+      read: () => action,
+    };
   }
   const isTable = typeof action.payload === "object";
   const kind = select(

@@ -202,12 +202,15 @@ export async function ruleEditor({ root, parameters, session, signal }) {
 /** @param {Rehearsal["latest"][number]} firing */
 function firing({ time, delivery, actions }) {
   /** @type {(target?: string, payload?: string) => HTMLElement} */
-  const deed = (target, payload) => h("small", { class: "deed" }, "→ ", h("code", {}, target), " ", payload?.slice(0, 160));
+  const deed = (target, payload) =>
+    h("small", { class: "deed" }, "→ ", h("code", {}, target), " ", payload?.slice(0, 160));
   const deeds = actions.flatMap(({ publish, webhook, notify, restore, commands, skipped, payload, error }) => {
     if (error) return [h("p", { class: "notice bad" }, sentence(error))];
     if (restore) return [deed(restore, "gets back what it had")];
     if (!commands) return [deed(publish ?? webhook ?? notify, payload)];
-    const refusals = (skipped ?? []).map(({ device, reason }) => h("p", { class: "notice" }, `Nothing for ${device}: ${reason}.`));
+    const refusals = (skipped ?? []).map(({ device, reason }) =>
+      h("p", { class: "notice" }, `Nothing for ${device}: ${reason}.`),
+    );
     return [...commands.map((command) => deed(command.topic, command.payload)), ...refusals];
   });
   return h(
