@@ -46,20 +46,14 @@ impl<'a> Entry<'a> {
     }
 
     pub fn append_to(&self, bytes: &mut Vec<u8>) {
-        let texts = [self.topic, self.original_topic.unwrap_or(self.client), self.themes]
-            .map(|text| &text[..text.floor_char_boundary(u16::MAX.into())]);
+        let cut = |text: &'a str| &text.as_bytes()[..text.floor_char_boundary(u16::MAX.into())];
+        let texts = [cut(self.topic), cut(self.original_topic.unwrap_or(self.client)), cut(self.themes)];
         let flags = self.qos
             | u8::from(self.retain) << 2
             | self.original_topic.map_or(0, |_| REPUBLISHED)
             | if self.has_source_apart { SOURCE_APART } else { 0 };
-        Frame {
-            kind: self.kind,
-            arrival: self.arrival,
-            flags,
-            texts: texts.map(str::as_bytes),
-            payload: self.payload,
-        }
-        .append_to(bytes);
+        Frame { kind: self.kind, arrival: self.arrival, flags, texts, payload: self.payload }
+            .append_to(bytes);
     }
 
     /// The entry that [`Self::append_to`] has written.

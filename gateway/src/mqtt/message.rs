@@ -213,14 +213,10 @@ impl Message {
     }
 
     /// About its size as a packet.
+    #[inline]
     pub fn size(&self) -> usize {
         const HEADER_BYTES: usize = 28;
-        let PublishProperties { correlation_data, content_type, response_topic, user_properties, .. } =
-            &*self.properties;
-        let texts: usize = [content_type, response_topic].into_iter().flatten().map(|text| text.len()).sum();
-        let pairs: usize = user_properties.iter().map(|(name, value)| 5 + name.len() + value.len()).sum();
-        let data = correlation_data.as_ref().map_or(0, Bytes::len);
-        HEADER_BYTES + self.topic.len() + self.payload.len() + texts + pairs + data
+        HEADER_BYTES + self.topic.len() + self.payload.len() + self.properties.size()
     }
 
     /// About the memory that it takes, with what keeps it.

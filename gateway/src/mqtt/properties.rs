@@ -20,6 +20,22 @@ static NONE: PublishProperties = PublishProperties {
 #[derive(Clone, Default)]
 pub struct Properties(Option<Arc<PublishProperties>>);
 
+impl Properties {
+    /// About their bytes in a packet.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.as_deref().map_or(0, size_in_packet)
+    }
+}
+
+fn size_in_packet(properties: &PublishProperties) -> usize {
+    let PublishProperties { correlation_data, content_type, response_topic, user_properties, .. } =
+        properties;
+    let texts: usize = [content_type, response_topic].into_iter().flatten().map(|text| text.len()).sum();
+    let pairs: usize = user_properties.iter().map(|(name, value)| 5 + name.len() + value.len()).sum();
+    texts + pairs + correlation_data.as_ref().map_or(0, |data| data.len())
+}
+
 impl From<PublishProperties> for Properties {
     fn from(properties: PublishProperties) -> Properties {
         Properties((properties != NONE).then(|| properties.into()))

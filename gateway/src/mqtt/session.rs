@@ -144,6 +144,7 @@ impl Sessions {
         self.ids.get(client).copied()
     }
 
+    #[inline]
     pub fn get(&self, id: SessionId) -> Option<&Session> {
         self.by_id.get(&id).map(|session| &**session)
     }

@@ -85,8 +85,12 @@ impl Router {
         outcome: &mut Outcome,
         observers: &mut [&mut dyn Observer],
     ) {
+        let occurrences = self.engine.take_occurrences();
+        if occurrences.is_empty() {
+            return;
+        }
         let (mut transaction, mut delivered) = (None, BTreeSet::new());
-        for occurrence in self.engine.take_occurrences() {
+        for occurrence in occurrences {
             if self.engine.needs_past(occurrence.query) {
                 // What it sends and its new state are stored together, or a crash would repeat it or lose it.
                 transaction.get_or_insert_with(|| self.store.transaction());

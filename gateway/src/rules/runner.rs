@@ -216,6 +216,7 @@ impl RuleRunner {
         }
     }
 
+    #[inline(always)]
     pub fn has_situation_to_act_on(&self) -> bool {
         self.triggers.iter().any(|(_, trigger, _)| trigger.delivery.situation_state().is_some())
     }

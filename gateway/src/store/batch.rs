@@ -57,17 +57,19 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     pub fn append_to(&self, bytes: &mut Vec<u8>) {
-        bytes.extend(self.kind.to_le_bytes());
-        bytes.extend(self.arrival.to_le_bytes());
-        bytes.push(self.flags);
-        for text in self.texts {
-            bytes.extend((text.len() as u16).to_le_bytes());
+        let (mut head, [first, second, third]) = ([0; HEAD_BYTES], self.texts);
+        head[..8].copy_from_slice(&self.kind.to_le_bytes());
+        head[8..16].copy_from_slice(&self.arrival.to_le_bytes());
+        head[16] = self.flags;
+        for (at, text) in [(17, first), (19, second), (21, third)] {
+            head[at..at + 2].copy_from_slice(&(text.len() as u16).to_le_bytes());
         }
-        bytes.extend((self.payload.len() as u32).to_le_bytes());
-        for text in self.texts {
-            bytes.extend_from_slice(text);
+        head[23..].copy_from_slice(&(self.payload.len() as u32).to_le_bytes());
+        for part in [&head, first, second, third, self.payload] {
+            if !part.is_empty() {
+                bytes.extend_from_slice(part);
+            }
         }
-        bytes.extend_from_slice(self.payload);
     }
 
     /// Takes one entry from the front of `bytes`.

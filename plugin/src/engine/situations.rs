@@ -240,7 +240,8 @@ impl Engine {
     /// The situations that have fired or cleared since the last call, in order, and then the reports that have fallen due.
     /// Call it after each message and advance.
     pub fn take_occurrences(&mut self) -> Vec<Occurrence> {
-        let mut occurrences = self.take_transitions();
+        let mut occurrences =
+            if self.situations.shared.pending.is_empty() { Vec::new() } else { self.take_transitions() };
         if !self.situations.shared.tables.is_empty() {
             occurrences.extend(self.take_reports());
         }

@@ -77,6 +77,7 @@ impl FixedHeader {
 }
 
 /// A variable byte integer, and how many bytes it takes.
+#[inline]
 fn read_length(bytes: &[u8]) -> Option<(usize, usize)> {
     let digits = 1 + bytes.iter().take(4).position(|byte| byte & 0x80 == 0)?;
     Some((bytes[..digits].iter().rev().fold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f)), digits))
