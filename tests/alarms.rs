@@ -120,3 +120,39 @@ async fn the_command_lists_and_shelves_and_an_alarm_follows_its_rule() {
     assert!(log.contains("being mended") && log.contains("since the rule has changed"), "{log}");
     assert_eq!(alarms(&["list"]).errors, "there are none\n");
 }
+
+#[tokio::test]
+async fn a_cool_down_hides_no_alarm_from_the_list() {
+    let site = Site::new(&rule("air", STUFFY, "cooldown_seconds = 3600", "publish = 'out'"));
+    let mut gateway = site.start();
+    let mut sensor = gateway.client(V5, "sensor").await;
+    for (ppm, state) in
+        [(1650, "unacknowledged"), (700, "returned"), (1650, "unacknowledged"), (700, "returned")]
+    {
+        sensor.publish("lab", co2(ppm)).await;
+        assert_eq!(gateway.web().get("alarms")["alarms"][0]["state"], state);
+    }
+    let url = gateway.web().url();
+    assert_eq!(site.run(&["alarms", "ack", "--rule", "air", "--url", &url], "").code, 0);
+    assert_eq!(gateway.web().get("alarms")["count"], 0);
+}
+
+#[tokio::test]
+async fn a_reminder_has_the_present_value_and_an_all_clear_is_not_the_alarms_own_text() {
+    let chat = Receiver::start();
+    let channel =
+        format!("[[channel]]\nname = 'chat'\nkind = 'slack'\nurl = '{}'\ngather_seconds = 0\n", chat.url);
+    let site = Site::new(
+        &(channel
+            + &rule("air", STUFFY, "", "notify = 'chat'\npayload = 'Air the room'\nrepeat_seconds = 1")),
+    );
+    let gateway = site.start();
+    let mut sensor = gateway.client(V5, "sensor").await;
+    let next_with =
+        |text: &str| std::iter::repeat_with(|| chat.take()).find(|body| body.contains(text)).unwrap();
+    sensor.publish("lab", co2(1450)).await;
+    sensor.publish("lab", co2(4800)).await;
+    assert!(next_with("Now").contains("Not acknowledged. Air the room. Now: CO2 4,800 ppm"));
+    sensor.publish("lab", co2(700)).await;
+    assert!(next_with("All clear").contains("All clear. lab: CO2 700 ppm"));
+}

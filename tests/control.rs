@@ -154,3 +154,25 @@ async fn the_api_sets_points_within_the_callers_rights() {
     assert_eq!((&*command.topic, command.text()), ("plc/a/write", "18".into()));
     device.has_nothing().await;
 }
+
+#[tokio::test]
+async fn what_a_person_has_set_shortly_before_a_crash_is_what_is_restored() {
+    let window_rule = rule("window", "window~ = open by *; on=change", "", TURN_DOWN);
+    let site = Site::new(&format!("history.days = 0\ncontrol.interval_seconds = 0\n{PLC}{window_rule}"));
+    for setpoint in [21, 18] {
+        let (gateway, report) = (site.start(), json!({"setpoint": setpoint}).to_string());
+        gateway.client(V5, "plc").await.publish("plc/a", report.clone()).await;
+        let has_report = |file: &str| {
+            String::from_utf8_lossy(&std::fs::read(site.path(file)).unwrap_or_default()).contains(&report)
+        };
+        eventually(true, || ["data/tildemq.journal", "data/tildemq.db-wal"].into_iter().any(has_report))
+            .await;
+    }
+    let gateway = site.start();
+    let mut plc = gateway.subscriber(V5, "plc", "plc/a/write").await;
+    plc.publish("w", window("open")).await;
+    assert_eq!(plc.next().await.text(), "8");
+    plc.publish("plc/a", r#"{"setpoint": 8}"#).await;
+    plc.publish("w", window("closed")).await;
+    assert_eq!(plc.next().await.text(), "18");
+}

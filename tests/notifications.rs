@@ -94,7 +94,7 @@ async fn a_report_is_a_table_and_one_dead_address_keeps_it_from_no_other() {
         .unwrap();
     assert!(mail.body_text(0).unwrap().contains("ROOM    TEMPERATURE"), "{:?}", mail.body_text(0));
     assert!(mail.body_html(0).unwrap().contains("<td>&lt;i&gt;Lab</td><td>21.5 °C</td>"));
-    gateway.logged("not sent to gone@example.com");
+    gateway.logged("for gone@example.com");
 }
 
 #[test]

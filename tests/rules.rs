@@ -213,7 +213,7 @@ async fn a_rule_acts_on_a_state_that_a_bridge_learns_from_a_retained_message() {
 async fn the_example_rules_name_the_room() {
     let example = include_str!("../config/tildemq.toml")
         .split("\n\n")
-        .filter(|part| part.contains("#[[rule]]") && !part.contains("webhook"));
+        .filter(|part| part.contains("#[[rule]]") && part.contains("#publish"));
     let rules = example
         .collect::<Vec<_>>()
         .join("\n")

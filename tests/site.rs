@@ -128,12 +128,18 @@ fn the_demos_spreadsheet_knows_each_simulated_device() {
     let capture: String = tildemq_firmware_sim::Building::new(1, tildemq_firmware_sim::DEFAULT_DEVICES)
         .take(300)
         .map(line)
+        .chain(
+            tildemq_firmware_sim::Thermostats::new("library")
+                .reports()
+                .iter()
+                .map(|(topic, payload)| json!({"topic": topic, "payload": payload}).to_string() + "\n"),
+        )
         .chain(story)
         .collect();
     let sheet = concat!(env!("CARGO_MANIFEST_DIR"), "/../config/demo-building.csv");
     let summary = Site::new("").run(&["site", "--json", "--site", sheet, "-"], capture).objects().remove(0);
     assert_eq!(
         [&summary["devices"], &summary["heard_with_no_entity"], &summary["never_heard"]],
-        [&json!(62), &json!([]), &json!([])]
+        [&json!(65), &json!([]), &json!([])]
     );
 }

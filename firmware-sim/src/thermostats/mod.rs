@@ -47,6 +47,12 @@ impl Thermostats {
         Self { shared: Arc::new(Shared { room, states: Mutex::new(states), report_due: Notify::new() }) }
     }
 
+    /// The topics and payloads that they would report now.
+    pub fn reports(&self) -> Vec<(String, String)> {
+        let of = |model: ThermostatModel| model.reports(&self.shared.room, self.setpoint(model));
+        ThermostatModel::ALL.into_iter().flat_map(of).collect()
+    }
+
     /// In the device's own unit.
     pub fn setpoint(&self, model: ThermostatModel) -> f64 {
         self.states()[model as usize].setpoint

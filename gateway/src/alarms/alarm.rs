@@ -94,6 +94,26 @@ impl Alarm {
         self.steps = steps;
     }
 
+    /// Goes on from the same group's alarm, which has cleared and is still listed.
+    pub(super) fn follow(&mut self, earlier: Alarm) {
+        let longest = self.steps.iter().map(|step| i64::from(step.after_seconds) * SECOND).max();
+        // A leak that comes and goes must still be escalated.
+        if earlier
+            .cleared
+            .as_ref()
+            .zip(longest)
+            .is_some_and(|(cleared, longest)| self.raised - cleared.time < longest)
+        {
+            self.raised = earlier.raised;
+        }
+        (self.id, self.shelved) = (earlier.id, earlier.shelved);
+        // Those who were told before the shelving are still owed its end.
+        if self.shelved.is_some() {
+            let steps = std::mem::replace(&mut self.steps, earlier.steps);
+            self.plan(steps);
+        }
+    }
+
     pub(super) fn notice(&self, kind: Kind, step: &Step) -> Notice {
         let summary = self.cleared.as_ref().unwrap_or(&self.subject.summary).clone();
         Notice {

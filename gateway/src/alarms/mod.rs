@@ -12,7 +12,7 @@ pub use alarm::{Alarm, Signature, State, Step, Subject};
 pub use log::{Entry, Event, Log};
 use tildemq_plugin::introspection::Summary;
 
-use crate::notifications::{Kind, Outbox};
+use crate::notifications::{Kind, Notice, Outbox, wording};
 use crate::report::{Loss, Report};
 use crate::store::{Contents, Item, Key, Store, Table};
 
@@ -69,15 +69,32 @@ impl Alarms {
         self.listed.remove(name).inspect(|alarm| self.bytes -= alarm.bytes())
     }
 
-    /// Tells whom it is due to tell, and keeps it unless it is normal.
-    fn put(&mut self, name: Name, mut alarm: Alarm, time: Time) {
+    /// `latest` is how its group stands, for a reminder.
+    fn tell_due(&mut self, alarm: &mut Alarm, latest: Option<Summary>, time: Time) {
+        let update = latest.and_then(|latest| wording::update(&alarm.subject.summary, &latest));
         for (at, kind) in alarm.take_due(time.wall) {
             let step = &alarm.steps[at];
-            // Through an outage, one reminder says as much as many.
-            if kind == Kind::Fired || !self.outbox.has_reminder(&step.channel, alarm.id) {
-                self.outbox.push(&step.channel, alarm.notice(kind, step), time.uptime);
+            self.outbox.push(
+                &step.channel,
+                Notice { update: update.clone(), ..alarm.notice(kind, step) },
+                time.uptime,
+            );
+        }
+    }
+
+    fn tell_clearing(&mut self, alarm: &Alarm, time: Time) {
+        let mut told = Vec::new();
+        for step in alarm.steps.iter().filter(|step| step.tells_clearing) {
+            if (step.told.is_some() || !step.tells_firing) && !told.contains(&&step.channel) {
+                self.outbox.push(&step.channel, alarm.notice(Kind::Cleared, step), time.uptime);
+                told.push(&step.channel);
             }
         }
+    }
+
+    /// Tells whom it is due to tell, and keeps it unless it is normal.
+    fn put(&mut self, name: Name, mut alarm: Alarm, time: Time) {
+        self.tell_due(&mut alarm, None, time);
         if alarm.state() == State::Normal {
             return self.store.delete(key(&name));
         }
@@ -91,22 +108,26 @@ impl Alarms {
         let earlier = self.take(&name);
         if let Some(mut active) = earlier.clone().filter(|earlier| earlier.cleared.is_none()) {
             active.subject = Subject { summary: active.subject.summary, ..subject };
+            // An escalation counts from when somebody has been told.
+            if active.steps.is_empty() && !steps.is_empty() {
+                active.raised = time.wall;
+            }
             active.plan(steps);
             return self.put(name, active, time);
         }
-        let (id, shelved) =
-            earlier.map_or((self.log.next_number(), None), |earlier| (earlier.id, earlier.shelved));
+        let id = self.log.next_number();
         let mut alarm =
-            Alarm { id, subject, cleared: None, acknowledged: None, shelved, raised: time.wall, steps };
+            Alarm { id, subject, cleared: None, acknowledged: None, shelved: None, raised: time.wall, steps };
+        if let Some(earlier) = earlier {
+            alarm.follow(earlier);
+        }
         self.log.add(Event::Fired, &alarm, unsigned(time));
         if self.make_room() || alarm.shelved.is_some() {
             return self.put(name, alarm, time);
         }
         self.report.lost(Loss::AlarmsFull, &name.0);
         self.store.delete(key(&name));
-        for (at, kind) in alarm.take_due(time.wall) {
-            self.outbox.push(&alarm.steps[at].channel, alarm.notice(kind, &alarm.steps[at]), time.uptime);
-        }
+        self.tell_due(&mut alarm, None, time);
     }
 
     /// Those that have returned to normal give way, the oldest first. The log still has them.
@@ -127,23 +148,20 @@ impl Alarms {
     pub fn clear(&mut self, name: &Name, summary: Summary, steps: Option<Vec<Step>>, time: Time) -> bool {
         let is_active = self.listed.get(name).is_some_and(|alarm| alarm.cleared.is_none());
         let Some(mut alarm) = is_active.then(|| self.take(name)).flatten() else { return false };
-        if let Some(steps) = steps {
-            alarm.plan(steps);
+        match steps {
+            Some(steps) => alarm.plan(steps),
+            None => alarm.steps.iter_mut().for_each(|step| step.text = None),
         }
         alarm.cleared = Some(summary);
         self.log.add(Event::Cleared, &alarm, unsigned(time));
-        let mut told = Vec::new();
-        for step in alarm.steps.iter().filter(|step| step.tells_clearing && alarm.shelved.is_none()) {
-            if (step.told.is_some() || !step.tells_firing) && !told.contains(&&step.channel) {
-                self.outbox.push(&step.channel, alarm.notice(Kind::Cleared, step), time.uptime);
-                told.push(&step.channel);
-            }
+        if alarm.shelved.is_none() {
+            self.tell_clearing(&alarm, time);
         }
         self.put(name.clone(), alarm, time);
         true
     }
 
-    /// Doing it again changes nothing, but for the time of a shelving.
+    /// Doing it again changes only the time of a shelving, and logs a note.
     pub fn operate(&mut self, name: &Name, operation: Operation, by: Signature, time: Time) {
         let Some(mut alarm) = self.take(name) else { return };
         let event = match operation {
@@ -151,12 +169,20 @@ impl Alarms {
                 alarm.acknowledged = Some(by.clone());
                 Some(Event::Acknowledged)
             }
+            Operation::Acknowledge if by.note.is_some() => Some(Event::Acknowledged),
             Operation::Shelve { until } => {
+                // One that has returned owes no all-clear.
+                if alarm.state() == State::Returned {
+                    alarm.steps.clear();
+                }
                 alarm.shelved = Some((until, by.clone()));
                 Some(Event::Shelved)
             }
             // It is new again if it is active, and otherwise normal.
             Operation::Unshelve if alarm.shelved.take().is_some() => {
+                if alarm.cleared.is_some() {
+                    self.tell_clearing(&alarm, time);
+                }
                 (alarm.raised, alarm.acknowledged) = (time.wall, alarm.cleared.as_ref().map(|_| by.clone()));
                 alarm.steps.iter_mut().for_each(|step| step.told = None);
                 Some(Event::Unshelved)
@@ -175,15 +201,23 @@ impl Alarms {
     }
 
     /// Once a second: ends shelvings, and repeats and escalates.
-    pub fn tick(&mut self, time: Time) {
+    pub fn tick(&mut self, time: Time, latest: &mut dyn FnMut(&Name) -> Option<Summary>) {
         let is_due = |alarm: &Alarm| {
             alarm.shelved.as_ref().is_some_and(|(until, _)| *until <= time.wall) || alarm.has_due(time.wall)
         };
         let due: Vec<_> =
             self.listed.iter().filter(|(_, alarm)| is_due(alarm)).map(|(name, _)| name.clone()).collect();
         let _transaction = (!due.is_empty()).then(|| self.store.transaction());
-        // For one that is not shelved, this only tells whom it is due to tell.
-        due.iter().for_each(|name| self.operate(name, Operation::Unshelve, unsigned(time), time));
+        for name in due {
+            match self.listed[&name].shelved {
+                Some(_) => self.operate(&name, Operation::Unshelve, unsigned(time), time),
+                None => {
+                    let Some(mut alarm) = self.take(&name) else { continue };
+                    self.tell_due(&mut alarm, latest(&name), time);
+                    self.put(name, alarm, time);
+                }
+            }
+        }
     }
 
     /// Follows the rules that have been given other names.

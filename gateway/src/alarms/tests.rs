@@ -34,6 +34,10 @@ impl Rig {
 
     /// The caretaker is told at once and every 10 minutes, and the manager after 15.
     fn raise(&mut self, group: &str) {
+        self.raise_as("air", Severity::High, group);
+    }
+
+    fn raise_as(&mut self, rule: &str, severity: Severity, group: &str) {
         let step = |channel: &str, after_seconds, repeat_seconds| Step {
             channel: channel.into(),
             after_seconds,
@@ -42,12 +46,8 @@ impl Rig {
             tells_clearing: true,
             ..Step::default()
         };
-        let subject = Subject {
-            rule: "air".into(),
-            topics: "#".into(),
-            severity: Severity::High,
-            summary: Summary::default(),
-        };
+        let subject =
+            Subject { rule: rule.into(), topics: "#".into(), severity, summary: Summary::default() };
         self.alarms.raise(
             name(group),
             subject,
@@ -57,7 +57,12 @@ impl Rig {
     }
 
     fn clear(&mut self, group: &str) {
-        self.alarms.clear(&name(group), Summary::default(), None, self.time());
+        self.alarms.clear(
+            &name(group),
+            Summary { time: self.time().wall, ..Summary::default() },
+            None,
+            self.time(),
+        );
     }
 
     fn operate(&mut self, operation: Operation) {
@@ -74,15 +79,15 @@ impl Rig {
         for _ in 0..seconds {
             self.seconds += 1;
             let time = self.time();
-            self.alarms.tick(time);
-            for (channel, letter) in self.alarms.outbox.take_due(time.uptime, &clock) {
+            self.alarms.tick(time, &mut |_| None);
+            for sending in self.alarms.outbox.take_due(time.uptime, &clock) {
                 let outcome = if self.is_down {
                     Err(Failure { cause: String::new(), retry: Retry::Later(None) })
                 } else {
-                    Ok(None)
+                    Ok(())
                 };
-                self.alarms.outbox.finish(&channel.name, outcome, time.uptime);
-                sent.extend((!self.is_down).then(|| (channel.name.clone(), letter)));
+                self.alarms.outbox.finish(&sending, outcome, time.uptime);
+                sent.extend((!self.is_down).then(|| (sending.channel.name.clone(), sending.letter)));
             }
         }
         sent
@@ -163,6 +168,12 @@ fn a_shelved_alarm_tells_nobody_until_its_time_is_over() {
     rig.clear("a");
     rig.raise("a");
     assert_eq!([rig.wait(2980).len(), rig.wait(20).len()], [0, 1]);
+
+    rig.operate(Operation::Shelve { until: 4_000_000_000 });
+    rig.clear("a");
+    rig.raise("a");
+    rig.clear("a");
+    assert_eq!([rig.wait(900), rig.wait(900)], [vec![], vec!["caretaker All clear"]]);
 }
 
 #[test]
@@ -175,7 +186,7 @@ fn reminders_do_not_pile_up_in_an_outage_and_an_acknowledgement_withdraws_them()
     rig.operate(Operation::Acknowledge);
     rig.clear("a");
     rig.is_down = false;
-    assert_eq!(rig.wait(100), ["caretaker 1 alarm, 1 alarm ended"]);
+    assert_eq!(rig.wait(100), ["caretaker All clear"]);
 }
 
 #[test]
@@ -200,9 +211,9 @@ fn a_clock_that_is_set_back_does_not_put_an_escalation_off() {
     let mut rig = Rig::new();
     rig.seconds = 1_000_000;
     rig.raise("a");
-    rig.alarms.tick(Time { wall: 0, ..rig.time() });
-    rig.alarms.tick(Time { wall: 900_000_000, ..rig.time() });
-    assert!(rig.alarms.outbox.has_reminder("manager", 1));
+    rig.alarms.tick(Time { wall: 0, ..rig.time() }, &mut |_| None);
+    rig.alarms.tick(Time { wall: 900_000_000, ..rig.time() }, &mut |_| None);
+    assert!(rig.alarms.outbox.withdraw_reminders(1).contains(&"manager".into()));
 }
 
 #[test]
@@ -216,4 +227,43 @@ fn alarms_and_their_log_keep_within_their_bounds_and_the_returned_give_way() {
     }
     assert!(rig.alarms.bytes < 55_000 && rig.alarms.log.entries().count() < 100);
     assert!(rig.state() == State::Unacknowledged && rig.alarms.listed.contains_key(&name("999")));
+}
+
+#[test]
+fn a_new_alarm_is_not_cut_for_all_clears_for_flapping_or_for_another_rules_flood() {
+    let mut rig = Rig::new();
+    (0..200).for_each(|at| rig.raise(&at.to_string()));
+    for _ in 0..25 {
+        rig.clear("0");
+        rig.raise("0");
+    }
+    (100..200).for_each(|at| rig.clear(&at.to_string()));
+    rig.raise_as("water", Severity::Low, "cellar");
+    let (_, letter) = rig.letters(10).remove(0);
+    assert_eq!(letter.title, "101 alarms, 100 alarms ended: air, water");
+    assert!(letter.lines[0].contains("fired 26 times") && letter.lines[3].contains("water"));
+}
+
+#[test]
+fn an_alarm_that_comes_and_goes_is_escalated_but_one_that_was_long_over_starts_anew() {
+    let mut rig = Rig::new();
+    let escalations = |rig: &mut Rig, pause| {
+        rig.raise("a");
+        let told = rig.wait(400).iter().filter(|letter| letter.starts_with("manager Not")).count();
+        rig.clear("a");
+        rig.wait(pause);
+        told
+    };
+    assert_eq!([10, 10, 5000, 10].map(|pause| escalations(&mut rig, pause)), [0, 0, 1, 0]);
+}
+
+#[test]
+fn a_graver_alarm_does_not_wait_for_the_minute_to_be_over() {
+    let mut rig = Rig::new();
+    for at in 0..6 {
+        rig.raise_as("door", Severity::Low, &at.to_string());
+        assert_eq!(rig.wait(6).len(), usize::from(at < 5));
+    }
+    rig.raise_as("smoke", Severity::Critical, "hall");
+    assert_eq!(rig.wait(6), ["caretaker 2 alarms"]);
 }

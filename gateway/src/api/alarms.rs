@@ -34,7 +34,8 @@ fn values(summary: &Summary) -> Value {
     let values: Map<_, _> = all().map(|one| (one.term.clone(), one.value.clone())).collect();
     let units: Map<_, _> =
         all().filter_map(|one| Some((one.term.clone(), one.unit.clone()?.into()))).collect();
-    json!({"time": time(summary.time), "values": values, "units": units, "text": wording::values(summary)})
+    let text = if summary.reason.is_some() { wording::values(summary) } else { wording::present(summary) };
+    json!({"time": time(summary.time), "values": values, "units": units, "text": text, "device": summary.device})
 }
 
 fn signature(Signature { time: when, user, note }: &Signature) -> Value {

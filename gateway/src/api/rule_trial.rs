@@ -17,7 +17,7 @@ use crate::delivery::Trigger;
 use crate::history::{number_at, time_at};
 use crate::notifications::Letter;
 use crate::notifications::wording::Clock;
-use crate::rules::{Action, Cooldowns, Facts, RenderedAction, Rule, notice};
+use crate::rules::{Action, Cooldowns, Facts, RenderedAction, Rule, nothing_to_set, notice};
 use crate::store::Order;
 use crate::webhook::Post;
 
@@ -129,6 +129,10 @@ fn describe(
             );
         } else if let Some(set) = &action.set {
             let mut listed = control::describe(&mut targets.iter().filter(is_own));
+            let has_place = trigger.summary.as_ref().is_some_and(|summary| !summary.place.is_empty());
+            if !has_place && !targets.iter().any(|target| is_own(&target)) {
+                listed["error"] = nothing_to_set(set).into();
+            }
             listed["set"] = set.as_str().into();
             return Some(listed);
         }

@@ -1,7 +1,7 @@
 //! `/api/situations` and `/api/rules`.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use hyper::{Method, StatusCode};
 use serde::Deserialize;
@@ -67,7 +67,9 @@ pub async fn list(call: Call) -> ApiResult {
         let last = record
             .last
             .map(|(time, trigger)| json!({"time": call::time(time.time()), "delivery": trigger.facts()}));
-        let fault = record.fault.map(|(time, cause)| json!({"time": call::time(time), "cause": cause}));
+        let is_known = |name: &str| call.api.broker.pipeline().rule_runner().alarms.outbox.channel(name).is_some();
+        let unheard = rule.check_channels(&is_known).err().map(|cause| (SystemTime::now(), cause));
+        let fault = unheard.or(record.fault).map(|(time, cause)| json!({"time": call::time(time), "cause": cause}));
         json!({
             "in_config": is_in_config, "in_overrides": overrides.has_rule(&rule.name),
             "rule": rule, "firings": record.firings, "last": last, "fault": fault, "warnings": warnings.next(),

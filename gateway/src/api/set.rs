@@ -67,7 +67,10 @@ pub async fn post(mut call: Call) -> ApiResult {
             call.api.broker.store().commit().await;
             return call::json(&answer);
         }
-        None => (StatusCode::NOT_FOUND, format!("`{set}` binds no point that you may read")),
+        None => (
+            StatusCode::NOT_FOUND,
+            format!("`{set}` binds no point that you may read, and that takes such a value"),
+        ),
         Some(cause) if cause == FORBIDDEN => (StatusCode::FORBIDDEN, format!("nothing was sent: {cause}")),
         Some(cause) => (StatusCode::CONFLICT, format!("nothing was sent: {cause}")),
     };

@@ -19,12 +19,12 @@ pub async fn run(broker: Broker) {
             let outbox = &mut pipeline.rule_runner().alarms.outbox;
             let due = outbox.take_due(now, &local_clock).into_iter();
             tries.extend(
-                due.map(|(channel, letter)| async move { (channel.send(&letter).await, channel.clone()) }),
+                due.map(|one| async move { (one.channel.send(&one.letter, one.recipient).await, one) }),
             );
             outbox.next_due().map_or(Duration::MAX, |due| due.saturating_sub(now))
         };
         tokio::select! {
-            Some((outcome, channel)) = tries.next() => broker.pipeline().rule_runner().alarms.outbox.finish(&channel.name, outcome, uptime()),
+            Some((outcome, sending)) = tries.next() => broker.pipeline().rule_runner().alarms.outbox.finish(&sending, outcome, uptime()),
             _ = tokio::time::timeout(pause, changed.notified()) => {}
         }
     }

@@ -54,8 +54,11 @@ enum Command {
 #[derive(Args)]
 struct Chosen {
     /// The alarms' numbers
-    #[arg(value_name = "ID", required = true)]
+    #[arg(value_name = "ID", required_unless_present = "rule")]
     ids: Vec<i64>,
+    /// Each listed alarm of this rule
+    #[arg(long, value_name = "NAME", conflicts_with = "ids")]
+    rule: Option<String>,
     /// A remark for the log
     #[arg(long)]
     note: Option<String>,
@@ -63,7 +66,14 @@ struct Chosen {
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let (client, limit) = (Client::new(&options.gateway)?, options.limit);
-    let operate = |route, Chosen { ids, note }, seconds: Option<i64>| {
+    let operate = |route, Chosen { mut ids, rule, note }, seconds: Option<i64>| {
+        if let Some(rule) = rule {
+            let listed = client.call("alarms?limit=1000", None)?;
+            let own =
+                listed["alarms"].as_array().into_iter().flatten().filter(|alarm| alarm["rule"] == *rule);
+            ids.extend(own.filter_map(|alarm| alarm["id"].as_i64()));
+            anyhow::ensure!(!ids.is_empty(), "no alarm of the rule {rule:?} is listed");
+        }
         client
             .call(route, Some(json!({"ids": ids, "note": note, "seconds": seconds})))
             .map(|_| ExitCode::SUCCESS)
@@ -92,6 +102,9 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let _ = lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{line}"));
     match answer["count"].as_u64().unwrap_or(0).saturating_sub(limit as u64) {
         0 if lines.is_empty() => eprintln!("there are none"),
+        0 if answer["log"].as_array().is_some_and(|log| log.len() == limit) => {
+            eprintln!("there may be older entries; see --limit")
+        }
         0 => {}
         more => eprintln!("{more} more are left out; see --limit"),
     }

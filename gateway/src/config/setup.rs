@@ -158,7 +158,9 @@ impl Setup {
         let forgets = (restores && self.config.storage.folder.is_none()).then(|| {
             "with no data folder, a restart forgets the values that `restore` is to give back".into()
         });
-        doubts.chain(forgets).collect()
+        let is_known = |name: &str| self.config.channels.iter().any(|channel| channel.name == name);
+        let unheard = rules.iter().filter_map(|rule| rule.check_channels(&is_known).err());
+        doubts.chain(unheard).chain(forgets).collect()
     }
 }
 

@@ -175,8 +175,7 @@ impl Controller {
 
     /// A group has cleared.
     pub fn release(&mut self, name: &Name, order: Order<'_>) {
-        let is_claimed = |point: &Point| point.claims.iter().any(|claim| claim.by == *name);
-        self.change_all(order.wall, &is_claimed, &mut |point, _| {
+        self.change_all(order.wall, &|point| point.is_claimed_by(name), &mut |point, _| {
             point.release(name, order);
             true
         });
@@ -211,17 +210,22 @@ impl Controller {
         for writable in part.writables() {
             let Some((number, value)) = self.number_of(&writable).zip(writable.value) else { continue };
             self.change((&writable.device, number), wall, &mut |point, settings| {
-                point.writable.unit == writable.unit && point.hear(value, settings, now)
+                point.writable.unit == writable.unit
+                    && point.hear(value, settings, Order { rule: "", wall, now })
             });
         }
     }
 
-    /// For a device that is gone for good.
+    /// For a device that is said to be gone. What a rule holds is still given back, in case it is not.
     pub fn forget(&mut self, device: &str, wall: i64) {
-        self.change_all(wall, &|point| point.writable.device == device, &mut |point, _| {
-            point.abandon();
-            true
-        });
+        self.change_all(
+            wall,
+            &|point| point.writable.device == device && !point.is_held(),
+            &mut |point, _| {
+                point.abandon();
+                true
+            },
+        );
     }
 
     pub fn next_due(&self) -> Option<Duration> {

@@ -32,6 +32,17 @@ pub struct Point {
     pub alarm: Option<String>,
     #[serde(skip)]
     last_sent: Option<Duration>,
+    #[serde(skip)]
+    lapsed: Option<Lapsed>,
+}
+
+/// A hold that a report has ended soon after its command. Zigbee2MQTT echoes a command at once, and the device's own
+/// reports of its old value or of its way there follow. So the hold is resumed if the commanded value then comes.
+struct Lapsed {
+    claims: Vec<Claim>,
+    value: f64,
+    original: Option<f64>,
+    rule: String,
 }
 
 /// A group that has fired, and has set the point.
@@ -78,8 +89,8 @@ pub struct Order<'a> {
 
 impl Point {
     pub fn new(writable: Writable, name: Option<String>, room: Option<String>) -> Point {
-        let (claims, original, command, in_flight, alarm, last_sent) = Default::default();
-        Point { writable, name, room, claims, original, command, in_flight, alarm, last_sent }
+        let (claims, original, command, in_flight, alarm, last_sent, lapsed) = Default::default();
+        Point { writable, name, room, claims, original, command, in_flight, alarm, last_sent, lapsed }
     }
 
     /// After a start. A person may have been at the device meanwhile, so it first gets a moment to report.
@@ -103,6 +114,17 @@ impl Point {
 
     fn held_value(&self) -> Option<f64> {
         self.claims.iter().rev().find_map(|claim| claim.value)
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.held_value().is_some()
+    }
+
+    pub fn is_claimed_by(&self, by: &Name) -> bool {
+        self.claims
+            .iter()
+            .chain(self.lapsed.iter().flat_map(|lapsed| &lapsed.claims))
+            .any(|claim| claim.by == *by)
     }
 
     pub fn can_be_restored(&self) -> bool {
@@ -134,12 +156,13 @@ impl Point {
 
     /// As a person does, which ends every claim. It is sent even if the point is thought to have that value.
     pub fn take_over(&mut self, value: f64, order: Order<'_>) {
-        (self.claims, self.original) = Default::default();
+        (self.claims, self.original, self.lapsed) = Default::default();
         self.start(value, false, order);
     }
 
     pub fn release(&mut self, by: &Name, order: Order<'_>) {
         let before = self.held_value();
+        self.lapsed.iter_mut().for_each(|lapsed| lapsed.claims.retain(|claim| claim.by != *by));
         self.claims.retain(|claim| claim.by != *by);
         let after = self.held_value().or_else(|| self.original.take());
         if let Some(value) = after.filter(|_| before.is_some() && after != before) {
@@ -148,6 +171,7 @@ impl Point {
     }
 
     fn command(&mut self, value: f64, is_owed: bool, order: Order<'_>) {
+        self.lapsed = None;
         let is_there = self.in_flight.is_empty() && self.is_at(value);
         match &mut self.command {
             _ if is_there => self.command = None,
@@ -173,16 +197,64 @@ impl Point {
         });
     }
 
+    fn is_settling(&self, settings: &Settings, now: Duration) -> bool {
+        self.last_sent.is_some_and(|sent| now < sent + settings.confirm())
+    }
+
+    /// Which of the values in flight a report answers.
+    fn answered_by(&self, value: f64) -> Option<usize> {
+        let exact = self.in_flight.iter().position(|sent| self.is_near(*sent, value));
+        if self.is_at(value) {
+            // An unchanged report may be from before any of several commands.
+            return exact.filter(|_| self.in_flight.len() == 1);
+        }
+        // A device may round, or have limits of its own. It has then gone at least half of the way.
+        let is_awaited = self.command.as_ref().is_some_and(|command| !command.is_overdue);
+        let earlier = self
+            .writable
+            .value
+            .filter(|_| is_awaited && !self.writable.is_on_off() && !self.writable.is_position);
+        let is_about =
+            |sent: &f64| earlier.is_some_and(|earlier| (sent - value).abs() <= (sent - earlier).abs() / 2.0);
+        exact.or_else(|| self.in_flight.iter().position(is_about))
+    }
+
+    /// For a report that no command accounts for.
+    fn hear_stray(&mut self, (earlier, value): (Option<f64>, f64), settings: &Settings, order: Order<'_>) {
+        let held = self.claims.iter().rev().find_map(|claim| Some((claim.value?, claim.by.0.clone())));
+        let claims = std::mem::take(&mut self.claims);
+        let own = held.map(|(value, rule)| Lapsed { claims, value, original: self.original, rule });
+        let lapsed = own
+            .or(self.lapsed.take())
+            .filter(|_| !self.writable.is_on_off() && self.is_settling(settings, order.now));
+        self.abandon();
+        match lapsed {
+            Some(Lapsed { claims, value: held, original, rule }) if self.is_near(held, value) => {
+                // What came in between may have been a person's wish.
+                (self.claims, self.original) =
+                    (claims, if self.writable.is_position { original } else { earlier });
+                if let Some(wanted) = self.held_value().or_else(|| self.original.take()) {
+                    self.command(wanted, true, Order { rule: &rule, ..order });
+                }
+            }
+            lapsed => self.lapsed = lapsed,
+        }
+    }
+
     /// Takes a report. Returns whether more than its timers has changed.
-    pub fn hear(&mut self, value: f64, settings: &Settings, now: Duration) -> bool {
-        let (earlier, has_changed) = (self.writable.value, !self.is_at(value));
-        // A device with no stated step may round to a whole degree.
-        let may_round = has_changed && self.writable.step.is_none() && !self.writable.is_on_off();
-        let fits = |sent: &f64| self.is_near(*sent, value) || may_round && (sent - value).abs() <= 0.5;
-        // An unchanged report may be from before any of several commands.
-        let answered =
-            self.in_flight.iter().position(fits).filter(|_| has_changed || self.in_flight.len() == 1);
-        let is_wanted = self.command.as_ref().is_some_and(|command| fits(&command.value));
+    pub fn hear(&mut self, value: f64, settings: &Settings, order: Order<'_>) -> bool {
+        let (earlier, has_changed, now) = (self.writable.value, !self.is_at(value), order.now);
+        let mut answered = self.answered_by(value);
+        let (is_wanted, is_overdue) = self.command.as_ref().map_or((false, false), |command| {
+            (
+                answered.is_some_and(|at| self.in_flight[at] == command.value)
+                    || self.is_near(command.value, value),
+                command.is_overdue,
+            )
+        });
+        if is_wanted && is_overdue {
+            answered = self.in_flight.len().checked_sub(1);
+        }
         if let Some(at) = answered {
             self.in_flight.drain(..=at);
         }
@@ -194,6 +266,10 @@ impl Point {
         let is_moving = self.writable.is_position && self.in_flight.iter().any(is_on_its_way);
         match &mut self.command {
             Some(_) if is_wanted && self.in_flight.is_empty() => self.command = None,
+            // An earlier command has taken effect only now.
+            Some(command) if answered.is_some() && is_overdue && command.is_owed => {
+                command.next_try = Some(now)
+            }
             _ if answered.is_some() => {}
             Some(command) if !has_changed => {
                 let has_waited = self.last_sent.is_none_or(|sent| now >= sent + settings.confirm());
@@ -210,14 +286,14 @@ impl Point {
                     (true, now, command.next_try.filter(|_| command.tries == 0))
             }
             _ if earlier.is_none() => {}
-            _ => self.abandon(),
+            _ => self.hear_stray((earlier, value), settings, order),
         }
         true
     }
 
     /// Leaves it as it is, as when a person has changed it.
     pub fn abandon(&mut self) {
-        (self.claims, self.original, self.command, self.in_flight) = Default::default();
+        (self.claims, self.original, self.command, self.in_flight, self.lapsed) = Default::default();
     }
 
     /// When it next needs [`Self::take_due`] or [`Self::expire`].
@@ -268,7 +344,8 @@ impl Point {
         let Some(&Command { value, has_moved, .. }) = self.command.as_ref().filter(is_over) else {
             return false;
         };
-        if self.is_at(value) {
+        // An earlier command that has had no answer may still take effect.
+        if self.is_at(value) && self.in_flight.iter().all(|sent| *sent == value) {
             (self.command, self.in_flight) = Default::default();
         } else if has_moved {
             // It has obeyed, and somebody has stopped it.
@@ -281,7 +358,7 @@ impl Point {
 
     /// Its command has had no effect.
     pub fn has_failed(&self) -> bool {
-        self.command.as_ref().is_some_and(|command| command.is_overdue)
+        self.command.as_ref().is_some_and(|command| command.is_overdue && !self.is_at(command.value))
     }
 
     /// Nothing more is to be done for it, and the limit of its rate has run out.
@@ -290,5 +367,6 @@ impl Point {
             && self.command.is_none()
             && self.alarm.is_none()
             && self.last_sent.is_none_or(|sent| now >= sent + settings.interval())
+            && (self.lapsed.is_none() || !self.is_settling(settings, now))
     }
 }

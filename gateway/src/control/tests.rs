@@ -43,7 +43,7 @@ impl Rig {
     }
 
     fn hear(&mut self, value: f64) {
-        self.point.hear(value, &Settings::default(), self.order().now);
+        self.point.hear(value, &Settings::default(), self.order());
     }
 
     /// As [`Self::wait`], with a device that obeys at once.
@@ -142,6 +142,43 @@ fn a_blind_on_its_way_is_no_persons_change_but_one_that_is_stopped_or_turned_bac
         assert!(!rig.point.has_failed());
         rig.release("sun");
         assert_eq!(rig.obey(), expected, "{reports:?}");
+    }
+}
+
+#[test]
+fn a_restore_is_sent_again_when_the_command_before_it_takes_effect_late() {
+    let mut rig = Rig::new(21.0, false);
+    rig.hold("a", 8.0);
+    rig.wait(20);
+    rig.release("a");
+    rig.wait(999);
+    rig.hear(8.0);
+    assert!(rig.point.has_failed());
+    assert_eq!((rig.obey(), rig.point.has_failed()), (vec![21.0], false));
+}
+
+#[test]
+fn rounding_limits_echoes_and_stale_reports_do_not_cost_the_restore() {
+    for (is_position, first, wanted, reports, restored) in [
+        (false, 21.0, 7.5, &[8.0][..], 21.0),
+        (false, 21.0, 8.0, &[10.0], 21.0),
+        (false, 21.0, 8.0, &[8.0, 21.0, 8.0], 21.0),
+        // A person turns it while the command is on its way.
+        (false, 21.0, 8.0, &[22.0, 8.0], 22.0),
+        (true, 30.0, 100.0, &[100.0, 50.0, 70.0, 100.0], 30.0),
+    ] {
+        for clears_before in 1..=reports.len() {
+            let mut rig = Rig::new(first, is_position);
+            rig.hold("a", wanted);
+            rig.wait(1);
+            reports[..clears_before].iter().for_each(|report| rig.hear(*report));
+            if clears_before < reports.len() && rig.point.is_held() {
+                continue;
+            }
+            rig.release("a");
+            reports[clears_before..].iter().for_each(|report| rig.hear(*report));
+            assert_eq!(rig.obey(), [restored], "{reports:?}, cleared after {clears_before}");
+        }
     }
 }
 

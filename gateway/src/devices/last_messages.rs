@@ -237,6 +237,10 @@ impl LastMessages {
         self.by_kind.get(&kind).is_some_and(|message| !self.is_withdrawn(message))
     }
 
+    pub(super) fn of_kind(&self, kind: u64) -> Option<&LastMessage> {
+        self.by_kind.get(&kind)
+    }
+
     pub(super) fn current_by_kind(&self) -> impl Iterator<Item = (u64, &LastMessage)> {
         self.by_kind
             .iter()

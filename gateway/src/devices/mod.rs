@@ -6,11 +6,13 @@ mod last_messages;
 mod presence;
 pub mod present;
 mod saving;
+mod settable;
 
 pub use last_messages::{LastMessage, LastMessages};
 pub use presence::{Presence, Presences};
 use saving::Saver;
 pub use saving::stored_messages;
+use settable::SettableValues;
 
 use crate::history::{Entry, number_at};
 use crate::input::OWN_CLIENT;
@@ -24,6 +26,7 @@ const PRESENCE_PARTS: usize = 8;
 pub struct Registry {
     pub messages: LastMessages,
     pub presences: Presences,
+    pub settable: SettableValues,
     saver: Saver,
 }
 
@@ -32,6 +35,7 @@ impl Registry {
         Registry {
             messages: LastMessages::default(),
             presences: Presences::default(),
+            settable: SettableValues::default(),
             saver: Saver::new(store),
         }
     }
@@ -60,7 +64,11 @@ impl Observer for Registry {
             self.messages.note_clearing(input.topic, routed.now);
         } else if routed.event.has_readings() || routed.fault.is_some() {
             let themes = input.themes.join(",");
-            is_news = self.messages.hear(&Entry::of(routed, &themes), routed.event, routed.fault, routed.now);
+            let entry = Entry::of(routed, &themes);
+            is_news = self.messages.hear(&entry, routed.event, routed.fault, routed.now);
+            if self.settable.is_needed {
+                self.settable.hear(entry.kind, routed.event);
+            }
         }
         for part in routed.event.parts().filter(|_| is_news) {
             self.presences.hear(part, number_at(input.arrival));

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use tildemq_plugin::Engine;
 
-use super::{Presence, Registry};
+use super::{LastMessage, Presence, Registry};
 use crate::history::Entry;
 use crate::report::Report;
 use crate::store::{Contents, Item, Key, Reader, Store, Table, records};
@@ -91,6 +91,27 @@ impl Saver {
         }
         fits
     }
+
+    /// Returns whether there was room.
+    fn save_message(&mut self, kind: u64, last: &LastMessage) -> bool {
+        let bytes = ROW_BYTES + last.bytes.len();
+        let fits = self.admit(bytes, self.messages.get(&kind).map_or(0, |(_, bytes)| *bytes));
+        if fits {
+            let (entry, fault) =
+                (Bytes::copy_from_slice(&last.bytes), last.fault.as_deref().map(String::from));
+            let row = Row {
+                version: VERSION,
+                entry,
+                heard: last.heard,
+                parts: last.parts.to_vec(),
+                fault,
+                presence: None,
+            };
+            self.store.update(message_key(kind), &row);
+            self.messages.insert(kind, (last.heard, bytes));
+        }
+        fits
+    }
 }
 
 impl Registry {
@@ -127,6 +148,11 @@ impl Registry {
     }
 
     pub fn save_if_due(&mut self, now: Duration) {
+        for kind in std::mem::take(&mut self.settable.changed) {
+            if self.messages.of_kind(kind).is_some_and(|last| self.saver.save_message(kind, last)) {
+                self.saver.store.hurry();
+            }
+        }
         let Some(elapsed) = now.checked_sub(self.saver.looked).filter(|elapsed| *elapsed >= LOOK_INTERVAL)
         else {
             return;
@@ -147,7 +173,7 @@ impl Registry {
     }
 
     fn save(&mut self, is_update: bool) {
-        let Registry { messages, presences, saver } = self;
+        let Registry { messages, presences, saver, .. } = self;
         let gone = saver.messages.extract_if(|kind, _| !messages.is_current(*kind));
         for (kind, (_, bytes)) in gone {
             saver.bytes -= bytes;
@@ -177,22 +203,6 @@ impl Registry {
         let mut due: Vec<_> = with_saved.filter(|(saved, _, last)| is_due(*saved, last.heard)).collect();
         // New ones come first, and then those whose rows are oldest.
         tiny_sort::stable::sort_by_key(&mut due, |(saved, kind, last)| (*saved, !last.has_repeated, *kind));
-        for (saved, kind, last) in due {
-            let bytes = ROW_BYTES + last.bytes.len();
-            if saver.admit(bytes, saved.map_or(0, |(_, bytes)| bytes)) {
-                let (entry, fault) =
-                    (Bytes::copy_from_slice(&last.bytes), last.fault.as_deref().map(String::from));
-                let row = Row {
-                    version: VERSION,
-                    entry,
-                    heard: last.heard,
-                    parts: last.parts.to_vec(),
-                    fault,
-                    presence: None,
-                };
-                saver.store.update(message_key(kind), &row);
-                saver.messages.insert(kind, (last.heard, bytes));
-            }
-        }
+        due.into_iter().for_each(|(_, kind, last)| _ = saver.save_message(kind, last));
     }
 }

@@ -113,16 +113,28 @@ impl Settings {
 }
 
 impl Channel {
-    /// Sends a test at once, past the outbox.
-    pub async fn test(&self) -> Result<(), String> {
-        self.send(&Letter::test(&self.name)).await.map_err(|failure| failure.cause)?.map_or(Ok(()), Err)
+    /// Each is sent to on its own, so that one whose mailbox fails holds up no other.
+    pub fn recipients(&self) -> usize {
+        match &self.transport {
+            Transport::Email(email) => email.recipients(),
+            Transport::Chat(_) => 1,
+        }
     }
 
-    /// Also says who has not got it, if others have. No cause holds a secret.
-    pub async fn send(&self, letter: &Letter) -> Result<Option<String>, Failure> {
+    /// Sends a test at once, past the outbox.
+    pub async fn test(&self) -> Result<(), String> {
+        let (letter, mut causes) = (Letter::test(&self.name), Vec::new());
+        for recipient in 0..self.recipients() {
+            causes.extend(self.send(&letter, recipient).await.err().map(|failure| failure.cause));
+        }
+        if causes.is_empty() { Ok(()) } else { Err(causes.join("; ")) }
+    }
+
+    /// No cause holds a secret.
+    pub async fn send(&self, letter: &Letter, recipient: usize) -> Result<(), Failure> {
         match &self.transport {
-            Transport::Email(email) => Box::pin(email.send(letter)).await,
-            Transport::Chat(chat) => webhook::post(chat.post(letter)).await.map(|()| None),
+            Transport::Email(email) => Box::pin(email.send(letter, recipient)).await,
+            Transport::Chat(chat) => webhook::post(chat.post(letter)).await,
         }
     }
 }

@@ -8,7 +8,6 @@ use hyper::http::uri::Authority;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::message::{Mailbox, MultiPart};
 use lettre::transport::smtp::client::{Certificate, CertificateStore, Tls, TlsParameters};
-use lettre::transport::smtp::response::Category;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use serde::Deserialize;
 
@@ -36,6 +35,8 @@ pub struct Email {
     transport: AsyncSmtpTransport<Tokio1Executor>,
     from: Mailbox,
     to: Vec<Mailbox>,
+    /// Servers allow a login few connections at once.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Email {
@@ -80,47 +81,32 @@ impl Email {
         };
         ensure!(!to.is_empty(), "it needs an address to send `to`");
         let from = mailbox(settings.from.as_ref().context("it needs an address to send `from`")?)?;
-        Ok(Email { transport: builder.build(), host, from, to })
+        Ok(Email { transport: builder.build(), host, from, to, turn: Default::default() })
     }
 
-    /// One address that is refused must not keep an alarm from the others. The result then says why it was.
-    pub async fn send(&self, letter: &Letter) -> Result<Option<String>, Failure> {
-        let (mut refusals, mut recipients) = (Vec::new(), vec![&self.to[..]]);
-        while let Some(to) = recipients.pop() {
-            match self.send_to(to, letter).await {
-                Ok(()) => {}
-                Err((failure, is_refusal)) if to.len() == self.to.len() && (!is_refusal || to.len() == 1) => {
-                    return Err(failure);
-                }
-                Err(_) if to.len() > 1 => recipients.extend(to.chunks(1)),
-                Err((failure, _)) => refusals.push((to[0].email.to_string(), failure)),
-            }
-        }
-        let refused: Vec<_> =
-            refusals.iter().map(|(to, failure)| format!("not sent to {to}: {}", failure.cause)).collect();
-        match refusals.pop() {
-            Some((_, failure)) if refused.len() == self.to.len() => Err(failure),
-            last => Ok(last.map(|_| refused.join("; "))),
-        }
+    pub fn recipients(&self) -> usize {
+        self.to.len()
     }
 
-    /// A failure comes with whether it is the server's refusal of a mailbox.
-    async fn send_to(&self, to: &[Mailbox], letter: &Letter) -> Result<(), (Failure, bool)> {
-        let failure = |cause: String, retry| Failure { cause: format!("{}: {cause}", self.host), retry };
-        let message =
-            self.message(to, letter).map_err(|error| (failure(error.to_string(), Retry::Never), false))?;
+    pub async fn send(&self, letter: &Letter, recipient: usize) -> Result<(), Failure> {
+        let to = &self.to[recipient];
+        let failure = |cause: String, retry| Failure {
+            cause: format!("{}, for {}: {cause}", self.host, to.email),
+            retry,
+        };
+        let message = self.message(to, letter).map_err(|error| failure(error.to_string(), Retry::Never))?;
+        let _turn = self.turn.lock().await;
         match tokio::time::timeout(TIMEOUT, self.transport.send(message)).await {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(error)) => {
                 let retry = if error.is_permanent() { Retry::Never } else { Retry::Later(None) };
-                let is_refusal = error.status().is_some_and(|code| code.category == Category::MailSystem);
-                Err((failure(super::wording::one_line(&error.to_string()), retry), is_refusal))
+                Err(failure(super::wording::one_line(&error.to_string()), retry))
             }
-            Err(_) => Err((failure(format!("it took more than {TIMEOUT:?}"), Retry::Later(None)), false)),
+            Err(_) => Err(failure(format!("it took more than {TIMEOUT:?}"), Retry::Later(None))),
         }
     }
 
-    fn message(&self, to: &[Mailbox], letter: &Letter) -> Result<Message, lettre::error::Error> {
+    fn message(&self, to: &Mailbox, letter: &Letter) -> Result<Message, lettre::error::Error> {
         let id = format!("<{:032x}@{}>", fastrand::u128(..), self.from.email.domain());
         // RFC 3834: so that no out-of-office reply comes back.
         let automatic =
@@ -129,10 +115,10 @@ impl Email {
         let subject = letter.title.replace("=?", "= ?");
         let builder = Message::builder()
             .from(self.from.clone())
+            .to(to.clone())
             .subject(subject)
             .message_id(Some(id))
             .raw_header(automatic);
-        let builder = to.iter().cloned().fold(builder, |builder, to| builder.to(to));
         let (lines, table) = letter.text(false, MAX_TEXT_BYTES);
         let plain = [&lines[..], &table].concat().join("\n") + "\n";
         if table.is_empty() {

@@ -1,5 +1,6 @@
 //! One notification, made of all the notices that wait for a channel.
 
+use super::digest::{Item, digest};
 use super::wording::{self, Clock};
 use super::{Kind, Notice, Severity};
 use crate::tables::aligned;
@@ -25,8 +26,8 @@ impl Letter {
     pub fn new(notices: &[&Notice], dropped: u64, clock: &Clock) -> Letter {
         let raised = notices.iter().filter(|notice| notice.kind < Kind::Cleared);
         let severity = raised.map(|notice| notice.severity).max().unwrap_or(Severity::None);
-        let (title, mut lines, table) = match notices {
-            [report] if report.kind == Kind::Report => {
+        let (title, mut lines, table) = match &digest(notices)[..] {
+            [Item { latest: report, .. }] if report.kind == Kind::Report => {
                 let title = format!("{}, {}", report.rule, clock.time(report.summary.time));
                 let is_empty = report.table.is_empty().then(|| "Nothing to report.".into());
                 (
@@ -42,12 +43,12 @@ impl Letter {
                 )
             }
             [only] => {
-                let text = said(only, clock);
+                let text = story(only, clock);
                 let mut lines: Vec<_> = text.lines().map(wording::one_line).collect();
-                lines.push(details(only));
+                lines.push(details(only.latest, ""));
                 (lines[0].clone(), lines, Vec::new())
             }
-            _ => (count(notices), list(notices, clock), Vec::new()),
+            items => (count(items), items.iter().map(|item| line(item, clock)).collect(), Vec::new()),
         };
         if dropped > 0 {
             lines.insert(0, format!("{dropped} more could not be kept. The gateway lists its alarms."));
@@ -77,24 +78,38 @@ impl Letter {
 }
 
 fn said(notice: &Notice, clock: &Clock) -> String {
-    match (&notice.text, notice.kind) {
+    let text = match (&notice.text, notice.kind) {
         (Some(text), Kind::Reminder) => format!("Not acknowledged. {text}"),
         (Some(text), _) => text.clone(),
         (None, kind) => wording::line(kind, &notice.summary, clock),
-    }
+    };
+    notice.update.iter().fold(text, |text, update| format!("{text}. Now: {update}"))
 }
 
-fn details(Notice { rule, severity, alarm, summary, .. }: &Notice) -> String {
+fn story(item: &Item<'_>, clock: &Clock) -> String {
+    let firing = item.last_firing.filter(|_| item.has_ended());
+    let before = firing.map(|firing| format!(". Before that: {}", said(firing, clock)));
+    let times = (item.firings > 1).then(|| format!(". It has fired {} times", item.firings));
+    [Some(said(item.latest, clock)), before, times].into_iter().flatten().collect()
+}
+
+/// The device is left out if `text` names it.
+fn details(Notice { rule, severity, alarm, summary, .. }: &Notice, text: &str) -> String {
     let parts = [
         Some(wording::text(rule)).filter(|rule| !rule.is_empty()),
-        summary.device.as_ref().map(|_| wording::device(summary)),
+        summary.device.as_ref().map(|_| wording::device(summary)).filter(|device| !text.contains(device)),
         alarm.map(|id| format!("{} alarm {id}", severity.name())),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
-fn count(notices: &[&Notice]) -> String {
-    let of = |kind: Kind| notices.iter().filter(|notice| notice.kind == kind).count();
+fn line(item: &Item<'_>, clock: &Clock) -> String {
+    let text = wording::one_line(&story(item, clock));
+    format!("{text} ({})", details(item.latest, &text))
+}
+
+fn count(items: &[Item<'_>]) -> String {
+    let of = |kind: Kind| items.iter().filter(|item| item.latest.kind == kind).count();
     let counts = [
         (of(Kind::Fired), ["alarm", "alarms"]),
         (of(Kind::Reminder), ["alarm not acknowledged", "alarms not acknowledged"]),
@@ -105,21 +120,11 @@ fn count(notices: &[&Notice]) -> String {
         .iter()
         .filter(|(count, _)| *count > 0)
         .map(|(count, words)| format!("{count} {}", words[usize::from(*count > 1)]));
-    let mut rules: Vec<_> =
-        notices.iter().map(|notice| notice.rule.as_str()).filter(|rule| !rule.is_empty()).collect();
-    tiny_sort::stable::sort(&mut rules);
-    rules.dedup();
+    let mut rules = Vec::new();
+    for rule in items.iter().map(|item| item.latest.rule.as_str()) {
+        rules.extend((!rule.is_empty() && !rules.contains(&rule)).then_some(rule));
+    }
     format!("{}: {}", said.collect::<Vec<_>>().join(", "), rules.join(", "))
         .trim_end_matches([':', ' '])
         .into()
-}
-
-/// The gravest first, so that a cut leaves those. Each alarm's notices keep their order.
-fn list(notices: &[&Notice], clock: &Clock) -> Vec<String> {
-    let mut notices = notices.to_vec();
-    tiny_sort::stable::sort_by_key(&mut notices, |notice| std::cmp::Reverse(notice.severity));
-    notices
-        .iter()
-        .map(|notice| format!("{} ({})", wording::one_line(&said(notice, clock)), details(notice)))
-        .collect()
 }

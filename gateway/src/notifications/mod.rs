@@ -2,6 +2,7 @@
 
 mod channel;
 mod chat;
+mod digest;
 mod email;
 mod letter;
 mod outbox;
@@ -55,15 +56,29 @@ pub struct Notice {
     pub text: Option<String>,
     /// A report's headings and rows.
     pub table: Vec<Vec<String>>,
+    /// Of a reminder: how things stand, if that has changed since the firing.
+    pub update: Option<String>,
+    /// Which of its channel's addresses it is for.
+    pub recipient: usize,
 }
 
 impl Notice {
     pub fn new(kind: Kind, rule: &str, severity: Severity, summary: Summary) -> Notice {
-        Notice { kind, rule: rule.into(), severity, alarm: None, summary, text: None, table: Vec::new() }
+        Notice {
+            kind,
+            rule: rule.into(),
+            severity,
+            alarm: None,
+            summary,
+            text: None,
+            table: Vec::new(),
+            update: None,
+            recipient: 0,
+        }
     }
 
     fn bytes(&self) -> usize {
-        let cells = self.table.iter().flatten().chain(&self.text).chain([&self.rule]);
+        let cells = self.table.iter().flatten().chain(&self.text).chain(&self.update).chain([&self.rule]);
         size_of::<Notice>()
             + self.summary.bytes()
             + cells.map(|cell| size_of::<String>() + cell.len()).sum::<usize>()

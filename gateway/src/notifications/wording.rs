@@ -30,12 +30,13 @@ impl Clock {
 pub fn line(kind: Kind, summary: &Summary, clock: &Clock) -> String {
     let (device, since, time) = (device(summary), clock.time(summary.since), clock.time(summary.time));
     let (values, first) = (values(summary), summary.values.first());
+    let subject = first.map_or(String::new(), |one| term(&one.term) + " ");
     let what = match (kind, summary.form.as_deref(), summary.reason.as_deref()) {
         (Kind::Cleared, _, Some("stale")) => {
-            format!("no longer known at {time}, since the readings have stopped")
+            format!("{subject}no longer known at {time}, since the readings have stopped")
         }
         (Kind::Cleared, _, Some("offline")) => {
-            format!("no longer known at {time}, since a device has gone offline")
+            format!("{subject}no longer known at {time}, since a device has gone offline")
         }
         (Kind::Cleared, _, Some("removed")) => {
             format!("no longer followed at {time}, since the device or its reading is gone")
@@ -106,22 +107,45 @@ pub fn values(summary: &Summary) -> String {
             Some("increase") => "increase of ",
             _ => "",
         };
-        format!("{measure}{} {}", term(&one.term), amount(one))
+        match one.value {
+            Value::Bool(truth) => format!("{}{}", if truth { "" } else { "no " }, term(&one.term)),
+            _ => format!("{measure}{} {}", term(&one.term), amount(one)),
+        }
     };
     summary.values.iter().take(MAX_VALUES).enumerate().map(said).collect::<Vec<_>>().join(", ")
+}
+
+/// How an active alarm's group stands.
+pub fn present(summary: &Summary) -> String {
+    summary
+        .form
+        .clone()
+        .filter(|form| form == "offline" || form == "silent")
+        .unwrap_or_else(|| values(summary))
+}
+
+/// What has changed since a firing, if anything.
+pub fn update(fired: &Summary, latest: &Summary) -> Option<String> {
+    let text = present(latest);
+    if latest.device != fired.device {
+        return Some(format!("{text}, from {}", device(latest)));
+    }
+    (text != present(fired)).then_some(text)
 }
 
 /// A word with a digit is a formula, as `co2` and `pm10` are.
 fn term(written: &str) -> String {
     let word = |word: &str| if word.contains(char::is_numeric) { word.to_uppercase() } else { word.into() };
-    text(&written.split(' ').map(word).collect::<Vec<_>>().join(" "))
+    text(&written.split([' ', '_']).map(word).collect::<Vec<_>>().join(" "))
 }
 
 pub fn amount(Quoted { value, unit, .. }: &Quoted) -> String {
     match (value, value.as_f64()) {
-        (_, Some(value)) => {
-            format!("{} {}", number(value), unit.as_deref().unwrap_or_default()).trim_end().into()
-        }
+        (_, Some(value)) => match unit {
+            Some(unit) => format!("{} {unit}", number(value)),
+            // It may be a code.
+            None => number(value).replace(',', ""),
+        },
         (Value::Bool(truth), _) => if *truth { "yes" } else { "no" }.into(),
         (Value::String(written), _) => text(written),
         _ => "unknown".into(),
@@ -215,8 +239,27 @@ mod tests {
     fn only_a_condition_that_has_ended_is_an_all_clear() {
         for reason in ["stale", "offline", "removed", "rule"] {
             let text = said(Kind::Cleared, |one| one.reason = Some(reason.into()));
-            assert!(text.starts_with("Alarm ended. Room 101: no longer") && !text.contains("ppm"), "{text}");
+            assert!(
+                text.starts_with("Alarm ended. Room 101: ")
+                    && text.contains("no longer")
+                    && !text.contains("ppm"),
+                "{text}"
+            );
         }
+    }
+
+    #[test]
+    fn a_truth_is_said_as_people_do_and_a_code_has_no_comma() {
+        let of = |term: &str, value: Value| {
+            values(&Summary {
+                values: vec![Quoted { term: term.into(), value, unit: None }],
+                ..Summary::default()
+            })
+        };
+        assert_eq!(
+            [of("leak", json!(true)), of("leak", json!(false)), of("error_code", json!(12345))],
+            ["leak", "no leak", "error code 12345"]
+        );
     }
 
     #[test]

@@ -177,5 +177,7 @@ impl Pipeline {
         self.follow_timers();
         self.with_rules(RuleRunner::drop_orphans);
         self.follow_timers();
+        let mut actions = self.observers.rules.rules().flat_map(|(rule, ..)| &rule.actions);
+        self.observers.registry.settable.is_needed = actions.any(|action| action.restore);
     }
 }

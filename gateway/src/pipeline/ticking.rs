@@ -68,7 +68,7 @@ impl Pipeline {
         self.observers.rules.offer_due(uptime);
         self.follow_rules(&mut Outcome::default());
         self.observers.rules.report_problems();
-        self.with_rules(|rules, context| rules.alarms.tick(context.time));
+        self.with_rules(|rules, context| rules.tick_alarms(context));
         self.observers.rules.control.drop_idle(uptime);
         // After a crash, a new or edited rule would otherwise start from what was true before the alarm.
         if std::mem::take(&mut self.has_alarm_in_open_batch) {

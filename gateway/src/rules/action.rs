@@ -162,7 +162,13 @@ impl Action {
 
     /// For `notify`. Without facts it has the usual text.
     pub fn step(&self, facts: Option<&Facts>) -> Option<Step> {
-        let template = self.payload.as_ref().and_then(Value::as_str).zip(facts);
+        // A text that cannot tell the two apart would make the all-clear read as the alarm.
+        let suits = |(text, facts): &(&str, &Facts)| {
+            facts.all["state"] != "cleared"
+                || self.on() == On::Cleared
+                || template::names(text).any(|name| name == "state" || name == "text")
+        };
+        let template = self.payload.as_ref().and_then(Value::as_str).zip(facts).filter(suits);
         let fill = |(text, facts): (&str, &Facts)| {
             template::fill(text, Place::Line, &|name| Ok(facts.look_up(name))).ok()
         };

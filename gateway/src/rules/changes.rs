@@ -85,7 +85,9 @@ impl RuleRunner {
             },
             &|old, new| old.name == new.name && old.hears_the_same(new),
             &|old, new| {
-                old.hears_the_same(new) && old.actions.iter().any(|action| new.actions.contains(action))
+                old.hears_the_same(new)
+                    && (old.actions == new.actions
+                        || old.actions.iter().any(|action| new.actions.contains(action)))
             },
             &|old, new| old.name == new.name,
         ];

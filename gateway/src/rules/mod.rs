@@ -18,7 +18,7 @@ pub use changes::Fresh;
 pub use cooldowns::Cooldowns;
 pub use facts::Facts;
 use outbox::{Outbox, Problem};
-pub use responding::{Context, notice};
+pub use responding::{Context, nothing_to_set, notice};
 pub use runner::{Publication, RuleRunner};
 pub use running::{Record, RuleId};
 use serde::{Deserialize, Serialize};
@@ -143,7 +143,7 @@ impl Rule {
                 faults.add(&key, "a report is sent to people as a table, so it takes no `format=`");
             }
         }
-        if self.actions.is_empty() && self.severity.is_some() && !can_clear {
+        if self.severity > Some(Severity::None) && !can_clear {
             faults.add(&query_key, "an alarm needs a query that clears; add `; on=change` to it");
         }
     }

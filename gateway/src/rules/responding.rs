@@ -49,6 +49,10 @@ fn subject(rule: &Rule, trigger: &Trigger) -> Subject {
     }
 }
 
+pub fn nothing_to_set(set: &str) -> String {
+    format!("`{set}` binds no point; without `by room` or `by *`, a rule sets only the device that has fired")
+}
+
 /// What a step tells of a delivery that has no alarm.
 pub fn notice(rule: &Rule, trigger: &Trigger, step: Step, engine: &Engine) -> Notice {
     let mut notice = Notice {
@@ -112,6 +116,24 @@ impl RuleRunner {
         }
     }
 
+    /// For a change that a cool-down keeps from the actions. The list of alarms must be true all the same.
+    pub(super) fn respond_quietly(&mut self, position: usize, trigger: &Trigger, time: Time) {
+        let rule = &self.running[position].rule;
+        let name = (rule.name.clone(), trigger.group.clone().unwrap_or_default());
+        if trigger.is_clearing() {
+            self.alarms.clear(&name, summary(trigger), None, time);
+        } else if rule.severity() != Severity::None {
+            self.alarms.raise(name, subject(rule, trigger), Vec::new(), time);
+        }
+    }
+
+    pub fn tick_alarms(&mut self, context: &mut Context<'_>) {
+        self.alarms.tick(context.time, &mut |(rule, group)| {
+            let running = self.running.iter().find(|running| running.rule.name == *rule)?;
+            context.engine.summary_now(running.query, group)
+        });
+    }
+
     /// The error names the devices to which nothing could be sent. The others have their commands.
     pub(super) fn set_points(
         &mut self,
@@ -144,12 +166,13 @@ impl RuleRunner {
             active => Manner::Lasting(active),
         };
         if targets.is_empty() {
+            // A room may rightly have no radiator.
             let place = trigger
                 .summary
                 .as_deref()
-                .and_then(wording::place)
-                .or(device.map(String::from))
-                .unwrap_or_default();
+                .filter(|summary| !summary.place.is_empty())
+                .and_then(wording::place);
+            let place = place.ok_or_else(|| anyhow::anyhow!(nothing_to_set(set)))?;
             self.report.warn(
                 "nothing to set",
                 (&rule.name, &place),

@@ -265,6 +265,7 @@ impl RuleRunner {
             let message = Message { retain: true, ..Message::new(topic, "", QoS::AtLeastOnce) };
             self.publications.push_back(Publication { message, chain: chain.clone(), original_topic: None });
         }
+        let change = (group.is_some() && running.rule.cooldown_seconds > 0).then(|| trigger.clone());
         let admitted = running.cooldowns.admit(&running.rule, trigger, context.time.uptime);
         if let Some(group) = &group {
             let firing = admitted.iter().map(|(_, trigger)| trigger).filter(|trigger| !trigger.is_clearing());
@@ -275,7 +276,10 @@ impl RuleRunner {
             }
             running.store_owed(group);
         }
-        let Some((facts, trigger)) = admitted else { return false };
+        let Some((facts, trigger)) = admitted else {
+            change.iter().for_each(|change| self.respond_quietly(position, change, context.time));
+            return false;
+        };
         self.respond(position, &trigger, &facts, context);
         let mut has_queued = false;
         for at in 0..self.running[position].rule.actions.len() {

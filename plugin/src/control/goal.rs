@@ -33,7 +33,7 @@ impl Engine {
             }
         };
         selectors.map(|selectors| read(selectors, "set")).transpose()?;
-        let (alone, _) = read(written, "set")?;
+        let (alone, named) = read(written, "set")?;
         if !matches!(&alone.predicates[..], [only] if only.term.is_some() && only.comparison.is_none()) {
             return Err("`set` starts with one term, as in `setpoint~` or `light~, floor = 2`".into());
         }
@@ -49,9 +49,22 @@ impl Engine {
             (None, _) => Wanted::Truth(by_contact().ok_or_else(refusal)?),
         };
         let usual = term.quantity.as_ref().and_then(|quantity| quantity.unit.as_ref());
-        if let (Wanted::Number(number, None), Some(unit)) = (&wanted, usual.filter(|unit| unit.symbol != "%"))
-        {
-            return Err(format!("`to` needs its unit, as in `{number} {}`", unit.symbol));
+        match (&wanted, usual.filter(|unit| unit.symbol != "%")) {
+            _ if to.trim_start().starts_with('+') => {
+                return Err("`to` is the value itself, and not a change of it".into());
+            }
+            (Wanted::Number(number, None), Some(unit)) => {
+                return Err(format!("`to` needs its unit, as in `{number} {}`", unit.symbol));
+            }
+            (Wanted::Truth(_), _)
+                if named
+                    .iter()
+                    .flat_map(|term| &term.quantity)
+                    .any(|own| own.name == "temperature_setpoint") =>
+            {
+                return Err("`to` is a temperature here, as in `8 °C`".into());
+            }
+            _ => {}
         }
         Ok(Goal { term, selectors: selectors.map(String::from), wanted })
     }
@@ -67,9 +80,15 @@ impl Goal {
         meanings(self.term.text.as_ref().map_or("", |text| &text.written), lexicon)
     }
 
-    /// Whether each of its words is a name for this kind of point.
-    pub(super) fn names_kind(&self, kind: &str, lexicon: &Lexicon) -> bool {
-        let names: Vec<_> = names_of(kind).flat_map(|name| meanings(name, lexicon)).collect();
+    pub(super) fn names(&self, word: &str, lexicon: &Lexicon) -> bool {
+        let own = self.words(lexicon);
+        meanings(word, lexicon).iter().all(|word| own.contains(word))
+    }
+
+    /// Whether each of its words is in one of these lists of `control.txt`.
+    pub(super) fn is_of_words(&self, lists: &[&str], lexicon: &Lexicon) -> bool {
+        let names: Vec<_> =
+            lists.iter().flat_map(|list| names_of(list)).flat_map(|name| meanings(name, lexicon)).collect();
         self.term.approximate && self.words(lexicon).iter().all(|word| names.contains(word))
     }
 

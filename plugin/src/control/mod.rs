@@ -20,12 +20,13 @@ impl Engine {
     /// A situation that is about nothing else could then never clear, so it is held only if its clearing `is_undone`.
     #[doc(hidden)]
     pub fn hold(&mut self, query: QueryId, group: &str, points: Vec<(String, u64)>, is_undone: bool) {
-        let held = Held::new(points);
         let Some(watch) = self.situations.watches.get(&query).filter(|watch| watch.can_be_held()) else {
             return;
         };
         let Some(row) = watch.row(group) else { return };
         let definition = &watch.definition;
+        // `clear=` is how a main meter's rule sheds loads, and takes them on again.
+        let held = Held::new(points, definition.options.clear.is_some());
         let causes = definition.sides.iter().fold(0, |all, side| all | side.positions & !side.selectors);
         let mut has_other_cause = false;
         for one in row.contributions.iter().flat_map(|one| one.earlier.iter().chain([one])) {

@@ -1,6 +1,6 @@
 //! Finds the points that a goal means, in devices' last messages. In doubt it sets none, and says why.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::goal::{Goal, meanings};
 use super::writable::{Writable, writable};
@@ -10,6 +10,7 @@ use crate::introspection::Part;
 use crate::lexicon::{Lexicon, names_of};
 use crate::matcher::{Binding, QueryId};
 use crate::message::Message;
+use crate::number::Number;
 use crate::resolve::{Reading, Value};
 
 /// A name that only the table finds related must score this for a write. It is also what a kind's name scores.
@@ -47,6 +48,8 @@ struct Candidate {
     is_main: bool,
     /// Two setpoints of one device that differ in this are not channels of one kind.
     role: Option<String>,
+    /// What it is for, if the term would have to name that.
+    unasked: Option<String>,
 }
 
 /// End it with [`Self::finish`].
@@ -55,6 +58,7 @@ pub struct Search<'a> {
     scope: Scope<'a>,
     selectors: Option<QueryId>,
     by_device: BTreeMap<String, Vec<Candidate>>,
+    with_motor: BTreeSet<String>,
 }
 
 impl<'a> Search<'a> {
@@ -65,12 +69,13 @@ impl<'a> Search<'a> {
             scope,
             selectors: selectors.map_err(|error| error.to_string())?,
             by_device: BTreeMap::new(),
+            with_motor: BTreeSet::new(),
         })
     }
 
     /// Whether the goal's term means anything in messages of this kind, whatever their group.
     pub fn is_about(&self, engine: &mut Engine, message: &Message<'_>) -> bool {
-        engine.read_stored(message).parts().any(|part| !self.bound(part).is_empty())
+        engine.read_stored(message).parts().any(|part| drives_motor(part) || !self.bound(part).is_empty())
     }
 
     /// Give it the oldest message first.
@@ -78,6 +83,7 @@ impl<'a> Search<'a> {
         let event = engine.read_stored(message);
         for (at, part) in event.parts().enumerate() {
             let (engine, evaluation) = (event.engine, event.engine.evaluation(at));
+            self.with_motor.extend(drives_motor(part).then(|| part.device().into()));
             let mut group = String::new();
             let is_in_scope = match self.scope {
                 Scope::All => true,
@@ -109,9 +115,23 @@ impl<'a> Search<'a> {
             *score >= SURE || term.quantity.is_some() && term.quantity == reading.quantity
         });
         for (_, reading) in message.shape.listed_readings() {
-            let Some(AnnouncedCommand { command, .. }) = engine.command(reading, message) else { continue };
+            let Some(AnnouncedCommand { command, role, .. }) = engine.command(reading, message) else {
+                continue;
+            };
+            let has_role = role.is_some_and(|role| self.goal.names(role, message.lexicon));
             let is_named = match command.kind.as_deref() {
-                Some(kind) if self.goal.names_kind(kind, message.lexicon) => true,
+                None => {
+                    has_role
+                        && term.quantity.is_some()
+                        && term.quantity == reading.quantity
+                        && self.goal.is_of_words(&["room setpoint"], message.lexicon)
+                }
+                Some(_)
+                    if has_role && self.goal.is_of_words(&["cover", "special roles"], message.lexicon) =>
+                {
+                    true
+                }
+                Some(kind) if self.goal.is_of_words(&[kind], message.lexicon) => true,
                 Some("switch" | "cover" | "valve") => self.names_device(part),
                 _ => false,
             };
@@ -141,21 +161,28 @@ impl<'a> Search<'a> {
         let (command, point) = (part.engine().command(reading, message), message.point_name(reading));
         let (has_command, is_main, role) =
             command.as_ref().map_or((false, false, None), |one| (true, one.is_main, one.role));
-        let (asked, is_setpoint) = (
-            self.goal.words(lexicon),
-            reading.quantity.as_ref().is_some_and(|own| own.name == "temperature_setpoint"),
-        );
-        let is_asked = |word: &str| meanings(word, lexicon).iter().all(|word| asked.contains(word));
-        let other_place = reading.qualifiers.unasked_place(&self.goal.term.qualifiers, lexicon);
-        let other_place = other_place.or(role.filter(|role| *role == "water" && !is_asked(role)));
+        let is_setpoint = reading.quantity.as_ref().is_some_and(|own| own.name == "temperature_setpoint");
+        let is_asked = |word: &str| self.goal.names(word, lexicon);
+        let is_in_name = |word: &&str| {
+            meanings(word, lexicon).iter().all(|word| meanings(&reading.names.own, lexicon).contains(word))
+        };
+        let role = role.or(["cooling", "heating"].into_iter().filter(|_| is_setpoint).find(is_in_name));
         let outcome = command.ok_or(NO_COMMAND.to_string()).and_then(|command| {
-            if let Some(place) = other_place.filter(|_| is_setpoint && self.goal.term.approximate) {
-                return Err(format!("it is a setpoint for `{place}`, which the term must then name"));
-            }
             let point = writable(reading, message, command)?;
             let (value, is_limited) = point.nearest(self.goal.value_for(&point, lexicon)?);
             Ok((point, value, is_limited))
         });
+        let other_place =
+            reading.qualifiers.unasked_place(&self.goal.term.qualifiers, lexicon).filter(|_| is_setpoint);
+        let special =
+            role.filter(|role| names_of("special roles").any(|special| special == *role) && !is_asked(role));
+        let is_for_room = is_setpoint && self.goal.is_of_words(&["room setpoint"], lexicon);
+        let is_of_no_room =
+            is_for_room && outcome.as_ref().is_ok_and(|(point, ..)| !suits_a_room(point, lexicon));
+        let unasked = other_place
+            .or(special)
+            .map(|what| format!("`{what}`"))
+            .or(is_of_no_room.then(|| "something other than a room".into()));
         let is_other_type =
             !has_command && self.goal.is_truth() == matches!(message.value(reading), Value::Number(_));
         let by_name = || reading.names.own.replace(|c: char| c.is_ascii_digit(), "");
@@ -164,6 +191,7 @@ impl<'a> Search<'a> {
                 - if is_other_type { MAIN_ADVANTAGE } else { 0.0 },
             has_command,
             is_main,
+            unasked: unasked.filter(|_| self.goal.term.approximate),
             role: is_setpoint.then(|| role.map_or_else(by_name, String::from)),
             target: Target {
                 device: part.device().into(),
@@ -194,8 +222,39 @@ impl<'a> Search<'a> {
     /// In the order of their devices.
     pub fn finish(self, engine: &mut Engine) -> Vec<Target> {
         self.selectors.into_iter().for_each(|query| engine.unsubscribe(query));
-        self.by_device.into_values().flat_map(choose).collect()
+        let mut targets: Vec<_> = self.by_device.into_values().flat_map(choose).collect();
+        let address =
+            |point: &Writable| (point.topic.clone(), point.encoding.topic.clone(), point.payload(0.0));
+        let mut sharers = BTreeMap::<_, usize>::new();
+        for (point, ..) in targets.iter().flat_map(|target| &target.outcome) {
+            *sharers.entry(address(point)).or_default() += 1;
+        }
+        for target in &mut targets {
+            let Ok((point, ..)) = &target.outcome else { continue };
+            if sharers[&address(point)] > 1 {
+                target.outcome = Err("its command would be the same as another device's on its topic".into());
+            } else if point.is_on_off() && self.with_motor.contains(&target.device) {
+                target.outcome = Err("its relays may drive a motor".into());
+            }
+        }
+        targets
     }
+}
+
+fn drives_motor(part: Part<'_>) -> bool {
+    let mut readings = part.resolved().shape.readings().iter();
+    readings.any(|reading| names_of("motor fields").any(|field| reading.path.starts_with(field)))
+}
+
+/// A freezer, an oven and a sauna have setpoints too.
+fn suits_a_room(point: &Writable, lexicon: &Lexicon) -> bool {
+    let unit = |symbol| lexicon.units.parse(symbol);
+    let celsius = |value: Option<f64>| {
+        Some(unit(point.unit.as_deref()?)?.convert(Number::computed(value?), unit("°C")?)?.as_f64())
+    };
+    celsius(point.min).is_none_or(|min| min <= 20.0)
+        && celsius(point.max).is_none_or(|max| max >= 20.0)
+        && celsius(point.value).is_none_or(|value| (0.0..=40.0).contains(&value))
 }
 
 /// The best-named of one device's points.
@@ -211,7 +270,12 @@ fn choose(mut all: Vec<Candidate>) -> Vec<Target> {
     }
     let top = best(&all);
     all.retain(|one| one.score >= top - TIE);
-    let usable: Vec<_> = all.iter().filter(|one| one.target.outcome.is_ok()).collect();
+    let usable: Vec<_> = all
+        .iter()
+        .filter(|one| {
+            one.target.outcome.is_ok() && (one.unasked.is_none() || one.role.as_deref() == Some("cooling"))
+        })
+        .collect();
     if usable.iter().any(|one| one.role != usable[0].role) {
         let names: Vec<_> = usable.iter().map(|one| one.target.point.as_str()).collect();
         let cause =
@@ -219,5 +283,11 @@ fn choose(mut all: Vec<Candidate>) -> Vec<Target> {
         all.truncate(1);
         all[0].target.outcome = Err(cause);
     }
-    all.into_iter().map(|one| one.target).collect()
+    let judged = |one: Candidate| match one.unasked.filter(|_| one.target.outcome.is_ok()) {
+        Some(what) => {
+            Target { outcome: Err(format!("it is for {what}, which the term must then name")), ..one.target }
+        }
+        None => one.target,
+    };
+    all.into_iter().map(judged).collect()
 }

@@ -78,6 +78,11 @@ impl Writable {
 }
 
 impl Part<'_> {
+    /// [`Engine::revision`], since what can be set changes with it.
+    pub fn revision(self) -> u64 {
+        self.engine().revision()
+    }
+
     /// Those of its fields that can be set.
     pub fn writables(self) -> Vec<Writable> {
         let (engine, message) = (self.engine(), self.resolved());

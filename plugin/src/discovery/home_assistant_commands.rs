@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::home_assistant::{CLIMATE, Entity, Key, STATE, sent_for};
 use super::template::{self, Extraction, Linear};
 use super::{Announced, AnnouncedCommand, Conversion};
-use crate::lexicon::{Command, VALUE};
+use crate::lexicon::{Command, VALUE, names_of};
 
 const COMMAND: [Key; 2] = [["command_topic", "cmd_t"], ["command_template", "cmd_tpl"]];
 const STATE_TEMPLATE: Key = ["state_value_template", "stat_val_tpl"];
@@ -151,6 +151,11 @@ impl Entity<'_> {
         let (keys, role) = SETPOINTS[at];
         let is_fahrenheit =
             self.text(["temperature_unit", "temp_unit"]).is_some_and(|unit| unit.contains('F'));
+        let modes = self.get(["modes"; 2]).and_then(Value::as_array);
+        let has = |wanted: &[&str]| {
+            modes.is_some_and(|modes| wanted.iter().any(|mode| modes.contains(&(*mode).into())))
+        };
+        let role = role.or((has(&["cool"]) && !has(&["heat", "heat_cool"])).then_some("cooling"));
         let (role, min, max) = match (component, is_fahrenheit) {
             ("climate", false) => (role, 7.0, 35.0),
             ("climate", true) => (role, 44.6, 95.0),
@@ -175,8 +180,10 @@ impl Entity<'_> {
         if let Some([read, sent]) = &mut found.conversions {
             *read = chained((field.scale, field.offset), (100.0 / span, -100.0 * closed / span));
             *sent = chained(if takes_percent { SAME } else { (span / 100.0, closed) }, *sent);
-            found.is_whole |= sent.0.abs() >= 1.0;
+            found.is_whole |= sent.0.abs() >= 0.9;
         }
+        let class = self.text(["device_class", "dev_cla"]).filter(|_| kind == "cover");
+        found.role = names_of("special roles").find(|role| Some(*role) == class);
         found.command = Command {
             min: Some(0.0),
             max: Some(100.0),

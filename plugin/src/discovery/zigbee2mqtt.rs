@@ -51,6 +51,8 @@ impl Exposed {
         let is_setpoint = group == "climate" && name.ends_with("_setpoint");
         let kind = match (group, name) {
             _ if !is_binary && text(&self.r#type) != "numeric" => return None,
+            // A thermostat's `window_detection` is exposed as a switch too.
+            ("switch", _) if !property.starts_with("state") => None,
             ("switch" | "light" | "fan", "state") | ("cover", "position") => Some(group.into()),
             _ if is_setpoint || group.is_empty() => None,
             _ => return None,

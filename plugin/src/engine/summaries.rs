@@ -25,9 +25,9 @@ impl Engine {
     pub fn summary_now(&mut self, query: QueryId, group: &str) -> Option<Summary> {
         let row = self.situations.watches.get(&query)?.row(group)?;
         let rendered = self.render_contributions(query, &row.contributions);
+        let naming = self.naming_of(&row.contributions).unwrap_or_default();
         let definition = &self.situations.watches.get(&query)?.definition;
-        let summary =
-            Summary::of_situation(definition, row.aggregate.flatten(), &rendered, Naming::default());
+        let summary = Summary::of_situation(definition, row.aggregate.flatten(), &rendered, naming);
         Some(self.dated(summary, row.measured, 0))
     }
 
@@ -44,10 +44,8 @@ impl Engine {
         rendered: &[RenderedContribution],
     ) -> Option<Box<Summary>> {
         self.situations.watches.get(&pending.id).filter(|watch| watch.is_summarised)?;
-        let (transition, places) = (&pending.transition, self.places());
-        let is_own = |one: &&Contribution| !one.is_from_hub;
-        let last = transition.contributions.iter().rfind(is_own).or(transition.contributions.last())?;
-        let naming = self.naming(&last.record, &places);
+        let transition = &pending.transition;
+        let naming = self.naming_of(&transition.contributions)?;
         let definition = &self.situations.watches.get(&pending.id)?.definition;
         let total = transition.aggregate.and_then(|(value, _)| value);
         let mut summary = Summary::of_situation(definition, total, rendered, naming);
@@ -58,6 +56,11 @@ impl Engine {
             _ => definition.hold,
         };
         Some(self.dated(summary, pending.time, if transition.has_fired { lasted } else { 0 }).into())
+    }
+
+    fn naming_of(&mut self, all: &[Contribution]) -> Option<Naming> {
+        let (last, places) = (all.iter().rfind(|one| !one.is_from_hub).or(all.last())?, self.places());
+        Some(self.naming(&last.record, &places))
     }
 
     pub(super) fn dated(&self, summary: Summary, time: Micros, lasted: Micros) -> Summary {

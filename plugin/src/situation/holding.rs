@@ -23,6 +23,8 @@ const MAX_KEPT_SAMPLES: usize = 256;
 pub struct Held {
     /// Those that were commanded, each with its device.
     points: Vec<(String, u64)>,
+    /// Only their own devices show an effect.
+    is_narrow: bool,
     /// By device and point, the latest sample that was kept from the group.
     kept: BTreeMap<(Arc<str>, u64), Kept>,
 }
@@ -34,11 +36,14 @@ struct Kept {
 }
 
 impl Held {
-    pub fn new(points: Vec<(String, u64)>) -> Held {
-        Held { points, kept: BTreeMap::new() }
+    pub fn new(points: Vec<(String, u64)>, is_narrow: bool) -> Held {
+        Held { points, is_narrow, kept: BTreeMap::new() }
     }
 
     pub fn is_effect(&self, message: Resolved<'_>, node: NodeId, point: u64) -> bool {
+        if self.is_narrow && self.points.iter().all(|(device, _)| device != message.whose.device) {
+            return false;
+        }
         let mut readings = message.shape.readings().iter().filter(|reading| reading.node == node);
         readings.any(|reading| reading.quantity.as_ref().is_some_and(|quantity| is_output(&quantity.name)))
             || self.points.iter().any(|(device, own)| *own == point && device == message.whose.device)
@@ -46,13 +51,9 @@ impl Held {
 }
 
 impl Watch {
-    /// `clear=` says just when to clear, and no command makes a device silent.
+    /// No command makes a device silent.
     pub fn can_be_held(&self) -> bool {
-        self.definition.options.clear.is_none()
-            && !matches!(
-                self.definition.form,
-                Form::Reading | Form::Silence(_) | Form::Offline | Form::Unchanged(_)
-            )
+        !matches!(self.definition.form, Form::Reading | Form::Silence(_) | Form::Offline | Form::Unchanged(_))
     }
 
     pub fn hold(&mut self, key: &str, held: Held) {

@@ -174,7 +174,7 @@ fn home_assistants_entities_are_told_in_their_own_units_and_templates() {
             "55",
             "setpoint~",
             "8 °C",
-            "it is a setpoint for `water`, which the term must then name",
+            "it is for `water`, which the term must then name",
         ),
         ("cover", position, "51", "blind~", "20 %", "t/cmd 204 (was 80.0)"),
         (
@@ -312,6 +312,8 @@ fn a_goal_that_cannot_be_meant_is_refused() {
     let engine = engine("").unwrap();
     for (set, to, cause) in [
         ("setpoint~", "8", "needs its unit"),
+        ("setpoint~", "off", "a temperature"),
+        ("setpoint~", "+2 °C", "not a change"),
         ("temperature~", "8 kW", "does not fit"),
         ("setpoint~", "warm", "`to` is a number"),
         ("light~", "on, x = 1", "`to` is a number"),
@@ -392,4 +394,53 @@ fn a_rule_that_is_only_about_its_effect_is_held_if_clearing_would_undo_the_comma
         room.hold(is_undone);
         assert_eq!([room.hear("plug", r#"{"power_w": 0}"#), room.release()], expected, "{query}");
     }
+}
+
+#[test]
+fn a_plug_that_is_switched_off_does_not_clear_its_own_rule_at_a_threshold() {
+    let mut room = Room::new("power~ > 2 kW by *; clear=1 kW");
+    assert_eq!(room.hear("plug", r#"{"power_w": 2500}"#), "fired");
+    room.engine.hold(room.query, "*", vec![("plug".into(), 0)], true);
+    assert_eq!([room.hear("plug", r#"{"power_w": 0}"#), room.release()], ["", "cleared"]);
+}
+
+#[test]
+fn what_only_looks_like_a_rooms_setpoint_a_blind_or_a_plug_must_be_named() {
+    let freezer =
+        json!({"stat_t": "freezer/setpoint", "cmd_t": "x/cmd", "unit_of_meas": "°C", "min": -30, "max": 10});
+    let cooler =
+        json!({"temp_stat_t": "x/sp", "temp_cmd_t": "x/cmd", "temp_unit": "C", "modes": ["off", "cool"]});
+    let range = json!({"temp_lo_stat_t": "x/target_temperature_low/state", "temp_lo_cmd_t": "x/cmd", "temp_unit": "C"});
+    let garage = json!({"pos_t": "x/position", "set_pos_t": "x/cmd", "dev_cla": "garage"});
+    for (component, config, state, to, refused, named) in [
+        ("number", freezer, ("freezer/setpoint", "-20"), "8 °C", "setpoint~", "freezer setpoint~"),
+        ("climate", cooler, ("x/sp", "24"), "8 °C", "heating setpoint~", "cooling setpoint~"),
+        (
+            "climate",
+            range,
+            ("x/target_temperature_low/state", "20"),
+            "8 °C",
+            "cooling setpoint~",
+            "heating setpoint~",
+        ),
+        ("cover", garage, ("x/position", "0"), "open", "blind~", "garage door~"),
+    ] {
+        let (topic, config) = (format!("homeassistant/{component}/x/config"), config.to_string());
+        let is_sent = |set| sent("", &[(&topic, &config), state], set, to).concat().contains("x/cmd");
+        assert_eq!([refused, named].map(is_sent), [false, true], "{named}");
+    }
+
+    let devices = zigbee(&[
+        ("cooler", json!([{"type": "climate", "features": [degrees("occupied_cooling_setpoint")]}])),
+        ("trv", json!([on_off("switch", "window_detection")])),
+    ]);
+    let all = [
+        ("zigbee2mqtt/bridge/devices", &*devices),
+        ("zigbee2mqtt/cooler", r#"{"occupied_cooling_setpoint": 25}"#),
+        ("zigbee2mqtt/trv", r#"{"window_detection": "ON"}"#),
+        ("tele/blind/STATE", r#"{"POWER1": "OFF"}"#),
+        ("tele/blind/SENSOR", r#"{"Shutter1": {"Position": 40}}"#),
+    ];
+    assert_eq!(sent("", &all, "setpoint~", "8 °C"), ["it is for `cooling`, which the term must then name"]);
+    assert_eq!(sent("", &all, "plug~", "on"), ["its relays may drive a motor"]);
 }
