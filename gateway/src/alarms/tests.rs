@@ -266,4 +266,6 @@ fn a_graver_alarm_does_not_wait_for_the_minute_to_be_over() {
     }
     rig.raise_as("smoke", Severity::Critical, "hall");
     assert_eq!(rig.wait(6), ["caretaker 2 alarms"]);
+    rig.raise_as("smoke", Severity::Critical, "attic");
+    assert_eq!(rig.wait(6).len(), 1);
 }

@@ -141,7 +141,10 @@ pub async fn operate(mut call: Call, route: &str) -> ApiResult {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Given {
+        #[serde(default)]
         ids: Vec<i64>,
+        /// In place of `ids`: each of its alarms.
+        rule: Option<String>,
         seconds: Option<u32>,
         note: Option<String>,
     }
@@ -151,23 +154,34 @@ pub async fn operate(mut call: Call, route: &str) -> ApiResult {
             "this needs a user in `operators` or `admins` under [console]",
         ));
     }
-    let Given { ids, seconds, note } = call::json_body(&mut call.request).await?;
+    let Given { mut ids, rule, seconds, note } = call::json_body(&mut call.request).await?;
     let is_shelving = route == "alarms/shelve";
     if is_shelving != seconds.is_some()
         || seconds.is_some_and(|seconds| !(1..=MAX_SHELF_SECONDS).contains(&seconds))
     {
         return Err(ApiError::bad("shelving, and nothing else, takes `seconds`: from 1 second to 31 days"));
     } else if note.as_ref().is_some_and(|note| note.len() > MAX_NOTE_BYTES)
-        || !(1..=MAX_LIMIT).contains(&ids.len())
+        || ids.len() > MAX_LIMIT
+        || ids.is_empty() == rule.is_none()
     {
         return Err(ApiError::bad(format_args!(
-            "it takes from 1 to {MAX_LIMIT} `ids`, and a `note` of up to {MAX_NOTE_BYTES} bytes"
+            "it takes from 1 to {MAX_LIMIT} `ids` or else a `rule`, and a `note` of up to {MAX_NOTE_BYTES} bytes"
         )));
     }
     let (identity, broker) = (&call.identity, &call.api.broker);
     broker.pipeline().operate(|rules, context| {
         let visible = rules.alarms.all().filter(|(_, alarm)| is_visible(identity, &alarm.subject));
         let names: foldhash::HashMap<_, _> = visible.map(|(name, alarm)| (alarm.id, name)).collect();
+        if let Some(rule) = rule {
+            ids.extend(names.iter().filter(|(_, (own, _))| *own == rule).map(|(id, _)| id));
+            if ids.is_empty() {
+                return Err(ApiError::new(
+                    StatusCode::NOT_FOUND,
+                    format_args!("no alarm of the rule `{rule}` is listed"),
+                ));
+            }
+            tiny_sort::stable::sort(&mut ids);
+        }
         let find = |id: &i64| {
             names
                 .get(id)

@@ -66,16 +66,9 @@ struct Chosen {
 
 pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     let (client, limit) = (Client::new(&options.gateway)?, options.limit);
-    let operate = |route, Chosen { mut ids, rule, note }, seconds: Option<i64>| {
-        if let Some(rule) = rule {
-            let listed = client.call("alarms?limit=1000", None)?;
-            let own =
-                listed["alarms"].as_array().into_iter().flatten().filter(|alarm| alarm["rule"] == *rule);
-            ids.extend(own.filter_map(|alarm| alarm["id"].as_i64()));
-            anyhow::ensure!(!ids.is_empty(), "no alarm of the rule {rule:?} is listed");
-        }
+    let operate = |route, Chosen { ids, rule, note }, seconds: Option<i64>| {
         client
-            .call(route, Some(json!({"ids": ids, "note": note, "seconds": seconds})))
+            .call(route, Some(json!({"ids": ids, "rule": rule, "note": note, "seconds": seconds})))
             .map(|_| ExitCode::SUCCESS)
     };
     let answer = match options.command.unwrap_or(Command::List) {

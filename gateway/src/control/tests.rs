@@ -161,7 +161,9 @@ fn a_restore_is_sent_again_when_the_command_before_it_takes_effect_late() {
 fn rounding_limits_echoes_and_stale_reports_do_not_cost_the_restore() {
     for (is_position, first, wanted, reports, restored) in [
         (false, 21.0, 7.5, &[8.0][..], 21.0),
-        (false, 21.0, 8.0, &[10.0], 21.0),
+        (false, 21.0, 8.0, &[16.0], 21.0),
+        (false, 21.0, 8.0, &[8.0, 10.0], 21.0),
+        (false, 21.0, 8.0, &[8.0, 23.0, 8.0], 21.0),
         (false, 21.0, 8.0, &[8.0, 21.0, 8.0], 21.0),
         // A person turns it while the command is on its way.
         (false, 21.0, 8.0, &[22.0, 8.0], 22.0),
@@ -180,6 +182,33 @@ fn rounding_limits_echoes_and_stale_reports_do_not_cost_the_restore() {
             assert_eq!(rig.obey(), [restored], "{reports:?}, cleared after {clears_before}");
         }
     }
+}
+
+#[test]
+fn a_restore_that_is_echoed_and_not_carried_out_is_repeated_and_then_fails() {
+    let mut rig = Rig::new(21.0, false);
+    rig.hold("a", 8.0);
+    rig.obey();
+    rig.release("a");
+    let mut sent = Vec::new();
+    for _ in 0..121 {
+        sent.extend(
+            rig.wait(1)
+                .into_iter()
+                .inspect(|echo| [*echo, 8.0].into_iter().for_each(|value| rig.hear(value))),
+        );
+    }
+    assert_eq!((sent, rig.point.has_failed()), (vec![21.0; 3], true));
+}
+
+#[test]
+fn a_person_who_turns_it_further_than_a_lost_command_has_the_say() {
+    let mut rig = Rig::new(21.0, false);
+    rig.hold("a", 8.0);
+    rig.wait(3);
+    rig.hear(5.0);
+    rig.release("a");
+    assert_eq!(rig.obey(), [0.0; 0]);
 }
 
 /// Two rules come and go, the device is slow and at times deaf, and the gateway restarts.

@@ -43,6 +43,8 @@ struct Queue {
     fault: Option<(SystemTime, String)>,
     /// That of the gravest firing in its last letter. A graver one does not wait for the interval.
     last_severity: Option<Severity>,
+    /// The highest alarm number that it has told of. A newer alarm that is critical does not wait either.
+    newest_alarm: Option<i64>,
 }
 
 impl Queue {
@@ -50,7 +52,10 @@ impl Queue {
         let (channel, first, last) = (self.channel.as_ref()?, self.waiting.front()?, self.waiting.back()?);
         let gathered = (last.queued + channel.gather).min(first.queued + channel.gather * MAX_GATHERINGS);
         let allowed = self.paid_until.saturating_sub(INTERVAL * (BURST - 1));
-        let is_urgent = self.gravest_firing() > self.last_severity;
+        let is_new = |Waiting { notice, .. }: &Waiting| {
+            notice.severity == Severity::Critical && notice.alarm > self.newest_alarm
+        };
+        let is_urgent = self.gravest_firing() > self.last_severity || self.waiting.iter().any(is_new);
         (!self.is_sending)
             .then(|| gathered.max(if is_urgent { gathered } else { allowed }).max(self.not_before))
     }
@@ -233,6 +238,8 @@ impl Outbox {
             (queue.is_sending, queue.last_severity) = (true, queue.gravest_firing());
             let notices: Vec<_> =
                 queue.waiting.iter().filter(|one| one.is_in_flight).map(|one| &one.notice).collect();
+            queue.newest_alarm =
+                notices.iter().map(|notice| notice.alarm).fold(queue.newest_alarm, Option::max);
             let letter = Letter::new(&notices, queue.dropped, clock);
             Some(Sending { channel: queue.channel.clone()?, recipient, letter })
         })

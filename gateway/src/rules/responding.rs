@@ -116,14 +116,16 @@ impl RuleRunner {
         }
     }
 
-    /// For a change that a cool-down keeps from the actions. The list of alarms must be true all the same.
+    /// For a change that a cool-down keeps from the actions. Its alarm is listed and escalated all the same.
     pub(super) fn respond_quietly(&mut self, position: usize, trigger: &Trigger, time: Time) {
         let rule = &self.running[position].rule;
         let name = (rule.name.clone(), trigger.group.clone().unwrap_or_default());
         if trigger.is_clearing() {
             self.alarms.clear(&name, summary(trigger), None, time);
         } else if rule.severity() != Severity::None {
-            self.alarms.raise(name, subject(rule, trigger), Vec::new(), time);
+            let mut escalations = steps(rule, Some(&Facts::new(trigger, &rule.name)));
+            escalations.retain(|step| step.after_seconds > 0);
+            self.alarms.raise(name, subject(rule, trigger), escalations, time);
         }
     }
 

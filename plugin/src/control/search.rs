@@ -163,6 +163,12 @@ impl<'a> Search<'a> {
             command.as_ref().map_or((false, false, None), |one| (true, one.is_main, one.role));
         let is_setpoint = reading.quantity.as_ref().is_some_and(|own| own.name == "temperature_setpoint");
         let is_asked = |word: &str| self.goal.names(word, lexicon);
+        let called = [part.name().unwrap_or_default(), part.device(), &reading.names.own]
+            .map(|name| meanings(name, lexicon))
+            .concat();
+        let is_called = |word: &str| meanings(word, lexicon).iter().all(|word| called.contains(word));
+        let is_cover = command.as_ref().is_some_and(|one| one.command.kind.as_deref() == Some("cover"));
+        let role = role.or((is_cover && is_called("garage door")).then_some("garage"));
         let is_in_name = |word: &&str| {
             meanings(word, lexicon).iter().all(|word| meanings(&reading.names.own, lexicon).contains(word))
         };
@@ -177,8 +183,10 @@ impl<'a> Search<'a> {
         let special =
             role.filter(|role| names_of("special roles").any(|special| special == *role) && !is_asked(role));
         let is_for_room = is_setpoint && self.goal.is_of_words(&["room setpoint"], lexicon);
-        let is_of_no_room =
-            is_for_room && outcome.as_ref().is_ok_and(|(point, ..)| !suits_a_room(point, lexicon));
+        let is_of_no_room = is_for_room
+            && outcome.as_ref().is_ok_and(|(point, ..)| {
+                !suits_a_room(point, lexicon) || names_of("appliances").any(is_called)
+            });
         let unasked = other_place
             .or(special)
             .map(|what| format!("`{what}`"))
@@ -253,7 +261,7 @@ fn suits_a_room(point: &Writable, lexicon: &Lexicon) -> bool {
         Some(unit(point.unit.as_deref()?)?.convert(Number::computed(value?), unit("°C")?)?.as_f64())
     };
     celsius(point.min).is_none_or(|min| min <= 20.0)
-        && celsius(point.max).is_none_or(|max| max >= 20.0)
+        && celsius(point.max).is_none_or(|max| max >= 15.0)
         && celsius(point.value).is_none_or(|value| (0.0..=40.0).contains(&value))
 }
 

@@ -411,9 +411,14 @@ fn what_only_looks_like_a_rooms_setpoint_a_blind_or_a_plug_must_be_named() {
     let cooler =
         json!({"temp_stat_t": "x/sp", "temp_cmd_t": "x/cmd", "temp_unit": "C", "modes": ["off", "cool"]});
     let range = json!({"temp_lo_stat_t": "x/target_temperature_low/state", "temp_lo_cmd_t": "x/cmd", "temp_unit": "C"});
+    let fridge =
+        json!({"stat_t": "fridge/setpoint", "cmd_t": "x/cmd", "unit_of_meas": "°C", "min": -50, "max": 50});
+    let by_name = json!({"pos_t": "garage_door/position", "set_pos_t": "x/cmd"});
     let garage = json!({"pos_t": "x/position", "set_pos_t": "x/cmd", "dev_cla": "garage"});
     for (component, config, state, to, refused, named) in [
         ("number", freezer, ("freezer/setpoint", "-20"), "8 °C", "setpoint~", "freezer setpoint~"),
+        ("number", fridge, ("fridge/setpoint", "4"), "8 °C", "setpoint~", "fridge setpoint~"),
+        ("cover", by_name, ("garage_door/position", "0"), "open", "blind~", "garage door~"),
         ("climate", cooler, ("x/sp", "24"), "8 °C", "heating setpoint~", "cooling setpoint~"),
         (
             "climate",

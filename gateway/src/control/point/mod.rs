@@ -1,5 +1,7 @@
 //! One point that has been commanded: who holds it, what it is to get back, and whether it has obeyed.
 
+mod reports;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +15,8 @@ const RESENDS: [u32; 2] = [8, 2];
 /// What a rule is bound to see done is tried so often in all, when its device shows that it is there.
 const MAX_TRIES: usize = 10;
 const MAX_IN_FLIGHT: usize = 8;
+/// What is reported within this part of that time is the device's own reaction, since people are not so quick.
+const REACTION: u32 = 24;
 
 /// A stored format, as are its parts: a field may be added, with a default, and no more.
 #[derive(Deserialize, Serialize)]
@@ -34,6 +38,9 @@ pub struct Point {
     last_sent: Option<Duration>,
     #[serde(skip)]
     lapsed: Option<Lapsed>,
+    /// The last command that was answered. The answer may have been only an echo.
+    #[serde(skip)]
+    confirmed: Option<Command>,
 }
 
 /// A hold that a report has ended soon after its command. Zigbee2MQTT echoes a command at once, and the device's own
@@ -62,6 +69,9 @@ pub struct Command {
     pub made: i64,
     /// It holds or restores, and so is still wanted however late.
     is_owed: bool,
+    /// What the point had when it was sent.
+    #[serde(skip)]
+    from: Option<f64>,
     /// The position has been on its way to the value.
     #[serde(skip)]
     has_moved: bool,
@@ -89,8 +99,20 @@ pub struct Order<'a> {
 
 impl Point {
     pub fn new(writable: Writable, name: Option<String>, room: Option<String>) -> Point {
-        let (claims, original, command, in_flight, alarm, last_sent, lapsed) = Default::default();
-        Point { writable, name, room, claims, original, command, in_flight, alarm, last_sent, lapsed }
+        let (claims, original, command, in_flight, alarm, last_sent, lapsed, confirmed) = Default::default();
+        Point {
+            writable,
+            name,
+            room,
+            claims,
+            original,
+            command,
+            in_flight,
+            alarm,
+            last_sent,
+            lapsed,
+            confirmed,
+        }
     }
 
     /// After a start. A person may have been at the device meanwhile, so it first gets a moment to report.
@@ -171,7 +193,7 @@ impl Point {
     }
 
     fn command(&mut self, value: f64, is_owed: bool, order: Order<'_>) {
-        self.lapsed = None;
+        (self.lapsed, self.confirmed) = Default::default();
         let is_there = self.in_flight.is_empty() && self.is_at(value);
         match &mut self.command {
             _ if is_there => self.command = None,
@@ -181,13 +203,15 @@ impl Point {
     }
 
     fn start(&mut self, value: f64, is_owed: bool, Order { rule, wall, now }: Order<'_>) {
-        let (has_moved, tries, is_overdue, is_restored) = Default::default();
+        let (from, has_moved, tries, is_overdue, is_restored) = Default::default();
         let (rule, next_try) = (rule.into(), Some(now));
+        self.confirmed = None;
         self.command = Some(Command {
             value,
             rule,
             made: wall,
             is_owed,
+            from,
             has_moved,
             tries,
             next_try,
@@ -201,99 +225,14 @@ impl Point {
         self.last_sent.is_some_and(|sent| now < sent + settings.confirm())
     }
 
-    /// Which of the values in flight a report answers.
-    fn answered_by(&self, value: f64) -> Option<usize> {
-        let exact = self.in_flight.iter().position(|sent| self.is_near(*sent, value));
-        if self.is_at(value) {
-            // An unchanged report may be from before any of several commands.
-            return exact.filter(|_| self.in_flight.len() == 1);
-        }
-        // A device may round, or have limits of its own. It has then gone at least half of the way.
-        let is_awaited = self.command.as_ref().is_some_and(|command| !command.is_overdue);
-        let earlier = self
-            .writable
-            .value
-            .filter(|_| is_awaited && !self.writable.is_on_off() && !self.writable.is_position);
-        let is_about =
-            |sent: &f64| earlier.is_some_and(|earlier| (sent - value).abs() <= (sent - earlier).abs() / 2.0);
-        exact.or_else(|| self.in_flight.iter().position(is_about))
-    }
-
-    /// For a report that no command accounts for.
-    fn hear_stray(&mut self, (earlier, value): (Option<f64>, f64), settings: &Settings, order: Order<'_>) {
-        let held = self.claims.iter().rev().find_map(|claim| Some((claim.value?, claim.by.0.clone())));
-        let claims = std::mem::take(&mut self.claims);
-        let own = held.map(|(value, rule)| Lapsed { claims, value, original: self.original, rule });
-        let lapsed = own
-            .or(self.lapsed.take())
-            .filter(|_| !self.writable.is_on_off() && self.is_settling(settings, order.now));
-        self.abandon();
-        match lapsed {
-            Some(Lapsed { claims, value: held, original, rule }) if self.is_near(held, value) => {
-                // What came in between may have been a person's wish.
-                (self.claims, self.original) =
-                    (claims, if self.writable.is_position { original } else { earlier });
-                if let Some(wanted) = self.held_value().or_else(|| self.original.take()) {
-                    self.command(wanted, true, Order { rule: &rule, ..order });
-                }
-            }
-            lapsed => self.lapsed = lapsed,
-        }
-    }
-
-    /// Takes a report. Returns whether more than its timers has changed.
-    pub fn hear(&mut self, value: f64, settings: &Settings, order: Order<'_>) -> bool {
-        let (earlier, has_changed, now) = (self.writable.value, !self.is_at(value), order.now);
-        let mut answered = self.answered_by(value);
-        let (is_wanted, is_overdue) = self.command.as_ref().map_or((false, false), |command| {
-            (
-                answered.is_some_and(|at| self.in_flight[at] == command.value)
-                    || self.is_near(command.value, value),
-                command.is_overdue,
-            )
-        });
-        if is_wanted && is_overdue {
-            answered = self.in_flight.len().checked_sub(1);
-        }
-        if let Some(at) = answered {
-            self.in_flight.drain(..=at);
-        }
-        if has_changed || answered.is_some() {
-            self.writable.value = Some(value);
-        }
-        let is_on_its_way =
-            |goal: &f64| earlier.is_none_or(|earlier| (goal - value).abs() < (goal - earlier).abs());
-        let is_moving = self.writable.is_position && self.in_flight.iter().any(is_on_its_way);
-        match &mut self.command {
-            Some(_) if is_wanted && self.in_flight.is_empty() => self.command = None,
-            // An earlier command has taken effect only now.
-            Some(command) if answered.is_some() && is_overdue && command.is_owed => {
-                command.next_try = Some(now)
-            }
-            _ if answered.is_some() => {}
-            Some(command) if !has_changed => {
-                let has_waited = self.last_sent.is_none_or(|sent| now >= sent + settings.confirm());
-                let is_retried =
-                    command.is_overdue && command.is_owed && has_waited && command.tries < MAX_TRIES;
-                if std::mem::take(&mut command.is_restored) || is_retried {
-                    command.next_try = Some(now);
-                }
-                return false;
-            }
-            None if !has_changed => return false,
-            Some(command) if is_moving => {
-                (command.has_moved, command.started, command.next_try) =
-                    (true, now, command.next_try.filter(|_| command.tries == 0))
-            }
-            _ if earlier.is_none() => {}
-            _ => self.hear_stray((earlier, value), settings, order),
-        }
-        true
+    fn is_reacting(&self, settings: &Settings, now: Duration) -> bool {
+        self.last_sent.is_some_and(|sent| now < sent + settings.confirm() / REACTION)
     }
 
     /// Leaves it as it is, as when a person has changed it.
     pub fn abandon(&mut self) {
-        (self.claims, self.original, self.command, self.in_flight, self.lapsed) = Default::default();
+        (self.claims, self.original, self.command, self.in_flight, self.lapsed, self.confirmed) =
+            Default::default();
     }
 
     /// When it next needs [`Self::take_due`] or [`Self::expire`].
@@ -317,6 +256,7 @@ impl Point {
         if command.tries == 0 {
             command.started = now;
         }
+        command.from = self.writable.value;
         let resend = RESENDS.get(command.tries).filter(|_| !command.is_overdue);
         command.next_try = resend.map(|part| command.started + settings.confirm() / *part);
         (command.tries, command.is_restored, self.last_sent) = (command.tries + 1, false, Some(now));
@@ -367,6 +307,7 @@ impl Point {
             && self.command.is_none()
             && self.alarm.is_none()
             && self.last_sent.is_none_or(|sent| now >= sent + settings.interval())
+            && !self.is_reacting(settings, now)
             && (self.lapsed.is_none() || !self.is_settling(settings, now))
     }
 }
