@@ -93,6 +93,10 @@ impl Config {
         faults.finish(Some(access.rights("", Some(user))))
     }
 
+    fn has_channel(&self, name: &str) -> bool {
+        self.channels.iter().any(|channel| channel.name == name)
+    }
+
     pub fn packet_bytes(&self) -> usize {
         self.limits.within(self.memory).packet_bytes
     }

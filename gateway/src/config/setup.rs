@@ -158,14 +158,14 @@ impl Setup {
         let forgets = (restores && self.config.storage.folder.is_none()).then(|| {
             "with no data folder, a restart forgets the values that `restore` is to give back".into()
         });
-        let is_known = |name: &str| self.config.channels.iter().any(|channel| channel.name == name);
+        let is_known = |name: &str| self.config.has_channel(name);
         let unheard = rules.iter().filter_map(|rule| rule.check_channels(&is_known).err());
         doubts.chain(unheard).chain(forgets).collect()
     }
 }
 
 fn check_notifying(config: &Config, of_overrides: &[rules::Rule], faults: &mut Faults) {
-    let is_known = |name: &str| config.channels.iter().any(|channel| channel.name == name);
+    let is_known = |name: &str| config.has_channel(name);
     for (index, rule) in config.rules.iter().enumerate() {
         faults.check(&format!("rule.{index}"), rule.check_channels(&is_known));
     }

@@ -1,4 +1,5 @@
 //! Writes the registry to the store: a new device within a minute, later messages once an hour, and all at a stop.
+//! While a rule restores, a message that changes a settable point is written within a second.
 
 use std::sync::Arc;
 use std::time::Duration;

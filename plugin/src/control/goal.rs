@@ -81,8 +81,7 @@ impl Goal {
     }
 
     pub(super) fn names(&self, word: &str, lexicon: &Lexicon) -> bool {
-        let own = self.words(lexicon);
-        meanings(word, lexicon).iter().all(|word| own.contains(word))
+        has_words(&self.words(lexicon), word, lexicon)
     }
 
     /// Whether each of its words is in one of these lists of `control.txt`.
@@ -116,4 +115,9 @@ impl Goal {
 
 pub(super) fn meanings(text: &str, lexicon: &Lexicon) -> Vec<String> {
     lexicon.words(text, false).into_iter().map(|word| word.meaning).collect()
+}
+
+/// Whether each of a text's [`meanings`] is among these.
+pub(super) fn has_words(all: &[String], text: &str, lexicon: &Lexicon) -> bool {
+    meanings(text, lexicon).iter().all(|word| all.contains(word))
 }

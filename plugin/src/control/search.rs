@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::goal::{Goal, meanings};
+use super::goal::{Goal, has_words, meanings};
 use super::writable::{Writable, writable};
 use crate::discovery::AnnouncedCommand;
 use crate::engine::Engine;
@@ -35,7 +35,6 @@ pub struct Target {
     pub room: Option<String>,
     /// That of the scope's situation.
     pub group: String,
-    pub topic: String,
     pub point: String,
     /// The point, the value to send, and whether its range has cut that. Or why nothing can be sent.
     pub outcome: Result<(Writable, f64, bool), String>,
@@ -163,15 +162,14 @@ impl<'a> Search<'a> {
             command.as_ref().map_or((false, false, None), |one| (true, one.is_main, one.role));
         let is_setpoint = reading.quantity.as_ref().is_some_and(|own| own.name == "temperature_setpoint");
         let is_asked = |word: &str| self.goal.names(word, lexicon);
-        let called = [part.name().unwrap_or_default(), part.device(), &reading.names.own]
-            .map(|name| meanings(name, lexicon))
-            .concat();
-        let is_called = |word: &str| meanings(word, lexicon).iter().all(|word| called.contains(word));
+        let own_name = meanings(&reading.names.own, lexicon);
+        let mut called =
+            [part.name().unwrap_or_default(), part.device()].map(|name| meanings(name, lexicon)).concat();
+        called.extend_from_slice(&own_name);
+        let is_called = |word: &str| has_words(&called, word, lexicon);
         let is_cover = command.as_ref().is_some_and(|one| one.command.kind.as_deref() == Some("cover"));
         let role = role.or((is_cover && is_called("garage door")).then_some("garage"));
-        let is_in_name = |word: &&str| {
-            meanings(word, lexicon).iter().all(|word| meanings(&reading.names.own, lexicon).contains(word))
-        };
+        let is_in_name = |word: &&str| has_words(&own_name, word, lexicon);
         let role = role.or(["cooling", "heating"].into_iter().filter(|_| is_setpoint).find(is_in_name));
         let outcome = command.ok_or(NO_COMMAND.to_string()).and_then(|command| {
             let point = writable(reading, message, command)?;
@@ -206,7 +204,6 @@ impl<'a> Search<'a> {
                 name: part.name().map(String::from),
                 room: part.place("room"),
                 group: group.into(),
-                topic: message.shape.topic.to_string(),
                 point,
                 outcome,
             },

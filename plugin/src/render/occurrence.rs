@@ -228,3 +228,21 @@ pub fn occur(
         summary: None,
     })
 }
+
+/// That of one of the [merged values](merged_values).
+pub(super) fn unit_of(
+    term: &str,
+    definition: &Definition,
+    rendered: &[RenderedContribution],
+) -> Option<String> {
+    match (definition.total(), computed(rendered)) {
+        (Some((own, unit)), _) if own == term => unit.map(String::from),
+        (_, Some(computed)) if term == RESULT => computed.unit.clone(),
+        _ => rendered
+            .iter()
+            .rev()
+            .flat_map(|one| &one.units)
+            .find(|(own, _)| own == term)
+            .map(|(_, unit)| unit.clone()),
+    }
+}

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::occurrence::{RenderedContribution, computed, merged_values};
+use super::occurrence::{RenderedContribution, merged_values, unit_of};
 use super::{Naming, RESULT};
 use crate::matcher::Definition;
 use crate::query::{Form, Grouping, Micros};
@@ -96,17 +96,11 @@ impl Summary {
         rendered: &[RenderedContribution],
         naming: Naming,
     ) -> Summary {
-        let unit = |term: &str| match (definition.total(), computed(rendered)) {
-            (Some((own, unit)), _) if own == term => unit.map(String::from),
-            (_, Some(computed)) if term == RESULT => computed.unit.as_deref().map(String::from),
-            _ => rendered
-                .iter()
-                .rev()
-                .flat_map(|one| &one.units)
-                .find(|(own, _)| own == term)
-                .map(|(_, unit)| unit.clone()),
+        let quote = |(term, value): (&str, Value)| Quoted {
+            term: term.into(),
+            value,
+            unit: unit_of(term, definition, rendered),
         };
-        let quote = |(term, value): (&str, Value)| Quoted { term: term.into(), value, unit: unit(term) };
         let all: Vec<_> = merged_values(definition, total, rendered).into_iter().map(quote).collect();
         let is_place = |one: &Quoted| definition.group_terms.contains(&one.term);
         let place = all.iter().filter(|one| is_place(one)).cloned().collect();

@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::delivery::{Delivery, Keyed};
-use super::occurrence::{RenderedContribution, computed, merged_values, time};
-use super::{RESULT, to_cbor, to_json};
+use super::occurrence::{RenderedContribution, computed, merged_values, time, unit_of};
+use super::{to_cbor, to_json};
 use crate::matcher::{Definition, Warning};
 use crate::query::{Format, Grouping, Micros, SECOND};
 use crate::situation::{Row, Table};
@@ -85,16 +85,7 @@ impl RenderedRow {
         let spelt = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         let place: Vec<_> =
             values.iter().filter(|(term, _)| is_grouped(term)).map(|(_, value)| spelt(value)).collect();
-        let unit = |term: &str| match (definition.total(), computed(rendered)) {
-            (Some((own, unit)), _) if own == term => unit.map(String::from),
-            (_, Some(computed)) if term == RESULT => computed.unit.clone(),
-            _ => rendered
-                .iter()
-                .rev()
-                .flat_map(|one| &one.units)
-                .find(|(own, _)| own == term)
-                .map(|(_, unit)| unit.clone()),
-        };
+        let unit = |term: &str| unit_of(term, definition, rendered);
         let with_topics = rendered
             .iter()
             .flat_map(|one| one.matches.iter().map(|entry| (entry, &*one.contribution.record.topic)));

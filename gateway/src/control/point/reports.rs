@@ -7,10 +7,14 @@ use crate::control::Settings;
 const ROUNDING: f64 = 1.0;
 
 impl Point {
+    /// A position reports its way, and what is on or off has nothing in between.
+    fn may_round(&self) -> bool {
+        !self.writable.is_on_off() && !self.writable.is_position
+    }
+
     /// Takes what a device says of a number after the echo of its command. Returns whether the report was that.
     fn take_second_answer(&mut self, value: f64) -> bool {
-        let confirmed =
-            self.confirmed.as_ref().filter(|_| !self.writable.is_on_off() && !self.writable.is_position);
+        let confirmed = self.confirmed.as_ref().filter(|_| self.may_round());
         let Some(&Command { from: Some(from), value: sent, .. }) = confirmed else { return false };
         if self.is_near(from, value) {
             // It has not obeyed after all.
@@ -31,10 +35,7 @@ impl Point {
         }
         // A device may round, or have limits of its own. A late answer must have gone half of the way.
         let is_awaited = self.command.as_ref().is_some_and(|command| !command.is_overdue);
-        let earlier = self
-            .writable
-            .value
-            .filter(|_| is_awaited && !self.writable.is_on_off() && !self.writable.is_position);
+        let earlier = self.writable.value.filter(|_| is_awaited && self.may_round());
         let is_about = |sent: &f64| {
             earlier.is_some_and(|earlier| {
                 is_towards(earlier, *sent, value)
