@@ -102,7 +102,7 @@ async fn rollups_answer_as_the_messages_did_after_those_are_gone_and_take_later_
 
     let mut gateway = site.start();
     gateway.measures("rollups_points", |points| points > 50).await;
-    assert_eq!(gateway.metric("rollups_kept_days"), 8);
+    assert_eq!(gateway.metric("rollups_kept_seconds"), 8 * 86_400);
     let peak = |web: &Web| {
         let chart = web.get(&format!("series?query=supply temperature~&{ALL_WEEK}"));
         chart["spread"]

@@ -23,6 +23,7 @@ mod readers;
 mod scale;
 mod scoring;
 mod site;
+mod sites;
 mod situations;
 mod stress;
 mod systems;
@@ -47,6 +48,7 @@ fn main() -> anyhow::Result<()> {
         ["wear"] => wear::run(wear::USUAL_SECONDS),
         ["wear", seconds] => wear::run(seconds.parse()?),
         ["site"] => site::run(),
+        ["sites"] => sites::run(),
         ["situations"] => situations::run(),
         ["history"] => history::run(),
         ["year"] => year::run(),
@@ -57,7 +59,7 @@ fn main() -> anyhow::Result<()> {
         [peers::AS_RUMQTTD] => peers::be_rumqttd(),
         _ => anyhow::bail!(
             "usage: benches/run matching | scoring | brokers [WORD]... | bystander [CASE]... | scale | footprint [private] | memory [MODE] \
-             | logins | wear [SECONDS] | site | situations | history | year | console | brick MODEL | stress [WORD]... \
+             | logins | wear [SECONDS] | site | sites | situations | history | year | console | brick MODEL | stress [WORD]... \
              | systems [-v] [--first-contact] [--profiles FOLDER] [FILE|FOLDER]..."
         ),
     }

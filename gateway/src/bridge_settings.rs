@@ -4,8 +4,10 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use tildemq_plugin::uplink::Reduction;
 use tildemq_plugin::{Engine, Filter};
 
+use crate::destination::{Destination, OneOrMore, Route, is_name};
 use crate::diagnostics::Faults;
 use crate::topic;
 
@@ -14,7 +16,8 @@ use crate::topic;
 pub struct Bridge {
     /// Names its spool and its counters.
     pub name: String,
-    pub address: Remote,
+    /// Several are the nodes of one cluster.
+    pub address: Nodes,
     #[serde(default)]
     pub protocol: Protocol,
     pub client_id: Option<String>,
@@ -58,23 +61,35 @@ pub enum Protocol {
 #[serde(
     untagged,
     deny_unknown_fields,
-    expecting = "expected a filter, or a table with `filter` and `prefix`"
+    expecting = "expected a filter, or a table with `filter` and `prefix`, `only_changes`, `interval_seconds` or `compress`"
 )]
 enum WrittenRoute {
     Filter(String),
-    Prefixed { filter: String, prefix: String },
-}
-
-/// Topics that cross a bridge.
-#[derive(Clone)]
-pub struct Route {
-    /// On this side.
-    pub filter: String,
-    /// Empty, or ending in a slash.
-    pub prefix: String,
+    Table {
+        filter: String,
+        prefix: Option<String>,
+        #[serde(default)]
+        only_changes: bool,
+        interval_seconds: Option<u32>,
+        compress: Option<bool>,
+    },
 }
 
 impl Bridge {
+    pub fn destination(&self) -> Destination {
+        Destination {
+            name: self.name.clone(),
+            client_id: self.client_id.clone(),
+            spool_bytes: self.spool_bytes,
+            outbound: self.outbound(),
+            inbound: self.inbound(),
+        }
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.address.0[0].has_tls
+    }
+
     pub fn outbound(&self) -> Vec<Route> {
         self.routes(&self.out)
     }
@@ -85,30 +100,32 @@ impl Bridge {
 
     fn routes(&self, written: &[WrittenRoute]) -> Vec<Route> {
         let route = |route: &WrittenRoute| {
-            let (filter, prefix) = match route {
-                WrittenRoute::Filter(filter) => (filter, &self.prefix),
-                WrittenRoute::Prefixed { filter, prefix } => (filter, prefix),
+            let (filter, prefix, reduction) = match *route {
+                WrittenRoute::Filter(ref filter) => (filter, &self.prefix, Reduction::default()),
+                WrittenRoute::Table { ref filter, ref prefix, only_changes, interval_seconds, compress } => {
+                    let compress = compress.unwrap_or(only_changes || interval_seconds.is_some());
+                    (
+                        filter,
+                        prefix.as_ref().unwrap_or(&self.prefix),
+                        Reduction { only_changes, interval_seconds, compress },
+                    )
+                }
             };
             let slash = if prefix.is_empty() || prefix.ends_with('/') { "" } else { "/" };
-            Route { filter: filter.clone(), prefix: format!("{prefix}{slash}") }
+            Route { filter: filter.clone(), prefix: format!("{prefix}{slash}"), query: None, reduction }
         };
         written.iter().map(route).collect()
     }
 
     /// `key` is this table's.
     pub fn check(&self, key: &str, engine: Option<&Engine>, faults: &mut Faults) {
-        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         let has_tls_files = self.ca.is_some() || self.certificate.is_some();
         for (field, is_wrong, cause) in [
-            (
-                "name",
-                self.name.is_empty() || !self.name.chars().all(is_word),
-                "a name has letters, digits, - and _",
-            ),
+            ("name", !is_name(&self.name), "a name has letters, digits, - and _"),
             ("client_id", self.client_id.as_deref() == Some(""), "a client id cannot be empty"),
             ("password", self.password.is_some() && self.user.is_none(), "a password needs a `user`"),
-            ("address", has_tls_files && !self.address.has_tls, "certificates need an mqtts:// address"),
-            ("alpn", self.alpn.is_some() && !self.address.has_tls, "ALPN needs an mqtts:// address"),
+            ("address", has_tls_files && !self.has_tls(), "certificates need an mqtts:// address"),
+            ("alpn", self.alpn.is_some() && !self.has_tls(), "ALPN needs an mqtts:// address"),
             (
                 "alpn",
                 self.alpn.as_ref().is_some_and(|name| !(1..=255).contains(&name.len())),
@@ -151,14 +168,44 @@ impl Route {
             Some(Filter::Match { .. }) if !may_be_query => {
                 Err("`in` takes plain filters; subscribe to the query here".into())
             }
-            _ => Ok(()),
+            _ if self.reduction == Reduction::default() => Ok(()),
+            _ if self.reduction.interval_seconds.is_some_and(|seconds| !(1..=86_400).contains(&seconds)) => {
+                Err("`interval_seconds` is from 1 to 86400".into())
+            }
+            Some(Filter::Match { query, .. })
+                if engine.is_some_and(|engine| engine.gives_readings(query)) =>
+            {
+                Ok(())
+            }
+            None => Ok(()),
+            _ => Err("`only_changes`, `interval_seconds` and `compress` need a query with `format=readings`"
+                .into()),
+        }
+    }
+}
+
+/// There is always one.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "OneOrMore<String>")]
+pub struct Nodes(pub Vec<Remote>);
+
+impl TryFrom<OneOrMore<String>> for Nodes {
+    type Error = &'static str;
+
+    fn try_from(written: OneOrMore<String>) -> Result<Nodes, Self::Error> {
+        let nodes: Vec<_> = written.all().iter().cloned().map(Remote::try_from).collect::<Result<_, _>>()?;
+        match &nodes[..] {
+            [] => Err("the list of addresses is empty"),
+            [first, rest @ ..] if rest.iter().any(|node| node.has_tls != first.has_tls) => {
+                Err("the nodes of a cluster are all mqtt:// or all mqtts://")
+            }
+            _ => Ok(Nodes(nodes)),
         }
     }
 }
 
 /// `mqtt://host:port` or `mqtts://host:port`.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone)]
 pub struct Remote {
     /// An IPv6 address keeps its brackets.
     pub host: String,

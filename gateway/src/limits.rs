@@ -22,6 +22,7 @@ pub struct Settings {
     message_expiry_seconds: Option<NonZeroU32>,
     session_expiry_seconds: Option<NonZeroU32>,
     keep_alive_seconds: Option<NonZeroU16>,
+    metric_series: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +62,14 @@ pub struct Limits {
 const CONNECTION_BYTES: usize = 8 << 10;
 const SESSION_BYTES: usize = 1 << 10;
 
+/// The series of `/metrics/readings` for each megabyte of the budget. One takes up to 700 bytes during a scrape.
+const SERIES_A_MEGABYTE: usize = 50;
+
 impl Settings {
+    pub fn metric_series(&self, budget: Budget) -> usize {
+        self.metric_series.map_or(SERIES_A_MEGABYTE * budget.megabytes as usize, NonZeroUsize::get)
+    }
+
     pub fn within(&self, budget: Budget) -> Limits {
         let or = |written: Option<NonZeroUsize>, default| written.map_or(default, NonZeroUsize::get);
         let buffers = budget.bytes(Share::Buffers);

@@ -39,6 +39,8 @@ pub enum Share {
     /// Each of the history and the spools has one.
     UnwrittenRows,
     Entities,
+    /// The readings that wait for a bridge's next summary.
+    Summaries,
 }
 
 impl Share {
@@ -67,6 +69,7 @@ impl Share {
             Share::StoreInMemory => (4, 32),
             Share::UnwrittenRows => (1, 8),
             Share::Entities => (1, 8),
+            Share::Summaries => (2, 32),
         }
     }
 }

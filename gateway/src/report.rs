@@ -51,8 +51,8 @@ const LOSSES: [(&str, Option<&str>); 22] = [
         "announcements_full",
         Some("it was learnt, but will not outlast a restart: announcements have their share of memory_mb"),
     ),
-    ("spool_full", Some("the bridge's spool is full")),
-    ("rejected", Some("the other broker refused it, and it was set aside")),
+    ("spool_full", Some("its spool is full")),
+    ("rejected", Some("the other broker or the store has refused it")),
     ("looped", Some("it had left by this bridge before")),
     ("damaged", Some("its row in the database could not be read")),
     (

@@ -42,12 +42,12 @@ impl SiteUpdater {
         let _ = spawn_blocking(work).await;
     }
 
-    pub async fn reload(&self, Sources { mut files, bases, .. }: Sources) {
+    pub async fn reload(&self, Sources { name, mut files, bases, .. }: Sources) {
         self.update(move |sources, _| {
             files.faults().for_each(|(_, fault)| log_reread_failure(fault));
             files.inherit(std::mem::take(&mut sources.files));
             sources.documents.retain(|url| bases.iter().any(|base| base.holds(url)));
-            (sources.files, sources.bases) = (files, bases);
+            (sources.name, sources.files, sources.bases) = (name, files, bases);
             true
         })
         .await;
@@ -71,7 +71,9 @@ impl SiteUpdater {
                 let (now, mut has_changed) = (Instant::now(), false);
                 let outcomes = sources.files.refresh();
                 if outcomes.iter().any(Result::is_ok) {
-                    set_site(broker, sources.site());
+                    let site = sources.site();
+                    site.warnings().iter().for_each(|warning| broker.report().warn("site", warning, warning));
+                    set_site(broker, site);
                 }
                 for outcome in outcomes {
                     outcome.map_or_else(

@@ -80,7 +80,7 @@ pub async fn post(Post { url, headers, body }: Post) -> Result<(), Failure> {
 }
 
 /// RFC 9110, 10.2.3: seconds or a date. A date is read by the receiver's own clock, since ours may be wrong.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
     let date = |text: &str| DateTimeParser::new().parse_timestamp(text).ok();
     let asked = text(RETRY_AFTER)?;

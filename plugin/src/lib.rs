@@ -55,6 +55,8 @@ mod tag;
 #[cfg(test)]
 mod testing;
 mod topic;
+#[doc(hidden)]
+pub mod uplink;
 
 #[doc(hidden)]
 pub use discovery::is_in_reach;

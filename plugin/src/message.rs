@@ -81,7 +81,7 @@ impl<'a> Message<'a> {
     }
 
     pub(crate) fn envelope(&self) -> Envelope<'a> {
-        Envelope { topic: self.topic, client: self.client, tags: self.tags }
+        Envelope { topic: self.topic, client: self.client, tags: self.tags, is_apart: self.is_apart }
     }
 
     pub(crate) fn arrival_micros(&self) -> Micros {

@@ -66,12 +66,24 @@ impl Call {
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())?;
         let mut body = vec![0; length];
         stream.read_exact(&mut body).ok()?;
+        if head.contains("content-encoding: gzip") {
+            let body = std::io::read_to_string(flate2::read::GzDecoder::new(&body[..])).unwrap();
+            return Some(Call { head, body, stream });
+        }
         Some(Call { head, body: String::from_utf8(body).unwrap(), stream })
     }
 
     /// `status` may go on with headers. Returns the call's body.
-    pub fn answer(mut self, status: &str) -> String {
-        let _ = write!(self.stream.get_mut(), "HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n");
+    pub fn answer(self, status: &str) -> String {
+        self.answer_with(status, "")
+    }
+
+    pub fn answer_with(mut self, status: &str, text: &str) -> String {
+        let _ = write!(
+            self.stream.get_mut(),
+            "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{text}",
+            text.len()
+        );
         self.body
     }
 }

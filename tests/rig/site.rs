@@ -41,6 +41,7 @@ impl Site {
     /// With each file that the examples name.
     pub fn furnished(config: &str) -> Site {
         let (site, authority) = (Site::new(config), Authority::new());
+        ["oak.csv", "elm.csv"].into_iter().for_each(|name| site.write(name, "Device,Room\nprobe,Lab"));
         ["passwords", "acl"].iter().for_each(|name| site.write(name, ""));
         site.write("smtp-password", "x");
         site.write("chat-url", "https://chat.example.com/hooks/x");

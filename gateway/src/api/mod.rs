@@ -18,6 +18,7 @@ mod logins;
 mod monitoring;
 mod now;
 mod profile;
+mod readings;
 mod rule_trial;
 mod rules;
 mod search;
@@ -56,6 +57,7 @@ pub struct RuntimeSettings {
     pub overrides_path: Option<PathBuf>,
     pub data_folder: Option<PathBuf>,
     pub packet_bytes: usize,
+    pub metric_series: usize,
 }
 
 impl RuntimeSettings {
@@ -152,7 +154,7 @@ impl Api {
     }
 
     async fn answer(self: &Arc<Self>, request: Request, connection: ConnectionInfo) -> Response {
-        let is_api = request.uri().path().starts_with("/api/");
+        let is_api = request.uri().path().starts_with("/api/") || request.uri().path() == readings::PATH;
         let answer = if !guard::names_the_gateway(&request, connection, &self.settings().console.hosts) {
             Err(ApiError::new(
                 StatusCode::FORBIDDEN,
@@ -188,6 +190,7 @@ impl Api {
             ("GET", "trial") => dry_run::get(call).await,
             ("GET", "matches") => live::get(&call),
             ("GET", "now") => now::get(call).await,
+            ("GET", readings::PATH) => readings::get(call).await,
             ("GET", "history") => search::history(call).await,
             ("GET", "series") => series::get(call).await,
             ("GET", "devices") => devices::list(call).await,

@@ -11,10 +11,14 @@ use rumqttc::v5::mqttbytes::{QoS, v5};
 
 use super::failure::Reason;
 use super::transport::Frame;
+use crate::bridge_queues::Status;
 use crate::bridge_settings::{Bridge, Protocol};
 use crate::store::records::Message;
 
 pub const PINGREQ: [u8; 2] = [0xC0, 0];
+
+/// Time enough to connect again after a reload, or to another node, before the centre is told that the site is down.
+const WILL_DELAY_SECONDS: u32 = 3;
 
 pub enum Incoming {
     ConnAck {
@@ -37,17 +41,63 @@ pub enum Outgoing {
     V5(Box<v5::Packet>),
 }
 
+pub struct Login<'a> {
+    pub id: &'a str,
+    /// Without it, the session is clean.
+    pub session_seconds: Option<u32>,
+    /// Its `offline` is the will.
+    pub status: Option<&'a Status>,
+}
+
 impl Outgoing {
-    /// Without `session_seconds`, the session is clean.
-    pub fn connect(settings: &Bridge, id: &str, session_seconds: Option<u32>, largest: u32) -> Outgoing {
+    pub fn connect(
+        settings: &Bridge,
+        &Login { id, session_seconds, status }: &Login<'_>,
+        largest: u32,
+    ) -> Outgoing {
         let (keep_alive, is_clean) = (settings.keep_alive_seconds, session_seconds.is_none());
         let (user, password) = (settings.user.as_deref(), settings.password.as_deref().unwrap_or_default());
         if settings.protocol == Protocol::V3 {
             let login = user.map(|user| rumqttc::Login::new(user, password));
-            let packet =
-                rumqttc::Connect { keep_alive, clean_session: is_clean, login, ..rumqttc::Connect::new(id) };
+            let will = |status: &Status| {
+                rumqttc::LastWill::new(
+                    &status.topic,
+                    status.offline.clone(),
+                    rumqttc::QoS::AtLeastOnce,
+                    false,
+                )
+            };
+            let last_will = status.map(will);
+            let packet = rumqttc::Connect {
+                keep_alive,
+                clean_session: is_clean,
+                login,
+                last_will,
+                ..rumqttc::Connect::new(id)
+            };
             return Outgoing::V3(rumqttc::Packet::Connect(packet));
         }
+        let will = status.map(|status| {
+            let properties = v5::LastWillProperties {
+                delay_interval: Some(WILL_DELAY_SECONDS),
+                payload_format_indicator: None,
+                message_expiry_interval: None,
+                content_type: None,
+                response_topic: None,
+                correlation_data: None,
+                user_properties: Vec::new(),
+            };
+            v5::LastWill::new(
+                &status.topic,
+                status.offline.clone(),
+                QoS::AtLeastOnce,
+                false,
+                Some(properties),
+            )
+        });
+        // A will waits no longer than its session lasts [MQTT 5, 3.1.3.2.2].
+        let session_seconds = session_seconds.or(status.map(|_| 2 * WILL_DELAY_SECONDS));
+        let is_clean = session_seconds.is_none();
         let properties = Some(v5::ConnectProperties {
             session_expiry_interval: session_seconds,
             max_packet_size: Some(largest),
@@ -55,7 +105,7 @@ impl Outgoing {
         });
         let packet = v5::Connect { keep_alive, client_id: id.into(), clean_start: is_clean, properties };
         Outgoing::V5(
-            v5::Packet::Connect(packet, None, user.map(|user| v5::Login::new(user, password))).into(),
+            v5::Packet::Connect(packet, will, user.map(|user| v5::Login::new(user, password))).into(),
         )
     }
 

@@ -1,4 +1,4 @@
-//! Keeps the messages that the other broker will never take, as a capture in the data folder.
+//! Keeps the messages that the other broker or a store will never take, as a capture in the data folder.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -16,10 +16,11 @@ const LOGGED_BYTES: usize = 300;
 
 /// Keeps a message and logs it. If it cannot be kept the spool still goes on, as that may be what has filled the disk.
 pub async fn set_aside(handle: &BridgeHandle, folder: Option<&Path>, message: &Message, reason: &str) {
-    let outcome = match folder.map(|folder| folder.join(format!("rejected-{}.jsonl", handle.name))) {
-        Some(path) => keep(path, line(message, reason)).await,
-        None => Err("there is no data folder".into()),
-    };
+    let outcome =
+        match folder.map(|folder| folder.join(format!("rejected-{}.jsonl", handle.name.replace(':', ".")))) {
+            Some(path) => keep(path, line(message, reason)).await,
+            None => Err("there is no data folder".into()),
+        };
     let topic = &message.topic[..message.topic.floor_char_boundary(LOGGED_BYTES)];
     let place = match outcome {
         Ok(path) => format!("it is kept in {}", path.display()),

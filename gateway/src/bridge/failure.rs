@@ -61,19 +61,21 @@ impl From<io::Error> for Failure {
 /// the standard does not list them.
 #[derive(Debug)]
 pub struct Reason {
-    packet: &'static str,
+    pub packet: &'static str,
     pub code: u8,
-    text: String,
+    pub text: String,
+    pub is_from_cluster: bool,
 }
 
 impl Reason {
+    pub const NO_SUBSCRIBERS: u8 = 0x10;
     pub const RETAIN_NOT_SUPPORTED: u8 = 0x9A;
     pub const QOS_NOT_SUPPORTED: u8 = 0x9B;
 
     pub fn new(packet: &'static str, code: u8, texts: impl IntoIterator<Item = String>) -> Reason {
         let mut text = texts.into_iter().collect::<Vec<_>>().join("; ");
         text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-        Reason { packet, code, text }
+        Reason { packet, code, text, is_from_cluster: false }
     }
 
     pub fn is_success(&self) -> bool {
@@ -82,6 +84,8 @@ impl Reason {
 
     pub fn blame(&self) -> Blame {
         match self.code {
+            // RabbitMQ says this while any subscriber's queue is on a node that is down.
+            0x83 if self.is_from_cluster => Blame::Unclear,
             // In a DISCONNECT they may also be about the connection, or a login that has expired.
             0x83 | 0x87 if self.packet == "PUBACK" => Blame::Packet,
             0x90 | 0x95 | 0x99 => Blame::Packet,

@@ -2,22 +2,33 @@
 
 use std::convert::Infallible;
 
-use futures_util::future::{Fuse, FusedFuture, FutureExt};
+use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, Fuse, FusedFuture, FutureExt};
+use futures_util::stream::FuturesOrdered;
 use tildemq_plugin::topic_matches;
 use tokio::time::{Instant, sleep_until};
 
 use super::Remote;
-use super::codec::Incoming;
+use super::codec::{Incoming, Login};
 use super::echoes::Echoes;
 use super::failure::{Blame, Failure, Reason};
 use super::link::Link;
 use super::outbound::Outbound;
 use super::remote_limits::{RemoteLimits, SESSION_SECONDS};
+use super::status::StatusSender;
 use super::subscriptions::Subscriptions;
-use crate::bridge_settings::{Protocol, Route};
+use crate::bridge_settings::{self, Protocol};
 use crate::broker::BridgeHandle;
+use crate::destination::Route;
 use crate::report::Loss;
 use crate::store::records::Message;
+
+/// So many inbound messages, or bytes of them, may wait for the router and the disk at once.
+const MAX_RECEIVING: usize = 256;
+const MAX_RECEIVING_BYTES: usize = 512 << 10;
+
+/// An inbound message's packet id and size, and whether it may be acknowledged.
+type Receiving<'a> = BoxFuture<'a, (u16, usize, bool)>;
 
 pub struct Forwarder<'a> {
     handle: &'a BridgeHandle,
@@ -27,6 +38,10 @@ pub struct Forwarder<'a> {
     keeps_session: bool,
     subscriptions: Subscriptions<'a>,
     outbound: Outbound<'a>,
+    status: StatusSender<'a>,
+    /// In order, as their acknowledgements must be [MQTT-4.6.0-2].
+    receiving: FuturesOrdered<Receiving<'a>>,
+    receiving_bytes: usize,
     echoes: Echoes,
     /// Set when a packet of ours may have ended a connection. The next connection must answer a ping before anything
     /// else is sent, to show that it would not have ended anyway.
@@ -40,13 +55,14 @@ pub struct Disconnection {
     pub cause: String,
     /// The other broker may have closed the connection to refuse a packet. The next connection tests that.
     pub may_be_refusal: bool,
+    pub was_connected: bool,
 }
 
 impl<'a> Forwarder<'a> {
     pub fn new(handle: &'a BridgeHandle, remote: &'a Remote) -> Forwarder<'a> {
         let inbound = remote.settings.inbound().into_iter();
         let inbound: Vec<_> = inbound
-            .map(|Route { filter, prefix }| Route { filter: format!("{prefix}{filter}"), prefix })
+            .map(|route| Route { filter: format!("{}{}", route.prefix, route.filter), ..route })
             .collect();
         // With a new client id at each start, the other broker would pile up abandoned sessions.
         let has_stable_id = handle.is_durable() || remote.settings.client_id.is_some();
@@ -57,6 +73,9 @@ impl<'a> Forwarder<'a> {
             subscriptions: Subscriptions::new(handle, inbound.iter().map(|route| route.filter.clone())),
             inbound,
             outbound: Outbound::new(handle, remote),
+            status: StatusSender::new(handle),
+            receiving: FuturesOrdered::new(),
+            receiving_bytes: 0,
             echoes: Echoes::default(),
             needs_ping_first: false,
             refuses_retained: false,
@@ -65,10 +84,17 @@ impl<'a> Forwarder<'a> {
     }
 
     /// Connects, and returns why that ended.
-    pub async fn run(&mut self) -> Disconnection {
-        let mut link = match Link::connect(self.remote, &self.handle.client_id, self.keeps_session).await {
+    pub async fn run(&mut self, node: &bridge_settings::Remote) -> Disconnection {
+        let login = Login {
+            id: &self.handle.client_id,
+            session_seconds: self.keeps_session.then_some(SESSION_SECONDS),
+            status: self.handle.status.as_ref(),
+        };
+        let mut link = match Link::connect(self.remote, node, &login).await {
             Ok(link) => link,
-            Err(failure) => return Disconnection { cause: failure.cause, may_be_refusal: false },
+            Err(failure) => {
+                return Disconnection { cause: failure.cause, may_be_refusal: false, was_connected: false };
+            }
         };
         link.limits.supports_retain &= !self.refuses_retained;
         link.limits.supports_qos_1 &= !self.refuses_qos_1;
@@ -76,15 +102,17 @@ impl<'a> Forwarder<'a> {
         tracing::debug!("bridge {} connected", self.handle.name);
         self.warn_of_limits(&link.limits);
         self.subscriptions.connected(&link);
+        self.status.connected();
         self.outbound.connected().await;
 
         let Err(failure) = self.exchange(&mut link).await;
         self.handle.set_connected(false);
+        (self.receiving, self.receiving_bytes) = (FuturesOrdered::new(), 0);
         let was_overdue = self.outbound.deadline(&link).is_some_and(|deadline| deadline <= Instant::now());
         let by_filter = self.subscriptions.disconnected(&failure);
         let may_be_refusal = self.outbound.disconnected(&failure, was_overdue).await || by_filter;
         self.needs_ping_first = may_be_refusal || self.needs_ping_first && !link.has_answered_a_ping();
-        Disconnection { cause: failure.cause, may_be_refusal }
+        Disconnection { cause: failure.cause, may_be_refusal, was_connected: true }
     }
 
     fn warn_of_limits(&self, limits: &RemoteLimits) {
@@ -127,14 +155,25 @@ impl<'a> Forwarder<'a> {
             {
                 reading.set(self.handle.spooled_after(row).fuse());
             }
-            let starts = [self.subscriptions.due(), self.outbound.held_until()].into_iter().flatten();
+            let starts = [self.subscriptions.due(), self.outbound.held_until(), self.status.wake()]
+                .into_iter()
+                .flatten();
             let wake =
                 starts.filter(|start| *start > now).fold(self.deadline(link).min(link.next_ping()), Ord::min);
+            let has_room = self.receiving.len() < MAX_RECEIVING && self.receiving_bytes < MAX_RECEIVING_BYTES;
             tokio::select! {
                 biased;
+                Some((packet_id, bytes, is_stored)) = self.receiving.next() => {
+                    self.receiving_bytes -= bytes;
+                    if !is_stored {
+                        return Err(Failure::of_link("a message from it could not be stored"));
+                    }
+                    self.subscriptions.extend_deadline(link);
+                    link.acknowledge(packet_id)?;
+                }
                 messages = &mut reading => self.outbound.enqueue(messages),
-                packet = link.next() => self.handle(link, packet?).await?,
-                () = sleep_until(wake) => self.check_deadline(link)?,
+                packet = link.next(), if has_room => self.handle(link, packet?).await?,
+                () = sleep_until(wake), if has_room => self.check_deadline(link)?,
             }
         }
     }
@@ -148,8 +187,11 @@ impl<'a> Forwarder<'a> {
         }
         if self.outbound.is_idle() {
             self.subscriptions.send(link);
+            if !self.subscriptions.is_due() {
+                self.status.send_if_due(link);
+            }
         }
-        if !self.subscriptions.is_due() {
+        if !self.subscriptions.is_due() && !self.status.holds_spool() {
             let is_echoed = self.remote.settings.protocol == Protocol::V3;
             let on_send = |message: &Message| {
                 if is_echoed && route_of(&self.inbound, &message.topic).is_some() {
@@ -183,11 +225,8 @@ impl<'a> Forwarder<'a> {
     async fn handle(&mut self, link: &mut Link, packet: Incoming) -> Result<(), Failure> {
         match packet {
             Incoming::Publish(message, packet_id) => {
-                if !self.receive(*message).await {
-                    return Err(Failure::of_link("a message from it could not be stored"));
-                }
-                self.subscriptions.extend_deadline(link);
-                link.acknowledge(packet_id)
+                self.receive(Some(*message), packet_id);
+                Ok(())
             }
             // Unacknowledged, it would come again on each connection.
             Incoming::TooLarge(topic, packet_id) => {
@@ -195,9 +234,17 @@ impl<'a> Forwarder<'a> {
                     "a message on {topic:?} was over limits.packet_bytes, and was dropped"
                 ));
                 self.handle.lost(Loss::TooLarge);
-                link.acknowledge(packet_id)
+                self.receive(None, packet_id);
+                Ok(())
             }
-            Incoming::PubAck(packet_id, reason) => self.outbound.answered(packet_id, reason).await,
+            Incoming::PubAck(packet_id, reason) if self.status.answered(packet_id, &reason) => Ok(()),
+            Incoming::PubAck(packet_id, reason) => {
+                let is_cluster = self.remote.settings.address.0.len() > 1;
+                if is_cluster && reason.code == Reason::NO_SUBSCRIBERS {
+                    self.handle.warn("the cluster has dropped messages to which nobody has subscribed");
+                }
+                self.outbound.answered(packet_id, Reason { is_from_cluster: is_cluster, ..reason }).await
+            }
             Incoming::SubAck(packet_id, reasons) => self.subscriptions.answered(packet_id, &reasons),
             Incoming::PingResp => {
                 self.outbound.ping_answered(link);
@@ -212,15 +259,23 @@ impl<'a> Forwarder<'a> {
         }
     }
 
-    /// Returns whether the message may be acknowledged.
-    async fn receive(&mut self, mut message: Message) -> bool {
-        // The remote session may still have subscriptions that were removed from the config.
-        let Some(route) = route_of(&self.inbound, &message.topic) else { return true };
-        if self.echoes.is_echo(&message.topic, &message.payload) {
-            return true;
-        }
-        message.topic = message.topic.get(route.prefix.len()..).unwrap_or_default().into();
-        self.handle.receive(message, self.remote.settings.protocol == Protocol::V5).await
+    /// One that is not routed is still acknowledged in its turn.
+    fn receive(&mut self, message: Option<Message>, packet_id: u16) {
+        let bytes = message.as_ref().map_or(0, |message| message.payload.len());
+        let route = |mut message: Message| {
+            // The remote session may still have subscriptions that were removed from the config.
+            let route = route_of(&self.inbound, &message.topic)?;
+            if self.echoes.is_echo(&message.topic, &message.payload) {
+                return None;
+            }
+            message.topic = message.topic.get(route.prefix.len()..).unwrap_or_default().into();
+            Some(self.handle.receive(message, self.remote.settings.protocol == Protocol::V5))
+        };
+        let stored = message.and_then(route);
+        self.receiving_bytes += bytes;
+        self.receiving.push_back(Box::pin(async move {
+            (packet_id, bytes, if let Some(stored) = stored { stored.await } else { true })
+        }));
     }
 }
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::Remote;
-use super::codec::{self, Incoming, Outgoing, PINGREQ};
+use super::codec::{self, Incoming, Login, Outgoing, PINGREQ};
 use super::failure::Failure;
-use super::remote_limits::{RemoteLimits, SESSION_SECONDS};
+use super::remote_limits::RemoteLimits;
 use super::transport::Transport;
-use crate::bridge_settings::Protocol;
+use crate::bridge_settings::{self, Protocol};
 use crate::store::records::Message;
 
 /// MQTT gives a string's length in 16 bits.
@@ -39,18 +39,17 @@ pub struct Receipt {
 }
 
 impl Link {
-    pub async fn connect(remote: &Remote, id: &str, keeps_session: bool) -> Result<Link, Failure> {
+    pub async fn connect(
+        remote: &Remote,
+        node: &bridge_settings::Remote,
+        login: &Login<'_>,
+    ) -> Result<Link, Failure> {
         let settings = &remote.settings;
         let handshake = async {
-            let mut transport = Transport::connect(remote).await?;
-            Outgoing::connect(
-                settings,
-                id,
-                keeps_session.then_some(SESSION_SECONDS),
-                remote.largest_incoming,
-            )
-            .write(&mut transport.output)
-            .map_err(Failure::of_link)?;
+            let mut transport = Transport::connect(remote, node).await?;
+            Outgoing::connect(settings, login, remote.largest_incoming)
+                .write(&mut transport.output)
+                .map_err(Failure::of_link)?;
             let answer = read(&mut transport, settings.protocol).await?;
             Ok::<_, Failure>((transport, answer))
         };

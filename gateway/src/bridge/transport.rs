@@ -8,6 +8,7 @@ use tokio_rustls::TlsConnector;
 
 use super::Remote;
 use super::failure::Failure;
+use crate::bridge_settings;
 
 const READ_BYTES: usize = 8 << 10;
 /// What is kept of a packet that is too large: enough for any topic and a packet id.
@@ -36,8 +37,7 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub async fn connect(remote: &Remote) -> Result<Transport, Failure> {
-        let address = &remote.settings.address;
+    pub async fn connect(remote: &Remote, address: &bridge_settings::Remote) -> Result<Transport, Failure> {
         let host = address.host.trim_matches(['[', ']']);
         let socket = TcpStream::connect((host, address.port)).await?;
         socket.set_nodelay(true)?;

@@ -1,6 +1,7 @@
-//! The broker's end of the bridges: which messages leave, and the spools in which they wait.
+//! The broker's end of the bridges and exports: which messages leave, and the spools in which they wait.
 
 mod queue;
+mod route;
 mod spool;
 
 use std::collections::BTreeMap;
@@ -9,9 +10,10 @@ use bytestring::ByteString;
 use tildemq_plugin::{Engine, Occurrence, QueryId};
 
 pub use queue::BridgeQueue;
+pub use route::Status;
 pub use spool::Spool;
 
-use crate::bridge_settings::Bridge;
+use crate::destination::Destination;
 use crate::metrics::Metric;
 use crate::mqtt::{ClientId, Outcome, Publisher};
 use crate::report::Report;
@@ -30,7 +32,7 @@ impl BridgeQueues {
         BridgeQueues { queues: Vec::new(), store, report }
     }
 
-    pub fn restore(&mut self, contents: &mut Contents, bridges: &[Bridge]) {
+    pub fn restore(&mut self, contents: &mut Contents, bridges: &[Destination]) {
         let mut stored: BTreeMap<_, _> =
             contents.spools.keys().map(|name| (name.clone(), records::Bridge::default())).collect();
         let rows = self.report.take_records(&self.store, contents, Table::Bridges);
@@ -68,7 +70,8 @@ impl BridgeQueues {
 
     /// Stops taking messages, after the clearings that are owed by the situations which the `next` config lacks.
     /// Returns the queries that are to be unsubscribed.
-    pub fn close(&mut self, next: &[Bridge], engine: &mut Engine) -> Vec<QueryId> {
+    pub fn close(&mut self, next: &[Destination], engine: &mut Engine) -> Vec<QueryId> {
+        self.release_summaries(None);
         for queue in &mut self.queues {
             if let Some(bridge) = next.iter().find(|bridge| bridge.name == *queue.spool.name) {
                 queue.clear_removed(bridge, engine);
@@ -77,30 +80,40 @@ impl BridgeQueues {
         self.queues.iter_mut().flat_map(BridgeQueue::close).collect()
     }
 
-    pub fn open(&mut self, bridges: &[Bridge], router: &mut Router) {
+    /// `bytes` are for the readings that wait for their summary.
+    pub fn open(&mut self, bridges: &[Destination], router: &mut Router, bytes: usize) {
+        let routes = bridges.iter().flat_map(|bridge| &bridge.outbound);
+        let bytes = bytes / routes.filter(|route| route.reduction != Default::default()).count().max(1);
         for bridge in bridges {
             let index = self.find(&bridge.name).map_or(self.queues.len(), |(index, _)| index);
             if index == self.queues.len() {
                 self.add(bridge.name.as_str().into(), records::Bridge::default(), (0, 0));
             }
-            self.queues[index].open(bridge, router);
+            self.queues[index].open(bridge, router, bytes);
         }
         for BridgeQueue { spool, .. } in &self.queues {
             let (name, spooled) = (&spool.name, spool.messages());
             if spooled > 0 && bridges.iter().all(|bridge| bridge.name != **name) {
+                let (kind, name) = spool.title();
+                let article = if kind == "export" { "an" } else { "a" };
                 tracing::warn!(
-                    "{spooled} messages are kept for a bridge called `{name}`, which the config does not have"
+                    "{spooled} messages are kept for {article} {kind} called `{name}`, which the config does not have"
                 );
             }
         }
+    }
+
+    /// Spools the summaries that are due, or with `None` all that are held. The time is in microseconds since 1970.
+    pub fn release_summaries(&mut self, now: Option<i64>) {
+        self.queues.iter_mut().for_each(|queue| queue.release_summaries(now));
     }
 }
 
 impl Observer for BridgeQueues {
     fn on_message(&mut self, routed: &Routed<'_>, outcome: &mut Outcome) {
-        for (own, queue) in self.queues.iter().enumerate() {
+        for (own, queue) in self.queues.iter_mut().enumerate() {
             if !matches!(routed.publisher, Publisher::Bridge { index, .. } if *index == own) {
-                queue.offer(routed.message, routed.event, outcome);
+                queue.offer(routed, outcome);
             }
         }
     }

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use tildemq_plugin::{Engine, Event, Filter, Occurrence, QueryId, topic_matches};
+use tildemq_plugin::{Engine, Event, Occurrence, QueryId, topic_matches};
 
 use super::Spool;
-use crate::bridge_settings::{self, Bridge};
+use super::route::{Route, Status};
+use crate::clock::Now;
+use crate::destination::Destination;
+use crate::history::number_at;
 use crate::mqtt::{Message, Outcome};
 use crate::report::{Loss, Report};
-use crate::router::{Matches, Router, report_topic};
+use crate::router::{Routed, Router, report_topic};
 use crate::store::{Key, Store, Table, records};
 
 pub struct BridgeQueue {
@@ -16,39 +19,14 @@ pub struct BridgeQueue {
     pub client_id: String,
     /// The filters on what comes in.
     pub inbound: Arc<[String]>,
+    /// That of the first route with `format=readings`.
+    pub status: Option<Status>,
     store: Store,
     report: Report,
     record: records::Bridge,
     /// One for each of the record's rules, while it is open.
     routes: Vec<Route>,
     most_bytes: u64,
-}
-
-struct Route {
-    prefix: String,
-    query: Option<QueryId>,
-    topics: String,
-}
-
-impl Route {
-    fn new(prefix: String, filter: &str, router: &mut Router) -> Route {
-        let Ok(Filter::Match { query, topics }) = router.engine().read_filter(filter) else {
-            return Route { prefix, query: None, topics: filter.into() };
-        };
-        let topics = topics.unwrap_or("#").to_owned();
-        let (viewer, seen) = (format!("bridge {topics}"), topics.clone());
-        let query =
-            router.engine_mut().subscribe_as(query, &viewer, move |topic| topic_matches(&seen, topic));
-        Route { prefix, query: query.ok().inspect(|query| router.keep(*query)), topics }
-    }
-
-    fn outgoing(&self, message: &Message) -> records::Message {
-        records::Message {
-            topic: format!("{}{}", self.prefix, message.topic),
-            origin: None,
-            ..message.record()
-        }
-    }
 }
 
 impl BridgeQueue {
@@ -58,6 +36,7 @@ impl BridgeQueue {
             spool: spool.into(),
             client_id,
             inbound,
+            status: None,
             store,
             report,
             record,
@@ -73,28 +52,27 @@ impl BridgeQueue {
     }
 
     /// Starts taking messages, beginning with the retained ones of each rule that is new.
-    pub(super) fn open(&mut self, bridge: &Bridge, router: &mut Router) {
+    pub(super) fn open(&mut self, bridge: &Destination, router: &mut Router, bytes: usize) {
         let mut record = records::Bridge { rules: Vec::new(), ..self.record.clone() };
         if record.client_id.is_empty() {
             record.client_id = format!("tildemq-{:012x}", fastrand::u64(..1 << 48));
         }
         self.client_id = bridge.client_id.clone().unwrap_or(record.client_id.clone());
         self.most_bytes = bridge.spool_bytes.map_or(u64::MAX, Into::into);
-        self.inbound = bridge.inbound().into_iter().map(|route| route.filter).collect();
-        for bridge_settings::Route { filter, prefix } in bridge.outbound() {
-            self.routes.push(Route::new(prefix.clone(), &filter, router));
-            record.rules.push((prefix, filter));
+        self.inbound = bridge.inbound.iter().map(|route| route.filter.clone()).collect();
+        for route in &bridge.outbound {
+            self.routes.push(Route::new(route, router, bytes));
+            record.rules.push(route.key());
         }
-        for (index, route) in self
-            .routes
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| !self.record.rules.contains(&record.rules[*index]))
-        {
-            for kept in router.retained(&route.topics) {
-                let event =
-                    route.query.map(|query| router.engine_mut().replay(query, &kept.input().message()));
-                for outgoing in self.outgoing(index, &kept.message, event.as_ref()) {
+        self.status = self.routes.iter().find_map(|route| route.status(router.engine()));
+        for index in 0..self.routes.len() {
+            if self.record.rules.contains(&record.rules[index]) {
+                continue;
+            }
+            for kept in router.retained(&self.routes[index].topics) {
+                let query = self.routes[index].query;
+                let event = query.map(|query| router.engine_mut().replay(query, &kept.input().message()));
+                for outgoing in self.outgoing(index, &kept.message, event.as_ref(), false) {
                     self.spool.push(&outgoing);
                 }
             }
@@ -106,22 +84,58 @@ impl BridgeQueue {
     }
 
     /// Spools the clearings that are owed by the situations which a bridge's new config lacks.
-    pub(super) fn clear_removed(&self, bridge: &Bridge, engine: &mut Engine) {
-        let kept: Vec<_> = bridge.outbound().into_iter().map(|route| (route.prefix, route.filter)).collect();
+    pub(super) fn clear_removed(&self, bridge: &Destination, engine: &mut Engine) {
+        let kept: Vec<_> = bridge.outbound.iter().map(|route| route.key()).collect();
         for (route, _) in self.routes.iter().zip(&self.record.rules).filter(|(_, rule)| !kept.contains(rule))
         {
             for clearing in route.query.map(|query| engine.owed_clearings(query)).unwrap_or_default() {
                 let message = Message::of_occurrence(clearing, |topic| topic.into());
-                self.push_if_room(&route.outgoing(&message), &mut Outcome::default());
+                self.push_if_room(&route.plain(&message), &mut Outcome::default());
             }
         }
     }
 
     /// Spools a message for each rule that takes it.
-    pub(super) fn offer(&self, message: &Message, event: &Event<'_>, outcome: &mut Outcome) {
-        for outgoing in (0..self.routes.len()).flat_map(|index| self.outgoing(index, message, Some(event))) {
-            self.push_if_room(&outgoing, outcome);
+    pub(super) fn offer(&mut self, routed: &Routed<'_>, outcome: &mut Outcome) {
+        for index in 0..self.routes.len() {
+            for outgoing in
+                self.outgoing(index, routed.message, Some(routed.event), routed.publisher.is_replay())
+            {
+                self.push_if_room(&outgoing, outcome);
+            }
         }
+    }
+
+    pub(super) fn release_summaries(&mut self, now: Option<i64>) {
+        for index in 0..self.routes.len() {
+            let Some(uplink) = &mut self.routes[index].uplink else { continue };
+            let due = match now {
+                Some(now) => uplink.advance(now),
+                None => uplink.release(number_at(Now::read().wall)),
+            };
+            for one in due {
+                self.push_if_room(&self.routes[index].readings(one), &mut Outcome::default());
+            }
+        }
+    }
+
+    /// What a rule sends for a message, unless an earlier rule sends the same.
+    fn outgoing(
+        &mut self,
+        index: usize,
+        message: &Message,
+        event: Option<&Event<'_>>,
+        is_replay: bool,
+    ) -> Vec<records::Message> {
+        let route = &self.routes[index];
+        let takes = |other: &Route| {
+            (&other.prefix, other.query) == (&route.prefix, route.query)
+                && topic_matches(&other.topics, &message.topic)
+        };
+        if !takes(route) || self.routes[..index].iter().any(takes) {
+            return Vec::new();
+        }
+        self.routes[index].outgoing(message, event, is_replay)
     }
 
     pub(super) fn offer_occurrence(&self, occurrence: &Occurrence, outcome: &mut Outcome) {
@@ -130,7 +144,7 @@ impl BridgeQueue {
                 "" => report_topic(&route.topics).into(),
                 topic => topic.into(),
             });
-            self.push_if_room(&route.outgoing(&message), outcome);
+            self.push_if_room(&route.plain(&message), outcome);
         }
     }
 
@@ -145,24 +159,5 @@ impl BridgeQueue {
             self.spool.push(outgoing);
             outcome.must_store = true;
         }
-    }
-
-    /// What a rule sends for a message, unless an earlier rule sends the same.
-    fn outgoing(&self, index: usize, message: &Message, event: Option<&Event<'_>>) -> Vec<records::Message> {
-        let route = &self.routes[index];
-        let takes = |other: &Route| {
-            (&other.prefix, other.query) == (&route.prefix, route.query)
-                && topic_matches(&other.topics, &message.topic)
-        };
-        if !takes(route) || self.routes[..index].iter().any(takes) {
-            return Vec::new();
-        }
-        let Some((query, event)) = route.query.zip(event) else { return vec![route.outgoing(message)] };
-        let sees = |topic: &str| topic_matches(&route.topics, topic);
-        if !event.matched().any(|matched| matched == query && event.is_news_to(query, sees)) {
-            return Vec::new();
-        }
-        let matches = Matches::new(message, event).render(query, message.topic.clone());
-        matches.iter().map(|matched| records::Message { retain: false, ..route.outgoing(matched) }).collect()
     }
 }

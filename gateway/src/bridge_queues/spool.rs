@@ -4,6 +4,7 @@ use bytestring::ByteString;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::destination::EXPORT;
 use crate::metrics::Metric;
 use crate::store::{Key, Store, Table, records};
 
@@ -72,15 +73,22 @@ impl Spool {
         self.counts.lock().received += 1;
     }
 
-    pub fn metrics(&self) -> [Metric; 5] {
+    /// `bridge` or `export`, and its name in the config.
+    pub fn title(&self) -> (&'static str, &str) {
+        self.name.strip_prefix(EXPORT).map_or(("bridge", &self.name), |name| ("export", name))
+    }
+
+    pub fn metrics(&self) -> impl Iterator<Item = Metric> {
+        let (kind, name) = self.title();
         let Counts { is_connected, messages, bytes, sent, received } = *self.counts.lock();
         [
             Metric::Gauge("connected", is_connected.into()),
             Metric::Gauge("spool/messages", messages),
             Metric::Gauge("spool/bytes", bytes),
             Metric::Counter("sent", sent),
-            Metric::Counter("received", received),
         ]
-        .map(|metric| Metric::OfBridge(self.name.to_string(), metric.into()))
+        .into_iter()
+        .chain((kind == "bridge").then_some(Metric::Counter("received", received)))
+        .map(move |metric| Metric::Of(kind, name.into(), metric.into()))
     }
 }

@@ -1,4 +1,4 @@
-//! What a bridge sees of the broker.
+//! What a bridge or an export sees of the broker.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use bytestring::ByteString;
 use parking_lot::Mutex;
 
 use super::{Broker, IngestError};
-use crate::bridge_queues::Spool;
+use crate::bridge_queues::{Spool, Status};
 use crate::mqtt::{Message, Publisher, QoS};
 use crate::report::Loss;
 use crate::store::records;
@@ -26,6 +26,7 @@ pub struct BridgeHandle {
     replays_until: Mutex<Instant>,
     pub name: ByteString,
     pub client_id: String,
+    pub status: Option<Status>,
 }
 
 /// A message's place in the spool.
@@ -47,6 +48,7 @@ impl Broker {
             replays_until: Instant::now().into(),
             name: name.into(),
             client_id: queue.client_id.clone(),
+            status: queue.status.clone(),
         })
     }
 }
@@ -68,8 +70,9 @@ impl BridgeHandle {
 
     /// Logs it, unless the same was logged lately.
     pub fn warn(&self, text: impl Display) {
-        let line = format!("{}: {text}", self.name);
-        self.broker.report.warn("bridge", &line, &line);
+        let (kind, name) = self.spool.title();
+        let line = format!("{name}: {text}");
+        self.broker.report.warn(kind, &line, &line);
     }
 
     /// Logs that a message was set aside, unless one on the same topic was lately.
@@ -113,10 +116,15 @@ impl BridgeHandle {
         }
     }
 
-    /// Routes a message from the other broker. Returns whether it may be acknowledged.
+    pub async fn commit(&self) {
+        self.broker.store.commit().await;
+    }
+
+    /// Hands a message from the other broker to the router. The future says whether it may be acknowledged. Further
+    /// messages need not wait for that, so many share one sync of the disk.
     ///
     /// Without `knows_retain`, it is also retained where its topic has a retained message, which would go stale.
-    pub async fn receive(&self, record: records::Message, knows_retain: bool) -> bool {
+    pub fn receive(&self, record: records::Message, knows_retain: bool) -> impl Future<Output = bool> {
         let (broker, now) = (&self.broker, Instant::now());
         let mut message = Message::from_record(record, now);
         let is_owed = message.qos != QoS::AtMostOnce;
@@ -124,16 +132,18 @@ impl BridgeHandle {
         let is_replay = message.retain && (!knows_retain || now < *self.replays_until.lock());
         message.retain |= !knows_retain && broker.core.lock().has_retained(&message.topic);
         let publisher = Publisher::Bridge { index: self.index, filters: self.inbound.clone(), is_replay };
-        let routed = match broker.submit(&self.name, message, publisher) {
-            Ok(routed) => routed,
-            Err(error) => return matches!(error, IngestError::Topic(_)),
-        };
-        self.spool.count_received();
-        if !is_owed && !broker.store.is_behind() && !broker.core.lock().is_inbox_full() {
-            return true;
+        let routed = broker.submit(&self.name, message, publisher).inspect(|_| self.spool.count_received());
+        async move {
+            let routed = match routed {
+                Ok(routed) => routed,
+                Err(error) => return matches!(error, IngestError::Topic(_)),
+            };
+            if !is_owed && !broker.store.is_behind() && !broker.core.lock().is_inbox_full() {
+                return true;
+            }
+            let Ok(outcome) = routed.await else { return false };
+            // What a limit refuses would only come again, and hold up all that follows it.
+            broker.is_written(outcome, is_owed).await || !is_owed
         }
-        let Ok(outcome) = routed.await else { return false };
-        // What a limit refuses would only come again, and hold up all that follows it.
-        broker.is_written(outcome, is_owed).await || !is_owed
     }
 }

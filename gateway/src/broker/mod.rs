@@ -180,6 +180,7 @@ impl Broker {
     /// Takes no more messages, and delivers what waits for connected clients and bridges.
     pub async fn drain(&self) {
         self.core.lock().begin_stopping();
+        self.pipeline().release_summaries();
         // With the pipeline's lock, so that no message is half routed.
         let is_flushed = |pipeline: MutexGuard<'_, Pipeline>| {
             pipeline.bridge_queues().are_flushed() && self.core.lock().is_flushed()

@@ -53,6 +53,7 @@ const SUGGESTIONS: [(&str, &str); 14] = [
 
 pub fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let mut setup = Setup::load(&flags, LoadMode::Start)?;
+    setup.sources.name.get_or_insert("demo".into());
     setup.sources.built_in = Some(tildemq_sources::parse("demo-building.csv", SPREADSHEET)?);
     setup.engine.set_site(setup.sources.site());
     let first = &setup.config.listeners[0];

@@ -1,6 +1,7 @@
 //! `tildemq serve`: the gateway, until it is told to stop.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -13,9 +14,10 @@ use crate::api::{AdvertisedListener, Api, RuntimeSettings};
 use crate::broker::Broker;
 use crate::config::{Config, Flags, LoadMode, Setup};
 use crate::diagnostics::logging;
+use crate::export_settings::Export;
 use crate::listener::Address;
 use crate::site_updater::SiteUpdater;
-use crate::{bridge, http, store};
+use crate::{bridge, export, http, store};
 
 /// Adjusts each config after it is loaded, at the start and on reloads.
 pub type Prepare = fn(&mut Setup);
@@ -71,6 +73,7 @@ struct Gateway {
     engine_fingerprint: String,
     site: SiteUpdater,
     listeners: JoinSet<()>,
+    /// And the exports.
     bridges: JoinSet<()>,
 }
 
@@ -118,6 +121,7 @@ fn api_settings(Setup { config, console_tls, overrides_path, .. }: &Setup) -> Ru
         overrides_path: overrides_path.clone(),
         data_folder: config.storage.folder.clone(),
         packet_bytes: config.packet_bytes(),
+        metric_series: config.metric_series(),
     }
 }
 
@@ -131,8 +135,26 @@ fn check_memory(Config { memory, .. }: &Config) {
     }
 }
 
-fn plan_bridges(config: &Config, tls: Vec<Option<Arc<ClientConfig>>>) -> Vec<bridge::Remote> {
-    bridge::plan(&config.bridges, tls, config.packet_bytes() as u32, config.storage.folder.as_deref())
+/// The other brokers and the stores that the gateway sends to.
+struct Remotes {
+    bridges: Vec<bridge::Remote>,
+    exports: Vec<Export>,
+    data_folder: Option<PathBuf>,
+}
+
+impl Remotes {
+    fn plan(config: &Config, tls: Vec<Option<Arc<ClientConfig>>>) -> Remotes {
+        let data_folder = config.storage.folder.clone();
+        let bridges =
+            bridge::plan(&config.bridges, tls, config.packet_bytes() as u32, data_folder.as_deref());
+        Remotes { bridges, exports: config.opened_exports.clone(), data_folder }
+    }
+
+    fn start(self, broker: &Broker) -> JoinSet<()> {
+        let mut tasks = bridge::start(self.bridges, broker);
+        export::start(self.exports, self.data_folder.as_deref(), broker, &mut tasks);
+        tasks
+    }
 }
 
 impl Gateway {
@@ -158,7 +180,7 @@ impl Gateway {
             tracing::error!("the overrides are left out until they are mended: {fault}");
         }
         let (restart_only, remotes, mut listeners) =
-            (RestartOnly::of(&config), plan_bridges(&config, bridge_tls), JoinSet::new());
+            (RestartOnly::of(&config), Remotes::plan(&config, bridge_tls), JoinSet::new());
         check_memory(&config);
         let (sockets, broker_settings) =
             (config.listeners.clone(), config.into_broker_settings(access, channels));
@@ -194,7 +216,7 @@ impl Gateway {
             listeners.spawn(http::serve(socket, api.clone()));
             listeners.spawn(api.clone().evict_idle_view());
         }
-        let bridges = bridge::start(remotes, &broker);
+        let bridges = remotes.start(&broker);
         Ok((
             Gateway {
                 flags,
@@ -240,7 +262,7 @@ impl Gateway {
             overrides_path,
             ..
         } = setup;
-        let (wanted, remotes) = (RestartOnly::of(&config), plan_bridges(&config, bridge_tls));
+        let (wanted, remotes) = (RestartOnly::of(&config), Remotes::plan(&config, bridge_tls));
         self.restart_only
             .differences(&wanted)
             .for_each(|key| tracing::warn!("the change to {key} needs a restart"));
@@ -258,7 +280,7 @@ impl Gateway {
             overrides_path.map(|_| overrides),
             (wanted.listeners == self.restart_only.listeners).then_some(server_tls),
         );
-        self.bridges = bridge::start(remotes, &self.broker);
+        self.bridges = remotes.start(&self.broker);
         tracing::info!("the config was reloaded");
     }
 }

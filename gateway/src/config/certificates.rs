@@ -31,7 +31,7 @@ pub fn for_console(config: &Config) -> anyhow::Result<Option<Arc<ServerConfig>>>
 }
 
 pub fn for_bridge(bridge: &Bridge, config: &Config) -> anyhow::Result<Option<Arc<ClientConfig>>> {
-    if !bridge.address.has_tls {
+    if !bridge.has_tls() {
         return Ok(None);
     }
     let identity = identity(&bridge.certificate, &bridge.key, config);

@@ -15,6 +15,7 @@ pub use setup::{Flags, LoadMode, Setup};
 use crate::access::{Access, Rights, Rule};
 use crate::bridge_settings::Bridge;
 use crate::diagnostics::{Faults, LogLevel, parse_toml, text};
+use crate::export_settings::{self, Export};
 use crate::listener::{Address, Listener};
 use crate::memory::{Budget, Share};
 use crate::overrides::{self, Overrides};
@@ -51,6 +52,11 @@ pub struct Config {
     access: Vec<Rule>,
     #[serde(rename = "bridge")]
     pub bridges: Vec<Bridge>,
+    #[serde(rename = "export")]
+    exports: Vec<export_settings::Settings>,
+    /// The same, once they have been checked and their secrets read.
+    #[serde(skip)]
+    pub opened_exports: Vec<Export>,
     #[serde(rename = "rule")]
     pub rules: Vec<rules::Rule>,
     #[serde(rename = "channel")]
@@ -101,6 +107,10 @@ impl Config {
         self.limits.within(self.memory).packet_bytes
     }
 
+    pub fn metric_series(&self) -> usize {
+        self.limits.metric_series(self.memory)
+    }
+
     pub fn into_broker_settings(
         self,
         access: Access,
@@ -113,6 +123,7 @@ impl Config {
             rules,
             control,
             bridges,
+            opened_exports,
             history,
             home_assistant,
             storage,
@@ -131,7 +142,11 @@ impl Config {
                 rules,
                 channels: channels.into_iter().map(Into::into).collect(),
                 control,
-                bridges,
+                destinations: bridges
+                    .iter()
+                    .map(Bridge::destination)
+                    .chain(opened_exports.iter().map(Export::destination))
+                    .collect(),
                 history,
                 home_assistant,
                 storage,
@@ -145,14 +160,22 @@ impl Config {
 
     /// An unusable site file is an error if a flag names it, or if `is_strict`.
     fn sources(&self, from_flags: &[PathBuf], is_strict: bool, faults: &mut Faults) -> Sources {
-        let listed = self.site.files.iter().map(|path| self.path(path));
-        let files = Files::open(from_flags.iter().cloned().chain(listed));
+        let listed = self.site.files.iter().map(|file| file.within(&self.path(Path::new(""))));
+        let files = Files::open(from_flags.iter().cloned().map(Into::into).chain(listed));
+        if self
+            .site
+            .name
+            .as_ref()
+            .is_some_and(|name| name.trim().is_empty() || name.contains(char::is_control))
+        {
+            faults.add("site.name", "a site's name is one line of text");
+        }
         for (_, fault) in
             files.faults().filter(|(path, _)| is_strict || from_flags.iter().any(|one| one == path))
         {
             faults.add("", fault);
         }
-        Sources::new(files, &self.site.linked_data)
+        Sources::new(files, &self.site)
     }
 
     pub fn path(&self, written: &Path) -> PathBuf {

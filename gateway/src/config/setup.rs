@@ -9,6 +9,7 @@ use tildemq_plugin::Engine;
 use super::{Config, certificates};
 use crate::access::{Access, Users, acl_file};
 use crate::diagnostics::Faults;
+use crate::export_settings;
 use crate::listener::{Address, Listener};
 use crate::notifications::{self, Channel};
 use crate::overrides::{Newer, Overrides};
@@ -49,6 +50,7 @@ pub struct Setup {
     pub engine: Engine,
     pub engine_fingerprint: String,
     pub sources: Sources,
+    pub site_warnings: Vec<String>,
     pub access: Access,
     pub channels: Vec<Channel>,
     /// For each listener.
@@ -103,6 +105,10 @@ impl Setup {
             }
             bridge_tls.push(faults.check(&key, certificates::for_bridge(bridge, &config)).flatten());
         }
+        if let Some(engine) = engine.as_ref().or(fallback_engine.as_ref()) {
+            let folder = config.path(Path::new(""));
+            config.opened_exports = export_settings::open_all(&config.exports, engine, &folder, &mut faults);
+        }
         rules::check_all(&config.rules, engine.as_mut().or(fallback_engine.as_mut()), &mut faults);
         config.home_assistant.check(&mut faults);
         if let Some(host) = config.console.hosts.iter().find(|host| host.contains([':', '/', '*'])) {
@@ -137,6 +143,7 @@ impl Setup {
             engine,
             engine_fingerprint,
             sources,
+            site_warnings: site.warnings(),
             access,
             channels,
             server_tls,
@@ -160,7 +167,9 @@ impl Setup {
         });
         let is_known = |name: &str| self.config.has_channel(name);
         let unheard = rules.iter().filter_map(|rule| rule.check_channels(&is_known).err());
-        doubts.chain(unheard).chain(forgets).collect()
+        let unspooled = (!self.config.opened_exports.is_empty() && self.config.storage.folder.is_none())
+            .then(|| "with no data folder, a restart loses what an export has not sent yet".into());
+        doubts.chain(unheard).chain(forgets).chain(unspooled).chain(self.site_warnings.clone()).collect()
     }
 }
 

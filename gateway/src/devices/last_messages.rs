@@ -29,7 +29,7 @@ pub struct LastMessage {
     topic_digest: u64,
     /// Why it could not be decoded.
     pub fault: Option<Arc<str>>,
-    pub(super) has_repeated: bool,
+    pub has_repeated: bool,
     /// Where it has one part, and that states its time.
     times: Option<Times>,
     /// Where it has several, their kinds, and of how many of those it is still the latest.

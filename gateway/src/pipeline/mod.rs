@@ -117,7 +117,7 @@ impl Pipeline {
             &mut Context { engine: router.engine_mut(), messages: &observers.registry.messages, time };
         observers.rules.control.settings = settings.control.clone();
         observers.rules.restore(&mut contents, &wanted, context);
-        observers.bridges.restore(&mut contents, &settings.bridges);
+        observers.bridges.restore(&mut contents, &settings.destinations);
         let mut pipeline = Pipeline {
             settings,
             overrides: overrides.into(),

@@ -53,8 +53,9 @@ impl Pipeline {
 
     /// Call it after a query, a bridge or an announcer may have been added.
     pub(super) fn update_gathering(&self) {
-        let is_awaited =
-            self.has_queries() || !self.settings.bridges.is_empty() || self.settings.home_assistant.announce;
+        let is_awaited = self.has_queries()
+            || !self.settings.destinations.is_empty()
+            || self.settings.home_assistant.announce;
         self.core.lock().let_messages_gather(!is_awaited);
     }
 

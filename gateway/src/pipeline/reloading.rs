@@ -7,8 +7,8 @@ use tildemq_plugin::Engine;
 use super::catching_up::Past;
 use super::{Observers, Pipeline};
 use crate::access::Access;
-use crate::bridge_settings::Bridge;
 use crate::clock::Now;
+use crate::destination::Destination;
 use crate::memory::{Budget, Share};
 use crate::notifications::Channel;
 use crate::overrides::Overrides;
@@ -25,7 +25,8 @@ pub struct Settings {
     pub rules: Vec<Rule>,
     pub channels: Vec<Arc<Channel>>,
     pub control: control::Settings,
-    pub bridges: Vec<Bridge>,
+    /// The bridges and the exports.
+    pub destinations: Vec<Destination>,
     pub history: history::Settings,
     pub home_assistant: home_assistant::Settings,
     pub storage: store::Settings,
@@ -56,7 +57,7 @@ impl Pipeline {
         let (interrupted, fresh) =
             (self.router.interrupt(&changed, engine.as_ref()), self.retire_rules(None));
         // Held until the bridges have subscribed again, so that their situations go on.
-        let mut held = self.observers.bridges.close(&self.settings.bridges, self.router.engine_mut());
+        let mut held = self.observers.bridges.close(&self.settings.destinations, self.router.engine_mut());
         if let Some(engine) = engine {
             held.clear();
             self.abandon_history_replays();
@@ -93,7 +94,7 @@ impl Pipeline {
         });
         history.configure(&settings.history, quota);
         home_assistant.configure(&settings.home_assistant, share(Share::Entities), &self.router);
-        bridges.open(&settings.bridges, &mut self.router);
+        bridges.open(&settings.destinations, &mut self.router, share(Share::Summaries));
         self.core.lock().set_bridges(bridges.client_ids());
     }
 
@@ -107,6 +108,11 @@ impl Pipeline {
             quota.map_or(quarter, |quota| quarter.min((quota / ALARM_LOG_PARTS) as usize));
         rules.alarms.outbox.configure(&settings.channels, quarter);
         rules.control.settings = settings.control.clone();
+    }
+
+    /// Before a stop, so that the bridges can still send them.
+    pub fn release_summaries(&mut self) {
+        self.observers.bridges.release_summaries(None);
     }
 
     /// The data folder's, if there is one.

@@ -3,6 +3,7 @@
 use super::Pipeline;
 use super::catching_up::Past;
 use crate::clock::Now;
+use crate::history::number_at;
 use crate::mqtt::Outcome;
 use crate::report::Loss;
 
@@ -51,6 +52,7 @@ impl Pipeline {
         self.tick_rules();
         self.router.tick();
         let uptime = self.router.clock().uptime();
+        self.observers.bridges.release_summaries(Some(number_at(self.router.clock().now().wall)));
         self.observers.history.tick(uptime);
         self.observers.home_assistant.tick(uptime);
         self.observers.registry.save_if_due(uptime);
@@ -97,6 +99,7 @@ impl Pipeline {
     /// Routes what still waits, and hands the store what it has not been told yet.
     pub fn finish(&mut self) {
         while self.run_job() {}
+        self.release_summaries();
         self.observers.history.close();
         self.router.set_time(Now::read());
         // Messages that wait to be put in order have been acknowledged.

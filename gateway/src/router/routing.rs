@@ -46,6 +46,16 @@ impl Router {
             self.report.undecodable(topic, reason);
         }
 
+        if event.has_source_apart() && event.is_relayed() {
+            let cause =
+                "they name a site or a device that is another publisher's, and count under their own topic";
+            self.report.warn(
+                "readings kept apart",
+                topic.split('/').next(),
+                format_args!("{cause} ({topic:?})"),
+            );
+        }
+
         let (matches, mut plain) = (Matches::new(&message, &event), None);
         if !publication.is_forwarded {
             let tagged = plain.insert(Arc::new(message.tagged(event.tags()))).clone();
@@ -119,6 +129,8 @@ impl Router {
 fn may_speak_for(publisher: &Publisher, topic: &str, other: &str) -> bool {
     match publisher {
         Publisher::Client { rights, .. } | Publisher::Http(rights) => rights.may_write(other),
+        // Anyone may have published what a bridge brings in, so it speaks for no other site as a whole.
+        Publisher::Bridge { .. } if other.ends_with('#') => false,
         Publisher::Bridge { filters, .. } if !filters.iter().any(|filter| topic_matches(filter, other)) => {
             false
         }

@@ -4,7 +4,6 @@ mod base;
 mod documents;
 mod fetch;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use base::Base;
@@ -12,19 +11,22 @@ use documents::Documents;
 pub use fetch::fetch;
 use serde::Deserialize;
 use tildemq_plugin::{Site, Source};
-use tildemq_sources::Files;
+use tildemq_sources::{Files, Listed};
 
 /// The `[site]` table.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    pub files: Vec<PathBuf>,
+    /// The `site` of every device to which no file gives one.
+    pub name: Option<String>,
+    pub files: Vec<Listed>,
     pub linked_data: Vec<Base>,
 }
 
 /// All that a site is made from.
 #[derive(Default)]
 pub struct Sources {
+    pub name: Option<String>,
     pub files: Files,
     /// The demo's spreadsheet.
     pub built_in: Option<Source>,
@@ -33,12 +35,18 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn new(files: Files, bases: &[Base]) -> Sources {
-        Sources { files, bases: bases.into(), ..Sources::default() }
+    pub fn new(files: Files, settings: &Settings) -> Sources {
+        Sources {
+            name: settings.name.clone(),
+            files,
+            bases: settings.linked_data[..].into(),
+            ..Sources::default()
+        }
     }
 
     pub fn site(&self) -> Site {
         let bases: Vec<_> = self.bases.iter().map(Base::to_string).collect();
-        Site::new(self.files.sources().chain(&self.built_in).chain(self.documents.sources()), &bases)
+        let sources = self.files.sources().chain(&self.built_in).chain(self.documents.sources());
+        Site::named(sources, &bases, self.name.as_deref())
     }
 }

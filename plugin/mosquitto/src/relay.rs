@@ -7,8 +7,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use tildemq_plugin::{Engine, Filter, QueryId, Site, topic_matches};
-use tildemq_sources::Files;
+use tildemq_plugin::{Engine, Filter, QueryId, topic_matches};
 
 use crate::acl::{Access, Acl, Who};
 use crate::conf::Conf;
@@ -18,6 +17,7 @@ use crate::outbox::{Outbox, Outgoing};
 use crate::publisher::Publisher;
 use crate::retained::Retained;
 use crate::saved;
+use crate::settings::SiteSources;
 use crate::subscriptions::Subscriptions;
 use crate::version::Version;
 
@@ -47,7 +47,7 @@ type BareMatches = HashMap<(String, Vec<u8>), Bare>;
 pub struct Relay {
     version: Version,
     engine: Engine,
-    site_files: Files,
+    site: SiteSources,
     site_checked: Instant,
     /// `None` where Mosquitto has no ACL file.
     acl: Option<Acl>,
@@ -62,17 +62,17 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(
-        (mut engine, site_files): (Engine, Files),
+        (mut engine, site): (Engine, SiteSources),
         conf: &Conf,
         version: Version,
     ) -> anyhow::Result<Relay> {
-        engine.set_site(Site::new(site_files.sources(), &[]));
+        engine.set_site(site.site());
         let (retained, announced, outbox, bare_waiting, bare_published) = Default::default();
         let (acl, subscriptions) = (read_acl(conf, version)?, Subscriptions::new(Instant::now()));
         let mut relay = Relay {
             version,
             engine,
-            site_files,
+            site,
             site_checked: Instant::now(),
             acl,
             acl_edition: 0,
@@ -83,7 +83,7 @@ impl Relay {
             bare_waiting,
             bare_published,
         };
-        relay.site_files.faults().for_each(|(_, fault)| relay.outbox.warn(fault));
+        relay.site.files.faults().for_each(|(_, fault)| relay.outbox.warn(fault));
         let file =
             conf.database.as_ref().and_then(|path| std::fs::read(path).ok()).filter(|file| !file.is_empty());
         match file.as_deref().map(saved::read) {
@@ -302,9 +302,9 @@ impl Relay {
         self.publish_will();
         if now - self.site_checked >= SITE_INTERVAL {
             self.site_checked = now;
-            let outcomes = self.site_files.refresh();
+            let outcomes = self.site.files.refresh();
             if outcomes.iter().any(Result::is_ok) {
-                self.engine.set_site(Site::new(self.site_files.sources(), &[]));
+                self.engine.set_site(self.site.site());
             }
             outcomes.into_iter().filter_map(Result::err).for_each(|fault| self.outbox.warn(fault));
         }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::Deserialize;
-use tildemq_plugin::{Engine, Settings, Table};
-use tildemq_sources::Files;
+use tildemq_plugin::{Engine, Settings, Site, Table};
+use tildemq_sources::{Files, Listed};
 
 /// Other keys are passed over.
 #[derive(Default, Deserialize)]
@@ -21,12 +21,26 @@ struct Matching {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct SiteFiles {
-    files: Vec<PathBuf>,
+    name: Option<String>,
+    files: Vec<Listed>,
 }
 
-pub fn engine(config: Option<&Path>) -> anyhow::Result<(Engine, Files)> {
+/// The site's files, and its name.
+#[derive(Default)]
+pub struct SiteSources {
+    pub files: Files,
+    name: Option<String>,
+}
+
+impl SiteSources {
+    pub fn site(&self) -> Site {
+        Site::named(self.files.sources(), &[], self.name.as_deref())
+    }
+}
+
+pub fn engine(config: Option<&Path>) -> anyhow::Result<(Engine, SiteSources)> {
     let Some(path) = config else {
-        return Ok((Engine::new(&Settings::default(), Table::builtin())?, Files::default()));
+        return Ok((Engine::new(&Settings::default(), Table::builtin())?, SiteSources::default()));
     };
     let text = tildemq_sources::text::read(path)?;
     let beside = |name| path.with_file_name("").join(name);
@@ -44,7 +58,8 @@ pub fn engine(config: Option<&Path>) -> anyhow::Result<(Engine, Files)> {
             Some(path) => Table::from_bytes(fs::read(&path).with_context(|| path.display().to_string())?)?,
             None => Table::builtin(),
         };
-        anyhow::Ok((Engine::new(&matching, table)?, Files::open(site.files.into_iter().map(beside))))
+        let files = Files::open(site.files.iter().map(|file| file.within(&path.with_file_name(""))));
+        anyhow::Ok((Engine::new(&matching, table)?, SiteSources { files, name: site.name }))
     };
     load().with_context(|| path.display().to_string())
 }

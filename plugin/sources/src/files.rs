@@ -6,11 +6,14 @@ use std::time::SystemTime;
 use anyhow::Context;
 use tildemq_plugin::Source;
 
+use crate::Listed;
+
 /// The size and the time of a file, and of SQLite's log beside it.
 type Stamp = [Option<(u64, SystemTime)>; 2];
 
 struct File {
     path: PathBuf,
+    prefix: String,
     name: String,
     /// Empty if it has never been readable.
     source: Source,
@@ -25,13 +28,13 @@ pub struct Files(Vec<File>);
 
 impl Files {
     /// Reads each file once.
-    pub fn open(paths: impl IntoIterator<Item = PathBuf>) -> Files {
+    pub fn open(listed: impl IntoIterator<Item = impl Into<Listed>>) -> Files {
         let mut files = Files::default();
-        for path in paths {
-            if files.0.iter().all(|file| file.path != path) {
+        for Listed { path, prefix } in listed.into_iter().map(Into::into) {
+            if files.0.iter().all(|file| (&file.path, &file.prefix) != (&path, &prefix)) {
                 let name = path.file_name().unwrap_or_default().to_string_lossy().to_string();
-                let (source, seen) = (Source::new(&name), stamp(&path));
-                let mut file = File { path, name, source, fault: None, read: seen, seen };
+                let (source, seen) = (Source::new(&name).with_prefix(&prefix), stamp(&path));
+                let mut file = File { path, prefix, name, source, fault: None, read: seen, seen };
                 file.read();
                 files.0.push(file);
             }
@@ -43,7 +46,7 @@ impl Files {
     pub fn inherit(&mut self, earlier: Files) {
         for old in earlier.0 {
             if let Some(file) = self.0.iter_mut().find(|file| file.path == old.path && file.fault.is_some()) {
-                file.source = old.source;
+                file.source = old.source.with_prefix(&file.prefix);
             }
         }
     }
@@ -79,7 +82,7 @@ impl File {
         // A parser's bug must cost only the file.
         let outcome = std::panic::catch_unwind(|| crate::read(&self.path, &self.name));
         match outcome.ok().context("it is damaged").flatten() {
-            Ok(source) => (self.source, self.fault) = (source, None),
+            Ok(source) => (self.source, self.fault) = (source.with_prefix(&self.prefix), None),
             Err(error) => {
                 let cause = format!("{error:#}");
                 let joint = if cause.starts_with("line ") { ", " } else { ": " };

@@ -8,6 +8,7 @@ mod delimited;
 mod files;
 pub mod holidays;
 mod json;
+mod listing;
 pub mod profiles;
 mod rdf;
 pub mod text;
@@ -17,6 +18,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 pub use files::Files;
+pub use listing::Listed;
 use tildemq_plugin::Source;
 
 const MAX_FILE_BYTES: u64 = 32 << 20;

@@ -6,6 +6,7 @@ mod json;
 mod layout;
 mod message_pack;
 mod pairs;
+pub mod relayed;
 mod senml;
 mod sparkplug;
 mod stored;
@@ -15,8 +16,9 @@ mod text;
 mod wrapper;
 mod xml;
 
+pub use document::MAX_NODES;
 pub use document::{Content, Document, NodeId, Placing, Role, Span};
-use document::{MAX_DEPTH, MAX_NODES, MAX_PATH_BYTES};
+use document::{MAX_DEPTH, MAX_PATH_BYTES};
 pub use layout::Layout;
 pub use sparkplug::{data_topic, is_birth};
 pub use text::{Amount, amount, as_text};
@@ -49,6 +51,10 @@ pub enum Refusal {
     UnknownBinary,
     #[error("the payload has {found} bytes, but its layout has {expected}")]
     WrongLength { found: usize, expected: usize },
+    #[error("the readings are over the limit of {} KiB", relayed::MAX_BYTES / 1024)]
+    TooLargeRelayed,
+    #[error("the readings are from a newer release of tildemq: upgrade this gateway")]
+    NewerRelayed,
     #[error("{0}")]
     Announcement(&'static str),
 }
@@ -89,6 +95,8 @@ impl Decoder {
     ) -> Result<(), Refusal> {
         if topic.len() > MAX_TOPIC_BYTES {
             return Err(Refusal::TopicTooLong);
+        } else if relayed::is_relayed(payload) {
+            return relayed::decode(payload, document);
         } else if payload.len() > MAX_PAYLOAD_BYTES {
             return Err(Refusal::TooLarge);
         } else if payload.is_empty() {

@@ -9,7 +9,7 @@ mod quality;
 mod senders;
 
 pub use address::{Address, Naming, is_shared_level};
-pub use availability::{Availability, Cause};
+pub use availability::{Availability, Cause, Spellings};
 pub use directory::Directory;
 pub use owner::{numbered_owner, room_in};
 pub use point::{Channel, PointKey, channel_in, exact_hash, stable_hash};

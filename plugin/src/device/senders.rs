@@ -131,6 +131,29 @@ impl Senders {
         self.index_bytes = bytes;
     }
 
+    /// As [`Self::spoken_for`], for a message that another gateway has sent: those of its devices that are `listed`, or all.
+    pub fn spoken_for_by_gateway(
+        &self,
+        sender: &Sender<'_>,
+        gateway: &str,
+        listed: Option<&[String]>,
+        needs_same_client: bool,
+    ) -> BTreeMap<Arc<str>, bool> {
+        let (hub, client) = (Arc::<str>::from(format!("{ANNOUNCED}{gateway}")), client_hash(sender.client));
+        let listed: Option<BTreeSet<&str>> = listed.map(|all| all.iter().map(String::as_str).collect());
+        let mut devices = BTreeMap::new();
+        if listed.as_ref().is_none_or(|listed| !listed.is_empty()) {
+            let own = self.index.range((hub.clone(), 0)..=(hub, u64::MAX));
+            let own = own.filter_map(|(_, key)| self.known.get(key)).filter(|known| {
+                (!needs_same_client || known.client.get() == client)
+                    && listed.as_ref().is_none_or(|listed| listed.contains(&*known.device))
+            });
+            devices.extend(own.map(|known| (known.device.clone(), false)));
+        }
+        devices.insert(sender.device.into(), true);
+        devices
+    }
+
     /// The devices that an availability message speaks for, each with whether it is about that very device.
     ///
     /// Those below its own id count only if the same client published them, as far as that is known. `covers` is what a

@@ -10,7 +10,7 @@ use crate::decode::Refusal;
 use crate::matcher::{QueryId, RenderKey};
 use crate::message::Message;
 use crate::query::Format;
-use crate::render::{self, Delivery};
+use crate::render::{self, Delivery, READINGS_TYPE, Score, readings};
 
 /// How many of one message's deliveries are kept for other queries that would deliver the same.
 const KEPT_DELIVERIES: usize = 8;
@@ -146,7 +146,7 @@ impl<'a> Event<'a> {
     }
 
     /// What to send to the subscribers of a query: one for each part that satisfies it, the oldest first. With
-    /// `format=raw` there is one for the whole message.
+    /// `format=raw` or `format=readings` there is one for the whole message.
     pub fn deliveries(&self, query: QueryId) -> impl Iterator<Item = Delivery> {
         self.shared_deliveries(query).map(|(delivery, _)| Arc::unwrap_or_clone(delivery))
     }
@@ -154,22 +154,35 @@ impl<'a> Event<'a> {
     /// As [`Self::deliveries`], each with its part's tags. Queries that deliver the same may be given the very same one.
     #[doc(hidden)]
     pub fn shared_deliveries(&self, query: QueryId) -> impl Iterator<Item = (Arc<Delivery>, &[String])> {
-        let is_raw = self.is_raw(query);
+        let format = self.format(query);
+        let (is_raw, is_relayed) = (format == Some(Format::Raw), format == Some(Format::Readings));
         let tags =
             move |at: usize| if is_raw { self.tags() } else { self.engine.parts.list[at].shape.tags() };
-        let all =
-            self.parts_matching(query).filter_map(move |at| Some((self.render_part(at, query)?, tags(at))));
-        all.take(if is_raw { 1 } else { usize::MAX })
+        let parts = self.parts_matching(query).filter(move |_| !is_relayed);
+        let all = parts.filter_map(move |at| Some((self.render_part(at, query)?, tags(at))));
+        let relayed = if is_relayed { self.relayed(query) } else { Vec::new() };
+        all.take(if is_raw { 1 } else { usize::MAX }).chain(relayed.into_iter().map(|one| (one, self.tags())))
+    }
+
+    fn relayed(&self, query: QueryId) -> Vec<Arc<Delivery>> {
+        let payloads = readings::encode(self.message.topic, &self.snapshots(query));
+        payloads
+            .into_iter()
+            .map(|payload| Delivery::new(payload, 1.0, Some(READINGS_TYPE), None).into())
+            .collect()
     }
 
     /// How many deliveries a query that has matched gets, without the cost of making them.
     #[doc(hidden)]
     pub fn delivery_count(&self, query: QueryId) -> usize {
-        if self.is_raw(query) { 1 } else { self.parts_matching(query).count() }
+        match self.format(query) {
+            Some(Format::Raw | Format::Readings) => 1,
+            _ => self.parts_matching(query).count(),
+        }
     }
 
-    fn is_raw(&self, query: QueryId) -> bool {
-        self.engine.matcher.options(query).is_some_and(|options| options.format == Format::Raw)
+    fn format(&self, query: QueryId) -> Option<Format> {
+        Some(self.engine.matcher.options(query)?.format)
     }
 
     /// The only part of a message is always among them.
@@ -192,10 +205,13 @@ impl<'a> Event<'a> {
             return Some(same.clone());
         }
         let evidence = evaluation.evidence(query)?;
-        let delivery =
-            Arc::new(render::deliver(&evidence, evaluation.message(), self.message.payload, || {
-                self.time(at)
-            }));
+        let delivery = Arc::new(if evidence.options.format == Format::Influx {
+            let lines = Some(self.engine.line_protocol(at, &evidence, self.time(at)))
+                .filter(|lines| !lines.is_empty())?;
+            Delivery::new(lines.into(), Score(evidence.score).rounded(), Some("text/plain"), None)
+        } else {
+            render::deliver(&evidence, evaluation.message(), self.message.payload, || self.time(at))
+        });
         if let Some(render_key) = render_key.filter(|_| rendered.len() < KEPT_DELIVERIES) {
             rendered.push((at, render_key, delivery.clone()));
         }

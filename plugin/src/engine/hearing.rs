@@ -156,6 +156,7 @@ impl Engine {
                 sender: part.shape.identity.sender,
                 when,
                 is_sign_of_life: part.shape.model.is_measured && is_online.is_none(),
+                is_only_topic: resolved.is_only_topic(),
                 is_replay,
             },
             old: &[],
@@ -189,12 +190,7 @@ impl Engine {
         heard.old = old_readings;
         situations.hear(&heard, only);
         if let Some(is_online) = is_online.filter(|is_online| situations.heeds_availability(*is_online)) {
-            let devices = senders.spoken_for(
-                topic,
-                &parts.sender(part, message.client),
-                part.shape.identity.covers(),
-                is_online,
-            );
+            let devices = parts.spoken_for(part, message, senders, is_online);
             situations.hear_availability(&heard, is_online, &devices, only);
         }
     }

@@ -2,15 +2,18 @@
 
 mod event;
 mod explaining;
+mod exporting;
 mod hearing;
 mod learning;
 mod lookahead;
 mod parts;
 mod regrouping;
+mod relaying;
 mod situations;
 mod summaries;
 mod tables;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -23,6 +26,7 @@ use parts::Parts;
 pub use situations::RestoreError;
 use tildemq_relatedness::{Relatedness, Table};
 
+use crate::cache::Cache;
 use crate::calendar::Calendar;
 use crate::decode::{Decoder, MAX_TOPIC_BYTES, NodeId, Refusal, data_topic, is_birth};
 use crate::device::{Directory, Senders};
@@ -33,7 +37,7 @@ use crate::matcher::{Matcher, QueryId, Scores, Woken};
 use crate::message::Message;
 use crate::profile::Profiles;
 use crate::query::{self, Filter, QueryError};
-use crate::resolve::Resolver;
+use crate::resolve::{PointDescription, Resolver};
 use crate::settings::{Overrides, Settings, SettingsError, check_device};
 use crate::site::Site;
 use crate::situation::{Freshness, Situations};
@@ -73,6 +77,8 @@ pub struct Engine {
     pub(crate) circuits: Circuits,
     /// What to store for the latest topic that has taught something.
     pub(crate) record: Vec<u8>,
+    /// By shape, for the formats that give every point.
+    pub(crate) described: RefCell<Cache<u64, Arc<[PointDescription]>>>,
 }
 
 impl Engine {
@@ -111,6 +117,7 @@ impl Engine {
             ),
             circuits: Circuits::new(limits.devices / 24),
             record: Vec::new(),
+            described: Cache::new(4 * part).into(),
             matcher: Matcher::new(scores, calendar, 20 * part),
             parts: Parts::default(),
             old_readings: Vec::new(),
@@ -344,8 +351,16 @@ impl Engine {
         let has_learnt =
             matches!(pass, Pass::Live(may_write) if !is_repeat && self.study(&message, may_write));
         // Also when no situation listens, since one may start from it later.
-        if let Pass::Live(Some(may_write)) = pass {
-            message.is_apart = self.is_intruder(message.topic, may_write);
+        let may_write = if let Pass::Live(may_write) = pass { may_write } else { None };
+        let is_relayed = self.parts.list[0].shape.relay.is_some();
+        if let Some(may_write) = may_write {
+            message.is_apart = is_relayed && self.claims_anothers_site(Some(may_write))
+                || self.is_intruder(message.topic, may_write);
+            if is_relayed && message.is_apart {
+                self.read_parts(&message, None);
+            }
+        } else if is_relayed {
+            self.claims_anothers_site(None);
         }
         self.settle_devices(&message);
         self.note_senders(&message, replayed_for.is_none());
@@ -356,6 +371,7 @@ impl Engine {
             self.notify_situations(&message, pass);
         }
         self.match_parts(replayed_for);
+        self.match_relaying(replayed_for);
         if self.matcher.has_hours() {
             self.woken.matched.retain(|query| self.matcher.is_open(*query, message.arrival_micros()));
         }

@@ -127,9 +127,16 @@ impl Engine {
             return self.add_part(shape, None);
         }
         let (mut splitter, mut count) = (std::mem::take(&mut self.parts.splitter), 0);
-        while let Some(part) = splitter.next_part() {
-            self.parts.documents.resize_with(self.parts.documents.len().max(count + 1), Document::default);
-            splitter.copy(&self.parts.whole, part, &mut self.parts.documents[count]);
+        let is_relayed = self.parts.whole.is_relayed_list();
+        let mut relayed =
+            if is_relayed { self.parts.whole.children(0).collect() } else { Vec::new() }.into_iter();
+        while let Some(part) = if is_relayed { relayed.next() } else { splitter.next_part() } {
+            let Parts { whole, documents, .. } = &mut self.parts;
+            documents.resize_with(documents.len().max(count + 1), Document::default);
+            match is_relayed {
+                true => whole.copy_relayed(part, &mut documents[count]),
+                false => splitter.copy(whole, part, &mut documents[count]),
+            }
             let shape = self.resolve(message, Some(count), true);
             self.add_part(shape, Some(count));
             count += 1;
@@ -148,9 +155,14 @@ impl Engine {
 
     /// `None` if the message has parts. Otherwise its shape, or if that is unknown, whether others like it may have parts.
     pub(super) fn whole_shape(&mut self, message: &Message<'_>) -> Option<Result<Arc<Shape>, bool>> {
-        let (Parts { whole, splitter, .. }, site) = (&mut self.parts, &*self.matcher.enricher.site.0);
+        let (Parts { whole, splitter, .. }, site) =
+            (&mut self.parts, self.matcher.enricher.site.0.of_topic(message.topic));
+        if whole.is_relayed_list() {
+            return None;
+        }
         match self.resolver.known_shape(message.envelope(), whole, &self.lexicon, (&self.discovery, site)) {
             Some(shape) if !shape.may_split => Some(Ok(shape)),
+            _ if whole.relayed_digest().is_some() => Some(Err(false)),
             known => {
                 let split = splitter.split(whole, &self.lexicon, site);
                 (!split.has_parts).then(|| known.ok_or(split.depends_on_values))
@@ -160,7 +172,7 @@ impl Engine {
 
     fn resolve(&mut self, message: &Message<'_>, document: Option<usize>, may_split: bool) -> Arc<Shape> {
         let document = document.map_or(&self.parts.whole, |at| &self.parts.documents[at]);
-        let knowledge = (&self.discovery, &*self.matcher.enricher.site.0);
+        let knowledge = (&self.discovery, self.matcher.enricher.site.0.of_topic(message.topic));
         self.resolver.shape(
             message.envelope(),
             document,
@@ -176,6 +188,8 @@ impl Engine {
         let mut part = Part { shape, plan, document, source: None, device: None, ids: 0, stated: None };
         if !part.shape.model.sender.ids.is_empty() {
             self.name_by_ids(&mut part);
+        } else if let Some(relay) = &part.shape.relay {
+            part.ids = relay.ids;
         }
         self.parts.list.push(part);
     }
@@ -217,7 +231,9 @@ impl Engine {
         for at in 0..self.parts.list.len() {
             let part = &self.parts.list[at];
             let device = self.parts.whose(part).device;
-            let apart = message.is_apart.then(|| name_apart(message.topic, device).into_owned());
+            // Relayed readings that are apart have a prefix of their own.
+            let is_apart = message.is_apart && part.shape.relay.is_none();
+            let apart = is_apart.then(|| name_apart(message.topic, device).into_owned());
             // A site's file or an announcement may have given it another id since it was joined.
             let by_topic = || {
                 self.directory.joined(&part.shape.identity.root).filter(|_| part.ids == 0 && apart.is_none())

@@ -108,6 +108,7 @@ impl Engine {
                     device,
                     sender,
                     when: record.when,
+                    is_only_topic: resolved.is_only_topic(),
                     is_sign_of_life: false,
                     is_replay: true,
                 },

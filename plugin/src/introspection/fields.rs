@@ -10,7 +10,7 @@ use crate::device::Cause;
 use crate::engine::{Engine, Event};
 use crate::matcher::{Target, Term, plainness};
 use crate::render::{Naming, Withheld, shown};
-use crate::resolve::{self, Reading, Resolved, Shape, UnitFrom, Why};
+use crate::resolve::{self, Resolved, Shape, UnitFrom, Why};
 use crate::site::Enrichment;
 use crate::situation::Timestamps;
 
@@ -155,31 +155,17 @@ impl<'a> Part<'a> {
     /// For a will or an availability message: whether it says online, and the devices that it speaks for.
     pub fn availability(self) -> Option<(bool, SpokenFor)> {
         let (is_online, Event { engine, message, .. }) = (self.resolved().is_online()?, self.event);
-        let sender = engine.parts.sender(&engine.parts.list[self.at], message.client);
         let devices =
-            engine.senders.spoken_for(message.topic, &sender, self.shape().identity.covers(), is_online);
+            engine.parts.spoken_for(&engine.parts.list[self.at], message, &engine.senders, is_online);
         Some((
             is_online,
             devices.into_iter().map(|(device, is_own)| (device, Cause::new(message.topic, is_own))).collect(),
         ))
     }
 
-    /// What its device is called: by an admin, by its announcement, or by the site.
+    /// What its device is called.
     pub fn name(self) -> Option<&'a str> {
-        let (engine, message, shape) = (self.event.engine, self.resolved(), self.shape());
-        let of_field = |reading: &Reading| {
-            engine.discovery.device_name(&shape.topic, Some(&reading.whole_path(message.document)))
-        };
-        let announced = || match shape.model.sender.is_listed {
-            true => shape.readings().iter().find_map(of_field),
-            false => engine
-                .discovery
-                .device_name(&shape.topic, None)
-                .or_else(|| engine.discovery.name_on(&shape.identity.root)),
-        };
-        let of_site =
-            || engine.matcher.enricher.site.0.device_name(self.device(), &shape.topic, shape.links());
-        engine.directory.name(self.device()).or_else(announced).or_else(of_site)
+        self.event.engine.device_name(self.at)
     }
 
     /// As [`Event::inspect`], of this part alone.
@@ -195,6 +181,8 @@ impl<'a> Part<'a> {
             let (value, quantity) =
                 (message.value(reading), reading.quantity.as_ref().filter(|_| !is_withheld));
             let doubt = match (&reading.unit, &reading.why, value) {
+                // Only its own gateway can correct it.
+                _ if message.shape.relay.is_some() => None,
                 _ if is_withheld => Some(Doubt::Withheld),
                 (Some((_, UnitFrom::Assumed)), ..) => Some(Doubt::GuessedUnit),
                 (_, Why::UnknownName, resolve::Value::Number(_) | resolve::Value::Truth(_)) => {
@@ -273,7 +261,11 @@ impl<'a> Part<'a> {
         match own.map(|reading| shown(reading, self.resolved(), None)) {
             Some(Value::String(text)) => return Some(text),
             Some(Value::Number(number)) => return Some(number.to_string()),
-            _ if self.event.engine.matcher.enricher.site.0.is_empty() => return None,
+            _ if self.shape().relay.is_none()
+                && self.engine().matcher.enricher.graph(self.shape()).is_empty() =>
+            {
+                return None;
+            }
             _ => {}
         }
         let term = term()?;
@@ -287,7 +279,7 @@ impl<'a> Part<'a> {
 
     /// The names and values of all that the site says of the sender.
     pub fn context(self) -> Vec<(String, String)> {
-        let all = self.with_target(|target| target.enricher.full_context(&Enrichment::default(), target));
+        let all = self.engine().context(self.at, &Enrichment::default());
         let facts =
             all.iter().filter_map(|value| value.reading.context.as_ref()).map(|context| &context.fact);
         facts.map(|fact| (fact.name.text.to_string(), fact.value.to_string())).collect()

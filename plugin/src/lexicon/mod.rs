@@ -254,6 +254,11 @@ impl Lexicon {
         self.quantities.iter().find(|quantity| quantity.name == name)
     }
 
+    /// Whether devices are expected to send it again, unlike a state or a setpoint.
+    pub fn is_regular(&self, quantity: &Quantity) -> bool {
+        !quantity.is_flag && !self.devices.points.steady.has(&quantity.name)
+    }
+
     pub fn state(&self, text: &str) -> Option<State> {
         // Most texts are names, codes and addresses, which show early that they are none.
         let is_code = text.len() > 24 || !self.state_starts.may_have(text);

@@ -318,6 +318,11 @@ impl Units {
         self.listed.iter().filter(move |unit| unit.dimension == dimension)
     }
 
+    #[cfg(test)]
+    pub fn all(&self) -> impl Iterator<Item = &Unit> {
+        self.by_spelling.values()
+    }
+
     /// The first unit of the dimension with this name.
     pub fn usual_of(&self, name: &str) -> Option<&Unit> {
         self.listed.iter().find(|unit| self.dimension_name(unit.dimension) == name)

@@ -160,6 +160,6 @@ impl Binding {
 fn candidates<'a>(ranked: &'a [(Origin, f32)], shape: &'a Shape) -> impl Iterator<Item = Candidate<'a>> {
     ranked.iter().map(|&(ref origin, score)| match origin {
         Origin::Message(at) => Candidate { reading: &shape.readings()[*at], via: None, score },
-        Origin::Site(SiteValue { reading, via }) => Candidate { reading, via: Some(via), score },
+        Origin::Site(SiteValue { reading, via, .. }) => Candidate { reading, via: Some(via), score },
     })
 }

@@ -13,7 +13,9 @@ use crate::cache::{Cache, Interner};
 use crate::lexicon::Lexicon;
 use crate::number::reaches;
 use crate::resolve::{CONTEXT_BYTES, Reading, Shape};
-use crate::site::{Enrichment, Finding, Name, Site, Starts, Supply, Walk, place_score};
+use crate::site::{
+    Enrichment, Finding, Given, Graph, Name, Site, Starts, Supply, Walk, keep_best, place_score,
+};
 
 const MAX_REQUESTS: usize = 1024;
 /// Scoring more of a site's names than this against a term takes longer than a search.
@@ -26,6 +28,7 @@ pub struct SiteValue {
     pub reading: Arc<Reading>,
     /// The entities on the way, from the message's own.
     pub via: Arc<[Arc<str>]>,
+    pub depth: u8,
 }
 
 /// All the context of each shape, for `fuse=all`.
@@ -69,22 +72,50 @@ impl Enricher {
 
     /// Whether [`Self::find`] could do anything for some device of this model.
     pub fn may_answer(&self, term: &Term, target: Target<'_>) -> bool {
-        let names = self.site.0.names();
+        let has_name = |graph: &&Graph| {
+            let mut names = graph.names().iter().chain(graph.site_name().map(|site| &site.name));
+            term.approximate && graph.names().len() > MAX_SCREENED_NAMES
+                || names.any(|name| reaches(score(term, name, target), term.min))
+        };
         self.is_searched_for(term, target)
-            && (self.site.0.may_fetch_any()
-                || term.approximate && names.len() > MAX_SCREENED_NAMES
-                || names.iter().any(|name| reaches(score(term, name, target), term.min)))
+            && (target.shape.relay.is_some()
+                || self.site.0.may_fetch_any()
+                || self.site.0.all().iter().any(has_name))
+    }
+
+    pub fn graph(&self, shape: &Shape) -> &Graph {
+        self.site.0.of_topic(&shape.topic)
+    }
+
+    /// The answer to `site` where neither a file nor another gateway's context has one.
+    pub fn site_name<'a>(&'a self, shape: &'a Shape) -> Option<&'a Given> {
+        shape.relay.as_ref().and_then(|relay| relay.site.as_ref()).or(self.graph(shape).site_name())
     }
 
     fn is_searched_for(&self, term: &Term, target: Target<'_>) -> bool {
         // A rating in a list is no stand-in for a measurement.
         let is_measured = term.quantity.is_some() && !term.is_ambiguous && term.place.is_none();
-        !is_measured && term.text.is_some() && !target.shape.readings().is_empty() && !self.site.0.is_empty()
+        !is_measured && term.text.is_some() && !target.shape.readings().is_empty()
     }
 
     /// The best-named values for a term, with their scores. Adds to `owed` the bytes of those that are not shared.
     pub fn find(&self, term: &Term, target: Target<'_>, owed: &mut usize) -> Vec<(SiteValue, f32)> {
-        let found = self.search(term, target, |walk| self.run(walk, target.shape));
+        if !self.is_searched_for(term, target) {
+            return Vec::new();
+        }
+        let given = |all: &mut dyn Iterator<Item = &Given>| {
+            let mut found = Given::reached(all, &term.enrichment, &|name| score(term, name, target));
+            keep_best(&mut found, term.min);
+            found
+        };
+        let mut found = given(&mut relayed_facts(target.shape).iter());
+        let of_files = self.search(term, target, |walk| self.run(walk, target.shape));
+        if of_files.first().map(|one| one.score) > found.first().map(|one| one.score) {
+            found = of_files;
+        }
+        if found.is_empty() {
+            found = given(&mut self.site_name(target.shape).into_iter());
+        }
         found
             .into_iter()
             .map(|found| (found.score, found))
@@ -105,11 +136,12 @@ impl Enricher {
         target: Target<'_>,
         run: impl FnOnce(&mut Walk<'_>) -> Vec<T>,
     ) -> Vec<T> {
-        if !self.is_searched_for(term, target) {
+        let graph = self.graph(target.shape);
+        if graph.is_empty() || !self.is_searched_for(term, target) {
             return Vec::new();
         }
         let score = |name: &Name| score(term, name, target);
-        let mut walk = Walk::for_term(&self.site.0, &term.enrichment, &score, term.min, term.place.is_some());
+        let mut walk = Walk::for_term(graph, &term.enrichment, &score, term.min, term.place.is_some());
         let found = run(&mut walk);
         self.request(walk.wanted);
         found
@@ -118,12 +150,17 @@ impl Enricher {
     fn run(&self, walk: &mut Walk<'_>, shape: &Shape) -> Vec<Finding> {
         let mut latest = self.starts.borrow_mut();
         latest.take_if(|(id, _)| *id != shape.id);
-        let (_, starts) =
-            latest.get_or_insert_with(|| (shape.id, Starts::new(&self.site.0, &shape.topic, shape.links())));
+        let (_, starts) = latest
+            .get_or_insert_with(|| (shape.id, Starts::new(self.graph(shape), &shape.topic, shape.links())));
         walk.run(starts, shape.links())
     }
 
-    fn share(&self, Finding { fact, via, .. }: Finding, lexicon: &Lexicon, owed: &mut usize) -> SiteValue {
+    fn share(
+        &self,
+        Finding { fact, via, depth, .. }: Finding,
+        lexicon: &Lexicon,
+        owed: &mut usize,
+    ) -> SiteValue {
         let hash = self.hasher.hash_one((&fact.value, &fact.alias, &fact.path, &fact.file));
         *owed += 16 + size_of_val(&*via);
         let reading = self.readings.borrow_mut().intern(
@@ -132,7 +169,7 @@ impl Enricher {
             |fact| Reading::of_fact(self.last_id.replace(self.last_id.get() + 1), fact, lexicon),
             owed,
         );
-        SiteValue { reading, via }
+        SiteValue { reading, via, depth: depth as u8 }
     }
 
     pub fn full_context(&self, options: &Enrichment, target: Target<'_>) -> Arc<[SiteValue]> {
@@ -140,8 +177,11 @@ impl Enricher {
         if let Some(values) = full_contexts.get(&key) {
             return values.clone();
         }
-        let (mut walk, mut bytes) = (Walk::for_all(&self.site.0, options), 0);
-        let found = self.run(&mut walk, target.shape);
+        let (mut walk, mut bytes) = (Walk::for_all(self.graph(target.shape), options), 0);
+        let mut found = Given::reached(relayed_facts(target.shape), options, &|_| 1.0);
+        let mut of_files = self.run(&mut walk, target.shape);
+        of_files.retain(|own| found.iter().all(|relayed| !relayed.fact.name.means(&own.fact.name)));
+        found.extend(of_files);
         self.request(walk.wanted);
         let values: Arc<[_]> =
             found.into_iter().map(|found| self.share(found, target.lexicon, &mut bytes)).collect();
@@ -150,12 +190,14 @@ impl Enricher {
     }
 
     pub fn supply(&self, shape: &Shape) -> Option<Arc<Supply>> {
-        if self.site.0.is_empty() {
+        if let Some(relay) = &shape.relay {
+            return relay.supply.clone();
+        } else if self.graph(shape).is_empty() {
             return None;
         }
         let mut supplies = self.supplies.borrow_mut();
         supplies.get(&shape.id).cloned().unwrap_or_else(|| {
-            let supply = self.site.0.supply(&shape.topic, shape.links()).map(Arc::new);
+            let supply = self.graph(shape).supply(&shape.topic, shape.links()).map(Arc::new);
             supplies.insert(shape.id, supply.clone(), supply.as_ref().map_or(0, |supply| supply.bytes()));
             supply
         })
@@ -166,6 +208,10 @@ impl Enricher {
         let room = MAX_REQUESTS.saturating_sub(requests.len());
         requests.extend(urls.into_iter().take(room));
     }
+}
+
+fn relayed_facts(shape: &Shape) -> &[Given] {
+    shape.relay.as_ref().map_or(&[], |relay| &relay.facts)
 }
 
 fn score(term: &Term, name: &Name, Target { scores, themes, lexicon, .. }: Target<'_>) -> f32 {

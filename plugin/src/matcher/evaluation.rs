@@ -50,6 +50,31 @@ pub struct Row<'a> {
     pub decides: bool,
 }
 
+impl<'a> Evidence<'a> {
+    /// The best-named readings that have satisfied each predicate.
+    pub fn cells(&self) -> impl Iterator<Item = (&Row<'a>, &'a Reading)> {
+        self.rows
+            .iter()
+            .flat_map(|row| row.cells[..row.best_named].iter().map(move |(bound, _)| (row, bound.reading)))
+    }
+
+    /// The points that its terms name, each with the unit that is asked for. `None` if it has `*`, or only selects
+    /// devices, as `floor = 2` does.
+    pub fn asked_points(&self) -> Option<Vec<(&'a Reading, Option<&'a Unit>)>> {
+        let mut asked = Vec::new();
+        for row in &self.rows {
+            for (Bound { term, reading, message, .. }, _) in &row.cells[..row.best_named] {
+                term.text.as_ref()?;
+                let is_number = matches!(message.value(reading), Value::Number(_) | Value::Truth(_));
+                if is_number && reading.context.is_none() && term.place.is_none() {
+                    asked.push((*reading, row.unit));
+                }
+            }
+        }
+        (!asked.is_empty()).then_some(asked)
+    }
+}
+
 impl<'a> Evaluation<'a> {
     pub fn matches(&self, id: QueryId) -> bool {
         self.matcher.queries.get(id.0).and_then(|standing| self.score(standing)).is_some()

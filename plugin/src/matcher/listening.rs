@@ -7,6 +7,7 @@ use tildemq_relatedness::words;
 use super::triggering::Positions;
 use super::{Candidate, Evaluation, Evidence, PredicateKey, QueryId, SharedPredicate, SharedTerm, TermKey};
 use crate::number::Number;
+use crate::query::Format;
 use crate::resolve::{Reading, Resolved, Value};
 use crate::site::Supply;
 
@@ -144,7 +145,9 @@ impl<'a> Evaluation<'a> {
     /// Whether any message of this shape could match, whatever its values.
     pub fn could_match(&self, id: QueryId) -> bool {
         let Some(standing) = self.matcher.queries.get(id.0) else { return false };
-        if standing.is_situation {
+        if standing.options.format == Format::Readings {
+            return true;
+        } else if standing.is_situation {
             // One without readings may clear a retained message, and any measurement is a sign of life.
             let model = &self.message.shape.model;
             let tells_health =

@@ -71,6 +71,8 @@ pub struct Matcher {
     calendar: Calendar,
     /// How many queries have a `when=`.
     with_hours: usize,
+    /// The queries with `format=readings`, each with whether it is a bare `*`.
+    pub relaying: Vec<(QueryId, bool)>,
     terms: Pool<TermKey, SharedTerm>,
     predicates: Pool<PredicateKey, SharedPredicate>,
     queries: Pool<QueryKey, Standing>,
@@ -148,6 +150,7 @@ impl Matcher {
             scores,
             calendar,
             with_hours: 0,
+            relaying: Vec::new(),
             enricher: Enricher::new(bytes / 16),
             terms: Pool::default(),
             predicates: Pool::default(),
@@ -213,6 +216,8 @@ impl Matcher {
                 (self.share_predicate((predicate, operands >> at & 1 == 1), term, &query.tags, scope), label)
             })
             .collect();
+        let is_everything =
+            matches!(&query.predicates[..], [only] if only.term.is_none() && only.comparison.is_none());
         let mut condition = query.condition;
         exact_first(&mut condition, &query.predicates);
         let (watching, affirmed, indexed) = match &definition {
@@ -260,6 +265,9 @@ impl Matcher {
             message_number,
         };
         let key = self.queries.add(if standing.is_situation { &own_name } else { text }, standing);
+        if self.queries[key].options.format == query::Format::Readings {
+            self.relaying.push((QueryId(key), is_everything));
+        }
         for &term in &self.queries[key].listens_to {
             self.terms[term].listeners.push(key);
             if indexed == 0 {
@@ -375,6 +383,7 @@ impl Matcher {
         }
         let Some(standing) = self.queries.release(key) else { return false };
         self.forms.release(standing.form);
+        self.relaying.retain(|(id, _)| id.0 != key);
         self.with_hours -= usize::from(standing.options.hours.is_some());
         for term in standing.listens_to {
             self.terms[term].listeners.retain(|listener| *listener != key);

@@ -100,7 +100,7 @@ impl Plan {
         self.device.as_ref().map_or(&[], |device| &device.bindings)
     }
 
-    pub(super) fn themes(&self) -> &Themes {
+    pub fn themes(&self) -> &Themes {
         &self.model.themes
     }
 }

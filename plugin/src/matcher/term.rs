@@ -279,7 +279,11 @@ impl Term {
     /// How clearly a reading's topic or path has a word of the term, such as the `kitchen` of `kitchen temperature`.
     fn mention(&self, word: &str, reading: &Reading, target: Target<'_>) -> f32 {
         let Target { shape, lexicon, scores, themes, .. } = target;
-        let places = [&*shape.source, &shape.topic, &reading.path, &reading.names.parent, &reading.names.own];
+        let (source, topic) = shape
+            .relay
+            .as_ref()
+            .map_or((&*shape.source, &*shape.topic), |relay| (&relay.source, &relay.topic));
+        let places = [source, topic, &reading.path, &reading.names.parent, &reading.names.own];
         let words = places.map(|text| scores.meanings(text, lexicon));
         let around = || words.iter().flat_map(|words| words.iter()).chain(shape.tags());
         if around().any(|near| near == word) {

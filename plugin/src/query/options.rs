@@ -73,6 +73,8 @@ pub enum Format {
     Value,
     Cbor,
     Senml,
+    Influx,
+    Readings,
 }
 
 /// Which of several first events a second one is paired with (Cilia et al., CREAM 3.4).
@@ -174,7 +176,13 @@ impl Options {
                     "value" => Format::Value,
                     "cbor" => Format::Cbor,
                     "senml" => Format::Senml,
-                    _ => return Err(refuse("`json`, `raw`, `value`, `cbor` or `senml`")),
+                    "influx" => Format::Influx,
+                    "readings" => Format::Readings,
+                    _ => {
+                        return Err(refuse(
+                            "`json`, `raw`, `value`, `cbor`, `senml`, `influx` or `readings`",
+                        ));
+                    }
                 }
             }
             _ => {

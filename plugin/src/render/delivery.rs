@@ -11,6 +11,8 @@ use crate::number::{Number, reaches};
 use crate::query::Format;
 use crate::resolve::Resolved;
 
+pub const READINGS_TYPE: &str = "application/vnd.tildemq.readings+json";
+
 /// What one query's subscribers are sent for one message.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -51,7 +53,7 @@ impl SituationState {
 
 impl Delivery {
     #[expect(deprecated, reason = "the field holds the state until it can be made private")]
-    pub(super) fn new(
+    pub(crate) fn new(
         payload: Vec<u8>,
         score: f64,
         content_type: Option<&'static str>,
@@ -74,7 +76,8 @@ impl Delivery {
         content_type: Option<&str>,
         state: Option<&str>,
     ) -> Delivery {
-        let types = ["application/json", "text/plain", "application/cbor", "application/senml+json"];
+        let types =
+            ["application/json", "text/plain", "application/cbor", "application/senml+json", READINGS_TYPE];
         let content_type = types.into_iter().find(|known| content_type == Some(known));
         Delivery::new(payload, score, content_type, state.and_then(SituationState::parse))
     }
@@ -144,7 +147,8 @@ pub fn deliver(
         tags: message.shape.tags(),
     };
     let (payload, content_type) = match evidence.options.format {
-        Format::Json => (to_json(&whole()), Some("application/json")),
+        // The engine renders the other two, which need more than the evidence.
+        Format::Json | Format::Influx | Format::Readings => (to_json(&whole()), Some("application/json")),
         Format::Raw => (payload.to_vec(), None),
         Format::Value => {
             let bare = match values(evidence).first().map(|(_, value)| *value) {

@@ -79,7 +79,7 @@ pub fn inspect(
             };
             readings.push((document.placing(reading.node).origin, inspected));
         }
-        let linked = site.linked(&shape.topic, shape.links());
+        let linked = site.of_topic(topic).linked(&shape.topic, shape.links());
         let new: Vec<_> = linked
             .into_iter()
             .filter(|entity| !entities.iter().rev().take(64).any(|own| own == entity))
@@ -116,6 +116,7 @@ fn why(reading: &Reading, message: Resolved<'_>) -> String {
         Why::Profile(name) => format!("by the {name} profile"),
         Why::Name(words) => format!("its name or unit says `{words}`"),
         Why::Dismissed(word) => format!("`{word}` makes it no measurement"),
+        Why::Relayed => "its site's gateway says so".into(),
         Why::UnknownName => "no quantity has such a name and value".into(),
     };
     if let Some((unit, from)) = &reading.unit {

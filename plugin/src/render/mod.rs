@@ -3,8 +3,12 @@
 mod delivery;
 mod explanation;
 mod inspection;
+mod line_protocol;
 mod occurrence;
+pub mod prometheus;
+pub mod readings;
 mod senml;
+mod series;
 mod summary;
 mod table;
 mod withholding;
@@ -12,11 +16,13 @@ mod withholding;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-pub use delivery::{Delivery, SituationState, deliver};
+pub use delivery::{Delivery, READINGS_TYPE, SituationState, deliver};
 pub use explanation::explain;
 pub use inspection::inspect;
+pub use line_protocol::write_line;
 pub use occurrence::{Occurrence, RenderedContribution, occur};
 use serde::{Serialize, Serializer};
+pub use series::{Labels, Sample};
 pub use summary::{Quoted, Summary, quoted};
 pub use table::{Naming, RenderedRow, tabulate};
 pub use withholding::Withheld;

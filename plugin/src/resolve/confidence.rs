@@ -30,6 +30,7 @@ pub enum Doubt {
     Size,
     Round,
     Humidity,
+    Relayed,
 }
 
 impl Doubt {
@@ -49,6 +50,7 @@ impl Doubt {
             Doubt::Size => "it has only had small values, as a count, a step or a larger unit would",
             Doubt::Round => "its name is unclear, and it has only had round values, as a setting would",
             Doubt::Humidity => "nothing states its unit, and it has been too hot and humid for a room in °C",
+            Doubt::Relayed => "its site's gateway withholds it, and says why",
         }
     }
 

@@ -18,7 +18,7 @@ pub struct Identity {
     pub root: Arc<str>,
     /// What the topic adds to each of its points.
     pub scope: PointKey,
-    /// A user has said whose the topic is, so its publisher needs no right to speak for that device.
+    /// A user or its prefix says whose the topic is, so its publisher needs no right to speak for that device.
     pub is_vouched: bool,
     /// A hash of the root and the hubs.
     pub place: u64,
@@ -47,9 +47,24 @@ pub struct SenderFields {
     /// A rule names the fields that tell its topic's devices apart.
     pub has_ruled_ids: bool,
     pub availability: Option<Availability>,
+    /// It is another gateway's, and brings its context along.
+    pub is_relayed: bool,
 }
 
 impl Identity {
+    /// Of another gateway's device. That gateway is its hub.
+    pub(super) fn relayed(device: &str, sender: u64, gateway: String, is_vouched: bool) -> Identity {
+        Identity {
+            device: device.into(),
+            root: device.into(),
+            scope: PointKey::default(),
+            is_vouched,
+            place: stable_hash(device),
+            sender,
+            rare: Some(Rare { hubs: vec![gateway], ..Rare::default() }.into()),
+        }
+    }
+
     /// The availability topics that were announced for it.
     pub fn hubs(&self) -> &[String] {
         self.rare.as_ref().map_or(&[], |rare| &rare.hubs)
@@ -118,7 +133,8 @@ impl ShapeBuilder<'_> {
         let (device, is_by_point) = match (ruled, announced, of_site) {
             (Some(rule), ..) => (rule.id.clone(), rule.id != address.id),
             (_, Some(id), _) => (id.into(), true),
-            (_, _, Some(device)) => (device.id.into(), device.is_by_point),
+            (_, _, Some(device)) if device.prefix.is_empty() => (device.id.into(), device.is_by_point),
+            (_, _, Some(device)) => (format!("{}:{}", device.prefix, device.id), device.is_by_point),
             _ => (format!("{}{ruled_ids}{owner}", address.id), false),
         };
         let mut scope = match is_by_point {
@@ -182,6 +198,7 @@ impl ShapeBuilder<'_> {
                 is_one_device,
                 has_ruled_ids: !ruled_ids.is_empty(),
                 availability,
+                is_relayed: false,
             },
         )
     }

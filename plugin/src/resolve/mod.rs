@@ -5,6 +5,7 @@ mod candidates;
 mod confidence;
 mod context;
 mod decoding;
+mod description;
 mod fields;
 mod guessing;
 mod identity;
@@ -21,6 +22,7 @@ mod qualifiers;
 mod reading;
 mod readings;
 mod recognition;
+mod relayed;
 mod roles;
 mod segments;
 mod shape;
@@ -35,15 +37,17 @@ use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use foldhash::quality::FixedState;
 
 pub use candidates::Clues;
 pub use confidence::Confidence;
 pub use context::{CONTEXT_BYTES, Context};
+pub use description::{DeviceDescription, PointDescription};
 pub use meaning::{Segment, understand};
 use models::Models;
-use outline::{Outline, Probe, append_outline, append_text};
+use outline::{Outline, Probe, append_outline, append_relayed, append_text};
 pub use qualifiers::Qualifiers;
 pub use reading::{Reading, Value, View, Why};
 use segments::Segments;
@@ -72,6 +76,8 @@ pub struct Envelope<'a> {
     pub topic: &'a str,
     pub client: Option<&'a str>,
     pub tags: &'a [String],
+    /// It counts only for another gateway's readings.
+    pub is_apart: bool,
 }
 
 /// A clone shares its shapes.
@@ -125,6 +131,14 @@ impl<'a> Resolved<'a> {
         source.strip_prefix(&*self.shape.topic).filter(|rest| rest.starts_with('/')).map(|_| source)
     }
 
+    /// Whether its device is named by its topic, here or at the gateway that has relayed it.
+    pub fn is_only_topic(&self) -> bool {
+        match &self.shape.relay {
+            None => *self.whose.device == *self.shape.topic,
+            Some(relay) => relay.is_only_topic && *self.whose.device == *self.shape.identity.device,
+        }
+    }
+
     /// A reading's point, by an id that is the same on each topic that carries it.
     pub fn point(&self, reading: &Reading) -> u64 {
         self.shape.identity.scope.id.wrapping_add(reading.point.id)
@@ -134,6 +148,19 @@ impl<'a> Resolved<'a> {
         let steps = [&*self.shape.identity.scope.name, &reading.point.name];
         let name = steps.into_iter().filter(|step| !step.is_empty()).collect::<Vec<_>>().join("/");
         if name.is_empty() { reading.names.own.to_string() } else { name }
+    }
+
+    /// The names of its readings' points. Where two points would have one name, the later is numbered.
+    pub fn point_names(&self) -> Vec<String> {
+        let mut points = HashMap::<String, Vec<u64>>::default();
+        let name = |reading: &Reading| {
+            let (name, id) = (self.point_name(reading), reading.point.id);
+            let ids = points.entry(name.clone()).or_default();
+            let earlier = ids.iter().position(|other| *other == id).unwrap_or(ids.len());
+            ids.extend((earlier == ids.len()).then_some(id));
+            if earlier == 0 { name } else { format!("{name} ({})", earlier + 1) }
+        };
+        self.shape.readings().iter().map(name).collect()
     }
 
     /// What a rule calls a reading. A part's position in its list may change, and is left open.
@@ -237,7 +264,10 @@ impl Resolver {
         append_text(signature, "");
         tag::given(message.tags).for_each(|tag| append_text(signature, tag));
         signature.push(0xfe);
-        append_outline(signature, document, lexicon);
+        match document.relayed_digest() {
+            None => append_outline(signature, document, lexicon),
+            Some(digest) => append_relayed(signature, digest, document, message.is_apart),
+        }
         self.outline_length = signature.len();
 
         let first = self.shapes.first(message.topic, signature)?;
@@ -284,6 +314,7 @@ impl Resolver {
             site,
             topic: message.topic,
             client,
+            is_apart: message.is_apart,
         };
         let draft = builder.build(message.tags, &self.hasher);
         // Earlier questions stay, or two shapes of one outline would keep displacing each other.

@@ -65,6 +65,18 @@ impl Names {
         Names { own: name.into(), parent: "".into(), exact: vec![words::key(name).into()] }
     }
 
+    /// Its own name and its path count without being listed in `also`.
+    pub fn described(own: &str, parent: &str, path: &str, also: &[String]) -> Names {
+        let all = [own, path].into_iter().chain(also.iter().map(String::as_str));
+        let exact = all.map(words::key).filter(|key| !key.is_empty()).map(Into::into).collect();
+        Names { own: own.into(), parent: parent.into(), exact }
+    }
+
+    pub fn besides(&self, path: &str) -> Vec<String> {
+        let plain = [&*self.own, path].map(words::key);
+        self.exact.iter().map(|key| key.to_string()).filter(|key| !plain.contains(key)).collect()
+    }
+
     /// Whether `key`, from [`words::key`], is one of the field's own names.
     pub fn has(&self, key: &str) -> bool {
         self.exact.iter().any(|name| **name == *key)

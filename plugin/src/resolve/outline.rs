@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Write;
 
-use crate::decode::{Amount, Content, Document, NodeId, Placing, amount};
+use crate::decode::{Amount, Content, Document, NodeId, Placing, amount, relayed};
 use crate::lexicon::{Lexicon, Range, State, Unit};
 use crate::number::Number;
 use crate::site::Graph;
@@ -98,6 +98,18 @@ pub fn append_outline(signature: &mut Vec<u8>, document: &Document, lexicon: &Le
         }
     }
     signature.push(0xfe);
+}
+
+/// In place of the outline of another gateway's readings, whose values change no meaning.
+pub fn append_relayed(signature: &mut Vec<u8>, digest: i128, document: &Document, is_apart: bool) {
+    signature.extend_from_slice(&(digest as u64).to_le_bytes());
+    signature.extend_from_slice(&(document.nodes().len() as u16).to_le_bytes());
+    // No outline ends so.
+    signature.extend([u8::from(says_online(document)), u8::from(is_apart), 0xfd]);
+}
+
+fn says_online(document: &Document) -> bool {
+    matches!(document.content(relayed::ONLINE), Content::Bool(_))
 }
 
 /// A question about one value.
@@ -260,6 +272,17 @@ impl<'a> Outline<'a> {
 
     pub fn is_delivery(&self) -> bool {
         self.document.is_delivery()
+    }
+
+    /// The topic and the description of another gateway's readings. Their signature has a hash of both.
+    pub fn relayed(&self) -> Option<(&'a str, &'a str)> {
+        self.document.relayed_digest()?;
+        self.document.text(relayed::TOPIC).zip(self.document.text(relayed::DESCRIPTION))
+    }
+
+    /// Whether another gateway's readings say that their device is online or offline. Their signature has that too.
+    pub fn says_online(&self) -> bool {
+        says_online(self.document)
     }
 
     pub fn is_named_by_step(&self, node: NodeId) -> bool {

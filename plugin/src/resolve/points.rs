@@ -8,7 +8,6 @@ use super::reading::Reading;
 use super::shape::ShapeBuilder;
 use crate::decode::{NodeId, Role};
 use crate::device::{PointKey, channel_in};
-use crate::lexicon::Quantity;
 
 /// So many members of an object or a list are looked through for each field in it.
 const MAX_SEARCHED: usize = 64;
@@ -53,10 +52,8 @@ impl ShapeBuilder<'_> {
         let mut point =
             PointKey::of(steps.iter().map(|(step, is_channel)| (step.as_str(), *is_channel)), self.lexicon);
         point.flow = point.flow.wrapping_add(reading.qualifiers.digest());
-        let is_regular = |quantity: &Quantity| {
-            !quantity.is_flag && !self.lexicon.devices.points.steady.has(&quantity.name)
-        };
-        point.is_regular = reading.quantity.as_ref().is_some_and(is_regular);
+        point.is_regular =
+            reading.quantity.as_ref().is_some_and(|quantity| self.lexicon.is_regular(quantity));
         point
     }
 

@@ -1,5 +1,6 @@
 //! What a name says besides its quantity, and how well a reading's qualifiers match a term's.
 
+use serde::{Deserialize, Serialize};
 use tildemq_relatedness::words::is_number;
 
 use super::meaning::Segment;
@@ -35,11 +36,30 @@ struct Stated {
 }
 
 /// Only what a name says ranks its reading below another.
-#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 enum Origin {
+    #[default]
     Name,
     Topic,
     Equipment,
+}
+
+/// A qualifier in `format=readings`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QualifierDescription {
+    word: String,
+    group: u8,
+    #[serde(skip_serializing_if = "is_default")]
+    from: Origin,
+    /// The word is one of the qualifier's kinds, and no mere name for it.
+    #[serde(skip_serializing_if = "is_default")]
+    kind: bool,
+}
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Stated {
@@ -120,6 +140,25 @@ impl Qualifiers {
             others: others
                 .map(|word| phase(word).map_or(word.into(), |index| (index + 1).to_string()))
                 .collect(),
+        }
+    }
+
+    pub fn describe(&self, lexicon: &Lexicon) -> Vec<QualifierDescription> {
+        let describe = |one: &Stated| QualifierDescription {
+            word: one.word(lexicon).into(),
+            group: one.qualifier.group,
+            from: one.origin,
+            kind: one.kind.is_some(),
+        };
+        self.stated.iter().map(describe).collect()
+    }
+
+    /// One that only a later release knows stays a word of the name.
+    pub fn add_described(&mut self, described: &QualifierDescription, lexicon: &Lexicon) {
+        let QualifierDescription { word, group, from, kind } = described;
+        match lexicon.qualifiers_of(word).iter().find(|one| one.group == *group) {
+            Some(&one) => self.stated.push(Stated::new(one, if *kind { word } else { "" }, *from, lexicon)),
+            None => self.others.push(word.clone()),
         }
     }
 

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::confidence::Confidence;
 use super::context::Context;
 use super::decoding::Decoding;
@@ -52,8 +54,10 @@ pub struct StatedCommand {
 }
 
 /// A field such as `error_code` has two readings: a fault, and the number that it is.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum View {
+    #[default]
     Only,
     /// It answers only terms for its quantity.
     Measured,
@@ -71,6 +75,8 @@ pub enum Why {
     Profile(Arc<str>),
     Name(String),
     Dismissed(String),
+    /// Another gateway has.
+    Relayed,
     UnknownName,
 }
 

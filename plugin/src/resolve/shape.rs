@@ -15,6 +15,7 @@ use super::outline::Outline;
 use super::reading::{Reading, View};
 use super::readings::{Read, add_measured, mark_echoes};
 use super::recognition::Recognition;
+use super::relayed::Relay;
 use super::segments::Segments;
 use super::study::Study;
 use super::time::Clock;
@@ -51,21 +52,24 @@ pub struct Shape {
     /// Most shapes have none.
     links: Option<Box<Links>>,
     pub study: Option<Box<Study>>,
+    /// Of another gateway's readings.
+    pub relay: Option<Box<Relay>>,
 }
 
 /// A shape before it shares anything with others.
 pub struct Draft {
-    source: String,
+    pub(super) source: String,
     /// The topic, and the ids that a rule names.
-    with_ids: String,
-    identity: Identity,
-    sender: SenderFields,
-    readings: Vec<Reading>,
-    tags: Vec<String>,
-    clock: Clock,
-    links: Links,
-    study: Option<Study>,
-    is_delivery: bool,
+    pub(super) with_ids: String,
+    pub(super) identity: Identity,
+    pub(super) sender: SenderFields,
+    pub(super) readings: Vec<Reading>,
+    pub(super) tags: Vec<String>,
+    pub(super) clock: Clock,
+    pub(super) links: Links,
+    pub(super) study: Option<Study>,
+    pub(super) is_delivery: bool,
+    pub(super) relay: Option<Relay>,
 }
 
 impl Shape {
@@ -88,6 +92,7 @@ impl Shape {
             links,
             study,
             is_delivery,
+            relay,
         } = draft;
         let (salt, topic) = (hasher.hash_one((topic, with_ids)), Arc::<str>::from(topic));
         let mut bytes = size_of::<Shape>() + 32 + topic.len();
@@ -99,7 +104,7 @@ impl Shape {
         };
         let links = (links.heap_bytes() > 0).then(|| Box::new(links));
         bytes += links.as_ref().map_or(0, |links| size_of::<Links>() + links.heap_bytes());
-        bytes += study.as_ref().map_or(0, Study::heap_bytes);
+        bytes += study.as_ref().map_or(0, Study::heap_bytes) + relay.as_ref().map_or(0, Relay::bytes);
         bytes += identity.share_texts(&source);
         let model = models.share(readings, tags, (clock, sender), &mut bytes);
         (
@@ -115,6 +120,7 @@ impl Shape {
                 salt,
                 links,
                 study: study.map(Box::new),
+                relay: relay.map(Box::new),
             },
             bytes,
         )
@@ -169,11 +175,16 @@ pub struct ShapeBuilder<'a> {
     pub topic: &'a str,
     /// Its id, if the site knows that.
     pub client: Option<&'a str>,
+    /// Its publisher may not speak for the site that it names.
+    pub is_apart: bool,
 }
 
 impl<'a> ShapeBuilder<'a> {
     pub fn build(&self, published_tags: &[String], hasher: &RandomState) -> Draft {
         let Self { lexicon, settings, outline, topic, .. } = *self;
+        if let Some(relayed) = outline.relayed() {
+            return self.build_relayed(relayed);
+        }
         let names_paths =
             |rule: &FieldRule| covers(&rule.topic, topic) && rule.path.len() + rule.with.len() > 0;
         let is_literal = settings.field.iter().any(names_paths) || self.discovery.speaks_of(topic);
@@ -244,6 +255,7 @@ impl<'a> ShapeBuilder<'a> {
             clock: Clock::find(&fields, outline, &lexicon.grammar),
             links,
             study,
+            relay: None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Settles a field's unit: the config, then the payload, an announcement, the site, a profile or a convention, and last a guess.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::confidence::Confidence;
 use super::fields::Field;
@@ -11,7 +11,7 @@ use crate::learning::Lesson;
 use crate::lexicon::{Name, Quantity, Unit};
 
 /// In order of precedence.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum UnitFrom {
     Config,

@@ -75,14 +75,10 @@ impl Folder {
             return;
         }
         let event = engine.read_stored(message);
-        let parts = &event.engine.parts.list;
-        let timed = parts.iter().filter_map(|part| Some((part.ids, part.stated?.as_microsecond())));
-        let newest: HashMap<u64, Micros> = timed.collect();
-        for (at, part) in parts.iter().enumerate() {
+        for (at, time) in event.engine.measured(message).into_iter().enumerate() {
             let stated = event.engine.timestamps(at, message).map(|stamps| stamps.stated);
-            let age = stated.zip(newest.get(&part.ids)).map_or(0, |(own, newest)| newest - own);
-            if is_set(message.arrival_micros() - age) {
-                self.add_part(&event, at, (message.arrival_micros() - age, stated), batch);
+            if is_set(time) {
+                self.add_part(&event, at, (time, stated), batch);
             }
         }
     }
@@ -97,7 +93,9 @@ impl Folder {
         let (message, part) = (event.engine.resolved(at), &event.engine.parts.list[at]);
         let sample = |reading: &'_ Reading| {
             let is_wanted = reading.quantity.is_some() || reading.why == Why::UnknownName;
-            let is_wanted = is_wanted && !reading.is_shared && reading.view != View::Measured;
+            // Another gateway has scaled each view of a field by itself.
+            let second_view = if message.shape.relay.is_some() { View::Written } else { View::Measured };
+            let is_wanted = is_wanted && !reading.is_shared && reading.view != second_view;
             let Value::Number(number) = is_wanted.then(|| message.value(reading))? else { return None };
             let unscaled = |(scale, offset)| Number::computed((number.as_f64() - offset) / scale);
             Some(reading.decoding.scale_and_offset.map_or(number, unscaled).as_f64())

@@ -13,6 +13,8 @@ const MAX_STEPS: usize = 4;
 
 pub struct SiteDevice<'a> {
     pub id: &'a str,
+    /// That of its file, within which its id counts.
+    pub prefix: &'a str,
     /// The topic is one point of it, and not the device itself under another prefix.
     pub is_by_point: bool,
 }
@@ -45,10 +47,14 @@ impl Graph {
         }
         let is_point = own.class.is_some() || own.iri.is_some() && own.is_device;
         let equipment = self.above(found[0]).find(|above| is_point && self.place_of(*above).is_none());
+        let prefix = &self.source_prefixes[self.source_of(found[0])];
         match equipment.map(|equipment| &self.entities[equipment]) {
-            Some(equipment) => Some(SiteDevice { id: &equipment.name, is_by_point: true }),
-            None => (own.is_device || own.iri.is_some())
-                .then_some(SiteDevice { id: &own.name, is_by_point: is_point }),
+            Some(equipment) => Some(SiteDevice { id: &equipment.name, prefix, is_by_point: true }),
+            None => (own.is_device || own.iri.is_some()).then_some(SiteDevice {
+                id: &own.name,
+                prefix,
+                is_by_point: is_point,
+            }),
         }
         .filter(|device| !device.id.is_empty())
     }
@@ -60,6 +66,7 @@ impl Graph {
 
     /// What the site calls the device with this id, or else the sender of a message.
     pub fn device_name(&self, id: &str, topic: &str, links: &Links) -> Option<&str> {
+        let id = id.strip_prefix(&self.prefix).and_then(|id| id.strip_prefix(':')).unwrap_or(id);
         let by_id = self.named(id, || None, false, false);
         let linked = self.starts(topic, links).into_iter().filter(|group| group.len() == 1).flatten();
         let is_own = |entity: &EntityId| {

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use tildemq_relatedness::words;
 
+use super::given::Given;
 use super::identifier::identifier;
 use super::vocabulary::{Name, Place, VOCABULARY};
 
@@ -14,6 +15,14 @@ pub type NameId = usize;
 
 #[derive(Default)]
 pub struct Graph {
+    /// The levels that its topics start with, or nothing.
+    pub(super) prefix: String,
+    /// By their prefixes, the graphs of the files that are limited to one. Each has those that are not, too.
+    pub(super) limited: HashMap<String, Graph>,
+    /// The answer to `site` where no file has one.
+    pub(super) site_name: Option<Given>,
+    /// By source, its prefix.
+    pub(super) source_prefixes: Vec<String>,
     pub(super) sources: Vec<Arc<str>>,
     pub(super) bases: Vec<String>,
     pub(super) entities: Vec<Entity>,
@@ -97,6 +106,43 @@ impl Graph {
         self.entities.is_empty() && self.bases.is_empty()
     }
 
+    /// The one that speaks of a topic.
+    #[inline]
+    pub fn of_topic(&self, topic: &str) -> &Graph {
+        if self.limited.is_empty() {
+            return self;
+        }
+        let mut stems = std::iter::successors(Some(topic), |topic| Some(topic.rsplit_once('/')?.0));
+        stems.find_map(|stem| self.limited.get(stem)).unwrap_or(self)
+    }
+
+    /// This one and those of the prefixes, in the order of those.
+    pub fn all(&self) -> Vec<&Graph> {
+        let mut all: Vec<_> = self.limited.values().chain([self]).collect();
+        tiny_sort::stable::sort_by_key(&mut all, |graph| &graph.prefix);
+        all
+    }
+
+    /// The names of the sources of all graphs.
+    pub fn files(&self) -> Vec<&str> {
+        let mut files = Vec::new();
+        for graph in self.all() {
+            files.extend(
+                (0..graph.sources.len()).filter(|at| graph.is_own(*at)).map(|at| &*graph.sources[at]),
+            );
+        }
+        files
+    }
+
+    pub fn site_name(&self) -> Option<&Given> {
+        self.site_name.as_ref()
+    }
+
+    /// Whether a source has this graph's very prefix. Each is the own of one graph.
+    pub(super) fn is_own(&self, source: usize) -> bool {
+        self.source_prefixes[source] == self.prefix
+    }
+
     /// Every heading, class and relation.
     pub fn names(&self) -> &[Arc<Name>] {
         &self.names
@@ -156,6 +202,9 @@ impl Graph {
 
     /// A topic of one level is a device's name too, as Tasmota's is.
     pub(super) fn add_topic(&mut self, topic: &str, entity: EntityId, under: NameId) {
+        let prefix = &self.source_prefixes[self.source_of(entity)];
+        let is_relative = !prefix.is_empty() && topic.contains('/') && !is_below(topic, prefix);
+        let topic: &str = &if is_relative { format!("{prefix}/{topic}") } else { topic.to_owned() };
         let is_wild = |level: &&str| matches!(*level, "+" | "#");
         if topic.split('/').any(|level| is_wild(&level)) {
             let crowd = |level: &&str| self.by_level.get(*level).map_or(0, Vec::len);
@@ -189,6 +238,10 @@ impl Graph {
             entity.edges.shrink_to_fit();
         }
     }
+}
+
+pub(super) fn is_below(topic: &str, prefix: &str) -> bool {
+    topic.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// The role of a heading or a relation that is not one of a building's structure.

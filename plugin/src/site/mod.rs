@@ -1,6 +1,8 @@
 //! What a site knows of its devices: tables and building models, joined into one graph.
 
+mod claims;
 mod devices;
+mod given;
 mod graph;
 mod identifier;
 mod joining;
@@ -15,6 +17,7 @@ mod walk;
 
 use std::sync::Arc;
 
+pub use given::{FactDescription, Given, keep_best};
 pub use graph::{Graph, Mention};
 pub use link::{Links, Point};
 pub use options::{Enrichment, Fusion};
@@ -33,37 +36,76 @@ impl Site {
     ///
     /// `linked_data` are the base URLs under which the engine may ask for documents: see [`crate::Engine::take_requests`].
     pub fn new<'a>(sources: impl IntoIterator<Item = &'a Source>, linked_data: &[String]) -> Site {
-        let (sources, mut graph): (Vec<_>, _) = (sources.into_iter().collect(), Graph::default());
-        graph.sources = sources.iter().map(|source| source.name.as_str().into()).collect();
-        graph.bases = linked_data.into();
-        triples::add(&mut graph, &sources);
-        joining::add(&mut graph, &sources);
-        graph.finish();
+        Site::named(sources, linked_data, None)
+    }
+
+    /// As [`Self::new`]. `name` is the `site` of every device to which no source gives one.
+    pub fn named<'a>(
+        sources: impl IntoIterator<Item = &'a Source>,
+        linked_data: &[String],
+        name: Option<&str>,
+    ) -> Site {
+        let sources: Vec<_> = sources.into_iter().collect();
+        let join = |prefix: &str, name: Option<&str>| {
+            let applies =
+                |source: &&Source| source.prefix.is_empty() || graph::is_below(prefix, &source.prefix);
+            let mut own: Vec<_> = sources.iter().copied().filter(applies).collect();
+            // A site's own file knows its devices better than one for all sites.
+            tiny_sort::stable::sort_by_key(&mut own, |source| std::cmp::Reverse(source.prefix.len()));
+            let mut graph = Graph::default();
+            graph.sources = own.iter().map(|source| source.name.as_str().into()).collect();
+            graph.source_prefixes = own.iter().map(|source| source.prefix.clone()).collect();
+            (graph.prefix, graph.site_name) = (prefix.into(), name.map(Given::site));
+            graph.bases = linked_data.into();
+            triples::add(&mut graph, &own);
+            joining::add(&mut graph, &own);
+            graph.finish();
+            graph
+        };
+        let mut graph = join("", name);
+        for prefix in sources.iter().map(|source| &source.prefix).filter(|prefix| !prefix.is_empty()) {
+            graph.limited.entry(prefix.clone()).or_insert_with(|| join(prefix, Some(prefix)));
+        }
         Site(Arc::new(graph))
     }
 
     /// What was loaded, as the JSON that `tildemq site --json` starts from.
     pub fn describe(&self) -> Vec<u8> {
-        let graph = &*self.0;
-        let kinds = graph.kinds.iter().filter(|kind| kind.count > 0).map(|kind| {
+        let (mut kinds, mut devices, mut entities) = (Vec::new(), Vec::new(), 0);
+        for graph in self.0.all() {
             let names =
                 |ids: &[graph::NameId]| ids.iter().map(|&id| &*graph.name(id).text).collect::<Vec<_>>();
-            json!({
-                "file": graph.sources[kind.source],
-                "kind": graph.name(kind.name).text,
-                "entities": kind.count,
-                "identified_by": names(&kind.identifiers),
-                "joined_by": names(&kind.joins),
-            })
-        });
-        let devices =
-            graph.entities.iter().filter(|entity| entity.is_device).map(|entity| graph.mention(entity));
+            for kind in graph.kinds.iter().filter(|kind| kind.count > 0 && graph.is_own(kind.source)) {
+                entities += kind.count;
+                kinds.push(json!({
+                    "file": graph.sources[kind.source],
+                    "kind": graph.name(kind.name).text,
+                    "entities": kind.count,
+                    "identified_by": names(&kind.identifiers),
+                    "joined_by": names(&kind.joins),
+                }));
+            }
+            let own = graph.entities.iter().filter(|entity| graph.is_own(graph.kinds[entity.kind].source));
+            devices.extend(own.filter(|entity| entity.is_device).map(|entity| graph.mention(entity)));
+        }
         let description = json!({
-            "files": graph.sources,
-            "entities": graph.entities.len(),
-            "kinds": kinds.collect::<Vec<_>>(),
-            "devices": devices.collect::<Vec<_>>(),
+            "files": self.0.files(),
+            "entities": entities,
+            "kinds": kinds,
+            "devices": devices,
+            "warnings": self.warnings(),
         });
         description.to_string().into()
+    }
+
+    /// What is no mistake in any one file, but can hardly be meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let warning = |[device, earlier, later]: [&str; 3]| {
+            format!(
+                "{earlier} and {later} both give a place to {device:?}, and {earlier} has the say; \
+                 if they are of different sites, limit each file to its site's `prefix`"
+            )
+        };
+        self.0.all().into_iter().flat_map(Graph::double_claims).map(warning).collect()
     }
 }

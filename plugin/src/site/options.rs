@@ -84,8 +84,7 @@ impl Enrichment {
 
     /// The error lists the sources that there are.
     pub fn check_source(&self, graph: &super::Graph) -> Result<(), String> {
-        let mut names: Vec<&str> =
-            graph.sources.iter().map(|name| &**name).filter(|name| !is_fetched(name)).collect();
+        let mut names: Vec<&str> = graph.files().into_iter().filter(|name| !is_fetched(name)).collect();
         names.extend((!graph.bases.is_empty()).then_some("web"));
         match names.as_slice() {
             _ if self.from.is_none() || names.iter().any(|name| self.takes_from(name)) => Ok(()),

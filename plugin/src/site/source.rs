@@ -5,6 +5,8 @@ use super::table::Table;
 /// The tables and statements of one file or fetched document.
 pub struct Source {
     pub(super) name: String,
+    /// Empty if it is about every topic.
+    pub(super) prefix: String,
     pub(super) tables: Vec<Table>,
     pub(super) triples: Vec<(Box<str>, Box<str>, Object)>,
 }
@@ -21,7 +23,12 @@ pub enum Object {
 impl Source {
     /// `name` is what deliveries give as the `file`. For a fetched document it is the URL.
     pub fn new(name: &str) -> Source {
-        Source { name: name.into(), tables: Vec::new(), triples: Vec::new() }
+        Source { name: name.into(), prefix: String::new(), tables: Vec::new(), triples: Vec::new() }
+    }
+
+    /// Limits it to the topics below these levels. The topics that it lists may leave them out.
+    pub fn with_prefix(self, prefix: &str) -> Source {
+        Source { prefix: prefix.trim_end_matches('/').into(), ..self }
     }
 
     /// Adds a sheet's rows, with any title above its headings. Returns how many rows stand above the first of data,

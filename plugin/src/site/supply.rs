@@ -13,7 +13,7 @@ use super::vocabulary::VOCABULARY;
 const MAX_FEEDERS: usize = 32;
 
 /// Hashes of entities' names. Situations save it, and each message renews it.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Supply {
     own: Vec<u64>,
     /// All that feed it, also through others.
@@ -27,6 +27,13 @@ impl Supply {
 
     pub fn is_fed_by(&self, other: &Supply) -> bool {
         other.own.iter().any(|name| self.feeders.contains(name))
+    }
+
+    /// So that one site's `Main` feeds no other's meters.
+    pub fn within(mut self, scope: &str) -> Supply {
+        let salt = if scope.is_empty() { 0 } else { FixedState::default().hash_one(scope) };
+        self.own.iter_mut().chain(&mut self.feeders).for_each(|name| *name ^= salt);
+        self
     }
 
     pub fn bytes(&self) -> usize {
@@ -65,7 +72,11 @@ impl Graph {
             let names = entities.iter().flat_map(|entity| self.selves(*entity)).map(|entity| &*entity.name);
             names.filter(|name| !name.is_empty()).map(|name| FixedState::default().hash_one(name)).collect()
         };
-        Supply { own: names(own), feeders: names(feeders) }
+        Supply { own: names(own), feeders: names(feeders) }.within(&self.prefix)
+    }
+
+    pub fn names_feeders(&self) -> bool {
+        self.names().iter().any(|name| VOCABULARY.fed_by.has(name))
     }
 
     fn feeders(&self, entity: EntityId) -> Vec<EntityId> {
@@ -77,7 +88,8 @@ impl Graph {
         let edges = self.selves(entity).flat_map(|own| &own.edges);
         edges.filter(|edge| VOCABULARY.fed_by.has(self.name(edge.name))).map(|edge| {
             let text = edge.text.as_deref().unwrap_or_default();
-            let by_topic = self.by_topic.get(text.to_lowercase().as_str()).cloned();
+            let topics = [text.into(), format!("{}/{text}", self.prefix)];
+            let by_topic = topics.iter().find_map(|topic| self.by_topic.get(&*topic.to_lowercase())).cloned();
             let named = || by_topic.unwrap_or_else(|| self.named(text, || None, false, false));
             (text, edge.to.map_or_else(named, |(_, to)| vec![to]))
         })

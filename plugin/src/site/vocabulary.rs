@@ -58,6 +58,17 @@ pub struct Place {
     classes: List,
 }
 
+impl Place {
+    /// One of its words, and always the same.
+    pub fn word(&self) -> &str {
+        self.words.0.iter().min().map_or("", String::as_str)
+    }
+
+    pub fn is_site(&self) -> bool {
+        self.words.has_key("site")
+    }
+}
+
 impl PartialEq for Place {
     fn eq(&self, other: &Place) -> bool {
         std::ptr::eq(self, other)
@@ -119,6 +130,13 @@ impl Name {
             place,
             is_class: false,
         }
+    }
+
+    /// The places that label a time series.
+    pub fn labelled_places() -> &'static [Name; 4] {
+        static NAMES: LazyLock<[Name; 4]> =
+            LazyLock::new(|| ["room", "floor", "building", "site"].map(Name::new));
+        &NAMES
     }
 
     /// A `Conference_Room` is a room, and so is an `Office`.

@@ -19,7 +19,7 @@ const MAX_VISITS: usize = 1000;
 const MAX_FACTS: usize = 64;
 /// A name that scores this ends a guided search, and one within `TIE` of another is as good.
 const GOOD: f32 = 0.9;
-const TIE: f32 = 0.04;
+pub(super) const TIE: f32 = 0.04;
 
 /// A value that the site gives a message.
 #[derive(PartialEq)]
@@ -38,6 +38,8 @@ pub struct Finding {
     pub fact: Fact,
     /// The entities on the way, from the message's own.
     pub via: Arc<[Arc<str>]>,
+    /// How many they are, which is known even where another gateway has gone that way.
+    pub depth: usize,
     pub score: f32,
 }
 
@@ -329,6 +331,7 @@ impl<'a> Walk<'a> {
         Some(Finding {
             fact: Fact { name: name.clone(), value, alias, file: file.clone(), path },
             via,
+            depth: self.trail.len(),
             score,
         })
     }

@@ -75,6 +75,11 @@ impl Timestamps {
         self.lag() <= LIKELY_ERROR || self.lag() < 24 * HOUR && self.lag() % HOUR <= 2 * SECOND
     }
 
+    /// Its stated time, if it is old and no wrong clock is likely to explain that.
+    pub fn backlog_time(self) -> Option<Micros> {
+        (!self.has_likely_lag() && self.lag() <= LONGEST_BACKLOG).then_some(self.stated)
+    }
+
     /// Whether the device's clock has run at the gateway's pace since an earlier message.
     fn keeps_pace_with(self, earlier: Timestamps) -> bool {
         let elapsed = self.since(earlier);

@@ -204,7 +204,7 @@ fn keeps_points(origin: Origin<'_>, definition: &Definition) -> bool {
     match definition.form {
         form if form.is_trend() || definition.options.recent.is_some() => true,
         Form::Silence(_) => false,
-        Form::Aggregate(aggregate) if aggregate.window.is_some() => origin.device != origin.topic,
+        Form::Aggregate(aggregate) if aggregate.window.is_some() => !origin.is_only_topic,
         _ => true,
     }
 }

@@ -95,6 +95,7 @@ impl Watch {
         {
             let Record { topic, source, device, when, .. } = &*record;
             let origin = Origin {
+                is_only_topic: record.device[..] == record.topic[..],
                 topic,
                 source,
                 device,

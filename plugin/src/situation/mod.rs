@@ -279,6 +279,11 @@ impl Situations {
         }
     }
 
+    /// How long a measurement counts.
+    pub fn stale(&self) -> Micros {
+        self.shared.stale
+    }
+
     pub fn lateness(&self) -> Micros {
         Micros::from(self.shared.settings.lateness_seconds) * SECOND
     }

@@ -10,7 +10,7 @@ use crate::cache::Cache;
 use crate::decode::NodeId;
 use crate::matcher::Evaluation;
 use crate::query::{Micros, SECOND};
-use crate::resolve::Value;
+use crate::resolve::{Value, View};
 
 /// Two clocks that both count as right may differ by this much.
 const CLOCK_TOLERANCE: Micros = 2 * SECOND;
@@ -53,10 +53,10 @@ impl PointOrder {
         let device = FixedState::default().hash_one(message.whose.device);
         evaluation.for_heard_readings(|reading, value| {
             if let Err(at) = judged.binary_search_by_key(&reading.node, |(node, _)| *node) {
-                judged.insert(
-                    at,
-                    (reading.node, self.admit(device ^ message.point(reading), value, when, stated)),
-                );
+                // Another gateway sends the two views of one field as two values, of which neither repeats the other.
+                let view = u64::from(reading.view == View::Written && message.shape.relay.is_some());
+                let point = device ^ message.point(reading) ^ view;
+                judged.insert(at, (reading.node, self.admit(point, value, when, stated)));
             }
         });
     }

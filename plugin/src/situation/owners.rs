@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
+use tildemq_relatedness::words;
 
 use crate::cache::Cache;
 use crate::discovery::MayWrite;
@@ -77,6 +78,23 @@ impl Owners {
         if self.owners.get(&self.hasher.hash_one(device)).is_none() {
             self.note_owner(topic, device);
         }
+    }
+
+    /// Whether the gateway below `root` may call its site so. `site` is the key of the name.
+    ///
+    /// A name is that of the first level that spells it, or else of the first prefix that has used it.
+    pub fn claim_site(&mut self, site: &str, root: &str, may_write: Option<MayWrite<'_>>) -> bool {
+        let key = self.hasher.hash_one(("site", site));
+        let is_named = || !root.contains('/') && words::key(root) == site;
+        match (self.owners.get(&key), may_write) {
+            (Some(owner), _) if **owner == *root => {}
+            (Some(_), None) => {}
+            (Some(owner), Some(may_write)) if !is_named() => {
+                return may_write(&if owner.is_empty() { "#".into() } else { format!("{owner}/#") });
+            }
+            _ => self.owners.insert(key, root.into(), root.len()),
+        }
+        true
     }
 
     fn note_apart(&mut self, name: &str) {

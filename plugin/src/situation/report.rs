@@ -28,6 +28,8 @@ pub struct Origin<'a> {
     pub when: When,
     /// It shows that its device is at work now.
     pub is_sign_of_life: bool,
+    /// Its device is named by its topic, and so has no other.
+    pub is_only_topic: bool,
     pub is_replay: bool,
 }
 

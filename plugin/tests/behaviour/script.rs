@@ -21,7 +21,7 @@
 //! end in `@tag`, which its publisher attaches.
 
 use serde_json::Value;
-use tildemq_plugin::Site;
+use tildemq_plugin::{Site, Source};
 
 use crate::rig::{Rig, amount, json};
 
@@ -47,13 +47,32 @@ pub fn run(script: &str) {
 }
 
 pub fn site(lines: &[&str]) -> Site {
+    Site::new(&sources(lines), &[])
+}
+
+pub fn sources(lines: &[&str]) -> Vec<Source> {
     let lines: Vec<_> = lines.iter().map(|line| line["file ".len()..].split_once(' ').unwrap()).collect();
     let read = |lines: &[(&str, &str)]| {
         let text = lines.iter().map(|(_, text)| text.replace("\\n", "\n")).collect::<Vec<_>>().join("\n");
         let prefixes = if lines[0].0.ends_with(".ttl") { PREFIXES } else { "" };
         tildemq_sources::parse(lines[0].0, format!("{prefixes}{text}").as_bytes()).unwrap()
     };
-    Site::new(&lines.chunk_by(|a, b| a.0 == b.0).map(read).collect::<Vec<_>>(), &[])
+    lines.chunk_by(|a, b| a.0 == b.0).map(read).collect()
+}
+
+/// Its topic, payload and tags.
+pub fn read_message(message: &str) -> (String, Vec<u8>, Vec<String>) {
+    let (address, payload) = message.split_once(' ').unwrap_or((message, ""));
+    let address = address.replace('␣', " ");
+    let (topic, tags) = match address.rsplit_once('@') {
+        Some((topic, tag)) if !tag.contains('/') => (topic, vec![tag.to_string()]),
+        _ => (address.as_str(), Vec::new()),
+    };
+    let payload = match payload.strip_prefix("hex:") {
+        Some(digits) => hex::decode(digits.replace(' ', "")).unwrap(),
+        None => payload.replace("\\n", "\n").into(),
+    };
+    (topic.into(), payload, tags)
 }
 
 struct Run {
@@ -99,17 +118,8 @@ impl Run {
     }
 
     fn publish(&mut self, message: &str) -> Option<Value> {
-        let (address, payload) = message.split_once(' ').unwrap_or((message, ""));
-        let address = address.replace('␣', " ");
-        let (topic, tags) = match address.rsplit_once('@') {
-            Some((topic, tag)) if !tag.contains('/') => (topic, vec![tag.to_string()]),
-            _ => (address.as_str(), Vec::new()),
-        };
-        let payload = match payload.strip_prefix("hex:") {
-            Some(digits) => hex::decode(digits.replace(' ', "")).unwrap(),
-            None => payload.replace("\\n", "\n").into(),
-        };
-        let heard = self.rig.publish(topic, &payload, &tags);
+        let (topic, payload, tags) = read_message(message);
+        let heard = self.rig.publish(&topic, &payload, &tags);
         self.last = heard.inspection;
         heard.delivery.map(|delivery| json(&delivery.payload))
     }

@@ -41,7 +41,14 @@ pub struct Options {
 pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> {
     let (mut engine, reader, sees) = options.stored.open(true)?;
     let reader = reader.context("name the gateway's data with --data DIR or --config FILE")?;
-    let query = subscribe(&mut engine, &options.query, sees.clone())?;
+    let text = match options.stored.format {
+        // The error is that of the query as it was typed, if it has one.
+        Format::Influx if engine.check_query(&options.query).is_ok() => {
+            engine.as_line_protocol(&options.query)?
+        }
+        _ => options.query.clone(),
+    };
+    let query = subscribe(&mut engine, &text, sees.clone())?;
     let by_query = engine.since(query).and_then(|since| SystemTime::now().checked_sub(since));
     let from = options.since.or(by_query).unwrap_or(SystemTime::UNIX_EPOCH);
     ensure!(options.until.is_none_or(|until| until >= from), "--until is before --since");
@@ -74,7 +81,10 @@ pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> 
         let mut scan =
             Scan::new(time_at(from), end.or(options.until)).ordered_after(reader.history_ordered_after()?);
         let mut print = |found: Vec<(i64, Trigger)>| {
-            found.into_iter().try_for_each(|(_, one)| printer.print(&one.into_object(), out))
+            found.into_iter().try_for_each(|(_, one)| match printer.format {
+                Format::Influx => printer.print(&one.delivery.payload, out),
+                _ => printer.print(&one.into_object(), out),
+            })
         };
         let mut after = from - 1;
         'reading: while let rows @ [_, ..] = reader.history_summaries(after)?.as_slice() {
@@ -122,6 +132,7 @@ impl Printer {
         let (is_first, delivery) =
             (!std::mem::replace(&mut self.has_printed, true), || serde_json::from_slice::<Value>(object));
         match self.format {
+            Format::Influx => out.write_all(object)?,
             Format::Json => out.write_all(&[object, b"\n"].concat())?,
             _ if object.starts_with(br#"{"time":"#) => {
                 self.sheet.add(&serde_json::from_slice(object)?, Some(&self.zone))

@@ -83,6 +83,8 @@ impl Latest {
 }
 
 pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> {
+    let is_influx = matches!(options.stored.format, stored::Format::Influx);
+    anyhow::ensure!(!is_influx, "a table does not fit line protocol; `tildemq history` gives that");
     let (mut engine, reader, sees) = options.stored.open(options.file.is_none())?;
     engine.check_table(&options.query).map_err(|error| with_pointer(&options.query, &error))?;
     let (latest, now, outcome) = match reader {

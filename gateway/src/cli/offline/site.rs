@@ -76,6 +76,8 @@ fn write_summary(out: &mut impl Write, summary: &Value) -> io::Result<()> {
         [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     rows.iter().try_for_each(|row| write_row(out, &widths, row))?;
     writeln!(out, "\nEntities: {}. Devices among them: {}.", summary["entities"], summary["devices"])?;
+    items(&summary["warnings"])
+        .try_for_each(|warning| writeln!(out, "Warning: {}", warning.as_str().unwrap_or_default()))?;
     if summary["heard"].is_null() {
         return writeln!(out, "Name a capture, or - for standard input, to see which of them are heard.");
     }

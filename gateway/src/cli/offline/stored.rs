@@ -47,10 +47,12 @@ pub enum Format {
     Json,
     /// For a spreadsheet
     Csv,
+    /// Line protocol, to fill a time-series store (history only)
+    Influx,
 }
 
 impl Format {
-    /// JSON has been printed as it came.
+    /// JSON and line protocol have been printed as it came.
     pub fn write(self, sheet: &Sheet, out: &mut impl Write) -> anyhow::Result<()> {
         match self {
             Format::Table => sheet.write_text(out)?,
@@ -59,7 +61,7 @@ impl Format {
                 sheet.write_csv(&mut bytes)?;
                 out.write_all(&bytes)?;
             }
-            Format::Json => {}
+            Format::Json | Format::Influx => {}
         }
         Ok(())
     }

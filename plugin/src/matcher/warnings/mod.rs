@@ -243,7 +243,7 @@ impl Inspector<'_> {
             _ if is_withheld => {
                 Some("its readings are withheld as doubtful, and the console lists them for review".into())
             }
-            _ if term.place.is_some() && self.matcher.enricher.site.0.is_empty() => {
+            _ if term.place.is_some() && self.matcher.enricher.site.0.files().is_empty() => {
                 Some("places come from the site's files, and none is loaded".into())
             }
             _ => as_arithmetic(&text, "").map(|formula| format!("for arithmetic, write `{formula}`")),
@@ -252,7 +252,15 @@ impl Inspector<'_> {
 
     /// Of fields, of their quantities, and of the site's headings.
     fn names(&self) -> BTreeSet<String> {
-        let of_site = self.matcher.enricher.site.0.names().iter().map(|name| name.text.to_string());
+        let of_site = self
+            .matcher
+            .enricher
+            .site
+            .0
+            .all()
+            .into_iter()
+            .flat_map(|graph| graph.names())
+            .map(|name| name.text.to_string());
         let readings = self.known.iter().flat_map(|message| message.shape.readings());
         let of_fields = readings.flat_map(|reading| {
             let quantity = reading.quantity.as_ref().map(|quantity| quantity.name.replace('_', " "));

@@ -69,7 +69,7 @@ impl Inspector<'_> {
             self.known.iter().enumerate().filter(|(number, _)| fits[0].possible[*number]).collect();
         let unknown = meters.iter().find_map(|(_, Known { shape, .. })| {
             let (device, feeder) =
-                (&shape.identity.device, enricher.site.0.unknown_feeder(&shape.topic, shape.links())?);
+                (&shape.identity.device, enricher.graph(shape).unknown_feeder(&shape.topic, shape.links())?);
             Some(format!("the site's files say that `{feeder}` feeds `{device}`, but list no such device"))
         });
         let supplies: Vec<_> =

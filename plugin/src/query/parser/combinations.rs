@@ -77,6 +77,16 @@ impl Parser<'_> {
                 "`since=` does not go with a situation, a table or `recent=`",
                 "`tildemq history` runs those over the past",
             ),
+            _ if options.format == Format::Readings => (
+                "format",
+                "`format=readings` has the points of each message, and no place for a situation or a table",
+                "ask at the other gateway; to send less, give the bridge's filter `only_changes` or `interval_seconds`",
+            ),
+            _ if options.format == Format::Influx => (
+                "format",
+                "line protocol has the points of each message, and no place for a situation or a table",
+                "give a plain query, such as `*` or `energy~, floor = 2`",
+            ),
             _ if is_table && !matches!(options.format, Format::Json | Format::Cbor) => {
                 ("format", "a table does not fit this format", "use `json` or `cbor`")
             }

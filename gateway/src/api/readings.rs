@@ -1,0 +1,47 @@
+//! `/metrics/readings`: each point's latest value, for Prometheus.
+
+use std::time::SystemTime;
+
+use hyper::StatusCode;
+use serde::Deserialize;
+
+use super::call::{ApiError, ApiResult, Call};
+use crate::history::number_at;
+use crate::http::reply;
+use crate::rules::every_topic;
+
+pub const PATH: &str = "/metrics/readings";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Parameters {
+    #[serde(default = "every_topic")]
+    topics: String,
+}
+
+pub async fn get(call: Call) -> ApiResult {
+    let Parameters { topics } = call.parameters()?;
+    let (is_visible, broker) = (call.visibility(&topics)?, call.api.broker.clone());
+    let most_series = call.api.settings().metric_series;
+    broker.recall_devices().await;
+    let permit = call.api.searches.clone().acquire_owned().await.map_err(ApiError::failed)?;
+    let work = move || {
+        let (_permit, mut pipeline) = (permit, broker.pipeline());
+        let last: Vec<_> = pipeline.last_messages().current().cloned().collect();
+        let presences = pipeline.presences().all();
+        drop(pipeline);
+        let mut engine = broker.with_engine(|engine| engine.snapshot())();
+        // At the limit, the same series get room in each scrape, and a flood of new topics displaces none.
+        let mut entries: Vec<_> =
+            last.iter().filter_map(|one| Some((!one.has_repeated, one.entry()?))).collect();
+        entries.retain(|(_, entry)| is_visible(entry.topic));
+        tiny_sort::stable::sort_by_key(&mut entries, |(is_new, entry)| (*is_new, entry.kind));
+        let tagged: Vec<_> = entries.iter().map(|(_, entry)| (entry, entry.tags())).collect();
+        let messages = tagged.iter().map(|(entry, tags)| entry.input(tags).message());
+        let is_offline =
+            |device: &str| presences.get(device).is_some_and(|presence| presence.offline.is_some());
+        engine.exposition(messages, &is_offline, number_at(SystemTime::now()), most_series)
+    };
+    let text = tokio::task::spawn_blocking(work).await.map_err(ApiError::failed)?;
+    Ok(reply::typed(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", text))
+}
