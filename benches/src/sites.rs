@@ -36,7 +36,7 @@ pub fn run() -> anyhow::Result<()> {
         ("readings", "*", Reduction::default(), None),
         ("compressed", "*", reduced(false, None), None),
         ("only changes", "*", reduced(true, None), None),
-        ("summaries of 15 min", "*", reduced(true, Some(900)), Some(0.25)),
+        ("summaries of 15 min", "*", reduced(true, Some(900)), Some(0.4)),
         ("the same, of meters", "energy~ or volume~", reduced(true, Some(900)), None),
     ] {
         let sent = relayed(query, reduction, day)?;

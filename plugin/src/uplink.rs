@@ -79,24 +79,26 @@ impl Uplink {
     pub fn offer(&mut self, event: &Event<'_>, query: QueryId) -> Vec<Outgoing> {
         let (topic, now) = (event.message.topic, event.message.arrival_micros());
         let (mut outgoing, mut urgent) = (self.advance(now), Vec::new());
-        for snapshot in event.snapshots(query) {
-            if let Some(is_online) = snapshot.online {
+        let Reduction { only_changes, interval_seconds, .. } = self.reduction;
+        for mut snapshot in event.snapshots(query) {
+            if only_changes || interval_seconds.is_some() {
+                drop_codes(&mut snapshot);
+            }
+            if snapshot.online == Some(false) {
                 // The next sample of a device that has been offline is news, whatever its value.
-                if !is_online {
-                    outgoing.extend(self.release(now));
-                    self.sent.clear();
+                outgoing.extend(self.release(now));
+                self.sent.clear();
+            }
+            if interval_seconds.is_some() && snapshot.online.is_none() {
+                let is_due = self.held_bytes >= self.most_held_bytes || self.changes_state(&snapshot);
+                let key = (topic.to_owned(), snapshot.device.id.clone());
+                self.hold(key.clone(), snapshot);
+                if let Some(summaries) = is_due.then(|| self.held.remove(&key)).flatten() {
+                    self.held_bytes -= summaries.iter().map(Summary::bytes).sum::<usize>();
+                    urgent.extend(self.summarise(summaries, now));
                 }
+            } else if snapshot.online.is_some() || self.note_if_news(&snapshot, now) {
                 urgent.push(snapshot);
-            } else if self.reduction.interval_seconds.is_some()
-                && self.held_bytes < self.most_held_bytes
-                && !self.changes_state(&snapshot)
-            {
-                self.hold(topic, snapshot);
-            } else {
-                outgoing.extend(self.release_device(&snapshot.device.id, topic, now));
-                if self.note_if_news(&snapshot, now) {
-                    urgent.push(snapshot);
-                }
             }
         }
         outgoing.extend(self.encode(topic, &urgent));
@@ -126,17 +128,15 @@ impl Uplink {
             summaries.iter().map(|one| one.last.sample.received.or(one.last.sample.time)).max()
         };
         tiny_sort::stable::sort_by_key(&mut all, |(_, summaries)| newest(summaries));
-        all.into_iter().flat_map(|(topic, summaries)| self.summarise(&topic, summaries, now)).collect()
+        let encode = |(topic, summaries): (String, _)| {
+            let snapshots = self.summarise(summaries, now);
+            self.encode(&topic, &snapshots)
+        };
+        all.into_iter().flat_map(encode).collect()
     }
 
-    fn release_device(&mut self, device: &str, topic: &str, now: Micros) -> Vec<Outgoing> {
-        let summaries = self.held.remove(&(topic.into(), device.into())).unwrap_or_default();
-        self.held_bytes -= summaries.iter().map(Summary::bytes).sum::<usize>();
-        self.summarise(topic, summaries, now)
-    }
-
-    fn hold(&mut self, topic: &str, snapshot: Snapshot) {
-        let summaries = self.held.entry((topic.into(), snapshot.device.id.clone())).or_default();
+    fn hold(&mut self, key: (String, String), snapshot: Snapshot) {
+        let summaries = self.held.entry(key).or_default();
         let mut earlier = Vec::new();
         if let Some(at) = summaries.iter().position(|summary| summary.last.is_like(&snapshot)) {
             let summary = summaries.remove(at);
@@ -150,7 +150,7 @@ impl Uplink {
         summaries.push(summary);
     }
 
-    fn summarise(&mut self, topic: &str, summaries: Vec<Summary>, now: Micros) -> Vec<Outgoing> {
+    fn summarise(&mut self, summaries: Vec<Summary>, now: Micros) -> Vec<Snapshot> {
         let mut snapshots = Vec::new();
         for mut summary in summaries {
             let device = summary.last.device.clone();
@@ -161,7 +161,7 @@ impl Uplink {
                 snapshots.push(last);
             }
         }
-        self.encode(topic, &snapshots)
+        snapshots
     }
 
     /// Whether a truth or a word differs from what was last sent, as that of a leak or a mode may. It does not wait.
@@ -206,7 +206,11 @@ impl Summary {
     fn keep_extremes(&mut self, sent: impl Fn(&PointDescription) -> Option<f64>) {
         let Summary { last, earlier } = self;
         let mut is_needed = vec![false; earlier.len()];
-        for (at, point) in last.points.iter().enumerate().filter(|(_, point)| point.quantity.is_some()) {
+        // Words stay, since they may say which devices a query is about.
+        let is_thinned = |(at, point): &(usize, &PointDescription)| {
+            !point.is_place && (point.quantity.is_some() || last.sample.values[*at].is_number())
+        };
+        for (at, point) in last.points.iter().enumerate().filter(is_thinned) {
             let number = |sample: &Sample| {
                 sample.values[at].as_f64().filter(|_| is_significant(point, &sample.values[at]))
             };
@@ -243,13 +247,26 @@ impl Summary {
     }
 }
 
-/// Whether a change of it is news. That of a radio's signal, a time, an uptime or a message's number is not.
+/// Leaves out the texts that are times, addresses and ids, which neither compress nor say anything of a building.
+fn drop_codes(Snapshot { points, sample, .. }: &mut Snapshot) {
+    let is_kept = |(point, value): &(&PointDescription, &Value)| {
+        point.is_place
+            || value.as_str().is_none_or(|text| text.bytes().filter(u8::is_ascii_digit).nth(3).is_none())
+    };
+    let all = || points.iter().zip(&sample.values);
+    if !all().all(|one| is_kept(&one)) {
+        let kept: (Vec<_>, _) =
+            all().filter(is_kept).map(|(point, value)| (point.clone(), value.clone())).unzip();
+        (*points, sample.values) = (kept.0.into(), kept.1);
+    }
+}
+
+/// Whether a change of it is news. That of a radio's signal, an uptime or a message's number is not.
 fn is_significant(point: &PointDescription, value: &Value) -> bool {
     match (&point.quantity, value) {
         _ if point.shared => false,
         (Some(quantity), _) => !quantity.starts_with("signal"),
-        (None, Value::String(text)) => text.bytes().filter(u8::is_ascii_digit).nth(3).is_none(),
-        (None, other) => other.is_boolean(),
+        (None, other) => other.is_string() || other.is_boolean(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Forwards messages in both directions, across reconnections.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::{BoxFuture, Fuse, FusedFuture, FutureExt};
@@ -27,6 +28,9 @@ use crate::store::records::Message;
 const MAX_RECEIVING: usize = 256;
 const MAX_RECEIVING_BYTES: usize = 512 << 10;
 
+/// A link that comes and goes is not logged each time.
+const LOG_PAUSE: Duration = Duration::from_secs(600);
+
 /// An inbound message's packet id and size, and whether it may be acknowledged.
 type Receiving<'a> = BoxFuture<'a, (u16, usize, bool)>;
 
@@ -42,6 +46,7 @@ pub struct Forwarder<'a> {
     /// In order, as their acknowledgements must be [MQTT-4.6.0-2].
     receiving: FuturesOrdered<Receiving<'a>>,
     receiving_bytes: usize,
+    link_logged: Option<Instant>,
     echoes: Echoes,
     /// Set when a packet of ours may have ended a connection. The next connection must answer a ping before anything
     /// else is sent, to show that it would not have ended anyway.
@@ -76,6 +81,7 @@ impl<'a> Forwarder<'a> {
             status: StatusSender::new(handle),
             receiving: FuturesOrdered::new(),
             receiving_bytes: 0,
+            link_logged: None,
             echoes: Echoes::default(),
             needs_ping_first: false,
             refuses_retained: false,
@@ -99,7 +105,10 @@ impl<'a> Forwarder<'a> {
         link.limits.supports_retain &= !self.refuses_retained;
         link.limits.supports_qos_1 &= !self.refuses_qos_1;
         self.handle.set_connected(true);
-        tracing::debug!("bridge {} connected", self.handle.name);
+        if self.link_logged.is_none_or(|time| time.elapsed() > LOG_PAUSE) {
+            self.link_logged = Some(Instant::now());
+            tracing::info!("the bridge {} has connected to {}:{}", self.handle.name, node.host, node.port);
+        }
         self.warn_of_limits(&link.limits);
         self.subscriptions.connected(&link);
         self.status.connected();

@@ -15,8 +15,8 @@ use crate::matcher::{Evidence, QueryId};
 use crate::message::Message;
 use crate::query::{Micros, SECOND};
 use crate::render::readings::{MAX_POINTS, Sample, Snapshot};
-use crate::resolve::{Clock, DeviceDescription, PointDescription, Reading, Resolved, Shape, Value};
-use crate::site::{Enrichment, FactDescription, Name};
+use crate::resolve::{Clock, DeviceDescription, PointDescription, Reading, Resolved, Value};
+use crate::site::{Enrichment, FactDescription};
 
 /// About what one takes in a cache.
 const POINT_BYTES: usize = 512;
@@ -121,12 +121,19 @@ impl Event<'_> {
         let snapshot = |(at, measured): (usize, Micros)| {
             let (evaluation, message) = (engine.evaluation(at), engine.resolved(at));
             let readings = message.shape.readings();
-            let chosen = match engine.is_relayed_anyway(at, query) {
+            let evidence = match engine.is_relayed_anyway(at, query) {
                 true => None,
-                false => chosen(&evaluation.evidence(query)?, message.shape),
+                false => {
+                    Some(evaluation.evidence(query)?).filter(|evidence| evidence.asked_points().is_some())
+                }
             };
             let mut points = engine.described_points(message);
-            let is_taken = |at: &usize| chosen.as_ref().is_none_or(|chosen| chosen[*at]);
+            let is_taken = |at: &usize| {
+                let is_asked = |evidence: &Evidence<'_>| {
+                    evidence.cells().any(|(_, own)| std::ptr::eq(own, &readings[*at]))
+                };
+                points[*at].is_place || evidence.as_ref().is_none_or(is_asked)
+            };
             let taken: Vec<_> = (0..readings.len()).filter(is_taken).take(MAX_POINTS).collect();
             if taken.len() < readings.len() {
                 points = taken.iter().map(|at| points[*at].clone()).collect();
@@ -167,16 +174,6 @@ impl Event<'_> {
             key: shape.identity.sender.wrapping_sub(stable_hash(&shape.topic)),
         }
     }
-}
-
-/// For each reading, whether a query has asked for it or it names a place. `None` if it asks for all, or for no point.
-fn chosen(evidence: &Evidence<'_>, shape: &Shape) -> Option<Vec<bool>> {
-    evidence.asked_points()?;
-    let is_chosen = |reading: &Reading| {
-        evidence.cells().any(|(_, own)| std::ptr::eq(own, reading))
-            || reading.quantity.is_none() && Name::new(&reading.names.own).place.is_some()
-    };
-    Some(shape.readings().iter().map(is_chosen).collect())
 }
 
 /// The point of a withheld or suspect value is still described, or a term would bind another in its place.

@@ -13,7 +13,7 @@ use super::unit::UnitFrom;
 use crate::decode::NodeId;
 use crate::device::{Channel, PointKey};
 use crate::lexicon::{Lexicon, Quantity, Range};
-use crate::site::{FactDescription, Supply};
+use crate::site::{FactDescription, Name, Supply};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -95,6 +95,9 @@ pub struct PointDescription {
     /// The hashes of the point, its channel and its flow, where its name does not give them.
     #[serde(skip_serializing_if = "is_default")]
     key: Option<(u64, u32, u32, u64)>,
+    /// It is a field such as `room`, which goes with any of the points.
+    #[serde(skip)]
+    pub is_place: bool,
 }
 
 impl PointDescription {
@@ -128,6 +131,7 @@ impl PointDescription {
             inverted: reading.decoding.inverted && reading.quantity.as_ref().is_some_and(|one| one.is_flag),
             dismissed: reading.quantity.is_none() && reading.why != Why::UnknownName,
             key: None,
+            is_place: reading.quantity.is_none() && Name::new(&names.own).place.is_some(),
             point,
         };
         let key = (message.point(reading), channel.family, channel.number, scope.flow.wrapping_add(own.flow));

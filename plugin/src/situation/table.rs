@@ -118,10 +118,12 @@ impl Group {
             let devices = is_latest.then_some(all.len());
             all.extend(self.last.as_deref().filter(|_| all.is_empty()).cloned());
             let (oldest, newest) = (all.iter().map(measured).min()?, all.into_iter().max_by_key(measured)?);
-            // Meters that have said nothing have not used nothing.
-            let is_unknown = definition.adds_up_periods() && measured(&newest) <= from;
+            // Meters that have said nothing have not used nothing. What a backlog has added is in no other report.
+            let is_quiet = definition.adds_up_periods() && measured(&newest) <= from;
             return Some(Row {
-                aggregate: Some(self.memory.total().value(aggregate).filter(|_| !is_unknown)),
+                aggregate: Some(
+                    self.memory.total().value(aggregate).filter(|value| !is_quiet || *value > 0.0),
+                ),
                 measured: if is_latest { oldest } else { measured(&newest) },
                 contributions: vec![newest],
                 devices,

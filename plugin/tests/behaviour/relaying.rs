@@ -205,7 +205,21 @@ fn a_summary_has_each_points_extremes_and_last_value_and_a_state_does_not_wait()
     assert_eq!(summary(1800, &with_reset), json!([[1900, null], [null, 16], [450, 0], [550, 2]]));
     let sent = [false, false, true, false]
         .map(|leak| edge.hear("b", &format!(r#"{{"water_leak": {leak}}}"#), 2700).len());
-    assert_eq!(sent, [1, 0, 2, 1]);
+    assert_eq!(sent, [1, 0, 1, 1]);
+}
+
+#[test]
+fn a_report_loses_nothing_of_a_backlog_that_arrives_after_its_period() {
+    let (mut edge, mut centre) = (Edge::new("oak"), Centre::new(&["increase(energy~) by site; every=1 h"]).0);
+    let mut reports = Vec::new();
+    for (energy, measured, arrived) in
+        [(10, 60, 60), (11, 600, 600), (13, 1200, 4000), (17, 1800, 4001), (25, 8000, 8000)]
+    {
+        let sent = edge.hear("meter", &format!(r#"{{"energy_kwh": {energy}}}"#), measured).remove(0);
+        centre.publish(&Message::new("oak/meter", &sent, at(arrived)));
+        reports.extend(centre.take_occurrences().iter().map(|one| json(&one.delivery.payload)));
+    }
+    assert_eq!(pick(&reports, &["/rows/0/values/energy"]), json!([[1], [6]]));
 }
 
 #[test]
