@@ -88,3 +88,36 @@ fn mistakes_are_named() {
     let outcome = site.run(&["check"], "");
     assert!((outcome.errors + &outcome.output).contains(r#"both give a place to "Climate 101""#));
 }
+
+#[tokio::test]
+async fn beside_another_broker_a_reload_does_not_pass_its_retained_readings_for_new_ones() {
+    let existing = Gateway::start();
+    let mut device = existing.client(V3, "d").await;
+    device.retain("lab/probe", HOT).await;
+    let site = Site::new(&format!(
+        "[[bridge]]\nname = 'in'\naddress = 'mqtt://127.0.0.1:{}'\nin = ['lab/#']",
+        existing.port
+    ));
+    let mut gateway = site.start();
+    gateway.measures(r#"bridge_received_total{bridge="in"}"#, |count| count == 1).await;
+    let mut near = gateway.subscriber(V3, "near", "lab/#").await;
+    near.only().await;
+    gateway.reload();
+    gateway.measures(r#"bridge_connected{bridge="in"}"#, |connected| connected == 1).await;
+    for topic in ["lab/first", "lab/second"] {
+        device.publish(topic, "1").await;
+        assert_eq!(near.next().await.topic, topic);
+    }
+}
+
+#[tokio::test]
+async fn a_correction_at_the_centre_is_refused() {
+    let mut centre = Gateway::start();
+    let mut far = centre.subscriber(V5, "far", "oak/lab/#").await;
+    let site = edge("oak", "Lab", &[centre.port], ALL);
+    let gateway = site.start();
+    gateway.client(V3, "d").await.publish("lab/probe", HOT).await;
+    far.next().await;
+    let correction = json!({"topics": ["oak/lab/probe"], "path": "temp_f", "unit": "°C"});
+    assert!(centre.web().send("PUT /api/corrections", correction).body.contains("correct them there"));
+}

@@ -85,9 +85,7 @@ impl Uplink {
                 drop_codes(&mut snapshot);
             }
             if snapshot.online == Some(false) {
-                // The next sample of a device that has been offline is news, whatever its value.
-                outgoing.extend(self.release(now));
-                self.sent.clear();
+                outgoing.extend(self.start_afresh(now));
             }
             if interval_seconds.is_some() && snapshot.online.is_none() {
                 let is_due = self.held_bytes >= self.most_held_bytes || self.changes_state(&snapshot);
@@ -113,6 +111,13 @@ impl Uplink {
         };
         let slot = (now + LEAD.min(interval / 2)) / interval;
         if self.slot.replace(slot) == Some(slot) { Vec::new() } else { self.release(now) }
+    }
+
+    /// All that is held, before the centre is told to drop something. Each next sample is news, whatever its value.
+    pub fn start_afresh(&mut self, now: Micros) -> Vec<Outgoing> {
+        let outgoing = self.release(now);
+        self.sent.clear();
+        outgoing
     }
 
     /// All that is held.
@@ -167,7 +172,8 @@ impl Uplink {
     /// Whether a truth or a word differs from what was last sent, as that of a leak or a mode may. It does not wait.
     fn changes_state(&self, snapshot: &Snapshot) -> bool {
         let mut states = significant(snapshot).filter(|(_, value)| !value.is_number() && !value.is_null());
-        states.any(|(key, value)| self.sent.get(&key).is_none_or(|sent| sent.digest != digest(value)))
+        has_event(snapshot)
+            || states.any(|(key, value)| self.sent.get(&key).is_none_or(|sent| sent.digest != digest(value)))
     }
 
     /// Whether a snapshot is to be sent.
@@ -184,7 +190,7 @@ impl Uplink {
         // It stands for the device, for one that has no significant point.
         let whole = (FixedState::default().hash_one(&snapshot.device.id), &Value::Null);
         let all: Vec<_> = significant(snapshot).chain([whole]).collect();
-        let is_news = !only_changes || !all.iter().all(is_known);
+        let is_news = !only_changes || has_event(snapshot) || !all.iter().all(is_known);
         for (key, value) in all.into_iter().filter(|_| is_news) {
             self.sent.insert(key, Sent { digest: digest(value), number: value.as_f64(), time: now }, 0);
         }
@@ -270,6 +276,10 @@ fn is_significant(point: &PointDescription, value: &Value) -> bool {
     }
 }
 
+fn has_event(Snapshot { points, sample, .. }: &Snapshot) -> bool {
+    points.iter().zip(&sample.values).any(|(point, value)| point.is_event && !value.is_null() && value != "")
+}
+
 fn significant(Snapshot { device, points, sample, .. }: &Snapshot) -> impl Iterator<Item = (u64, &Value)> {
     let all = points.iter().zip(&sample.values).filter(|(point, value)| is_significant(point, value));
     all.map(|(point, value)| (key(device, point), value))
@@ -281,6 +291,10 @@ fn key(device: &DeviceDescription, point: &PointDescription) -> u64 {
 
 fn digest(value: &Value) -> u64 {
     FixedState::default().hash_one(value)
+}
+
+pub fn is_readings(payload: &[u8]) -> bool {
+    crate::decode::relayed::is_relayed(payload)
 }
 
 impl Engine {

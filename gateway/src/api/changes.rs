@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use hyper::StatusCode;
+use tildemq_plugin::uplink::is_readings;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use super::call::{self, ApiError, ApiResult, Call};
+use crate::devices::LastMessage;
+use crate::history::Entry;
 use crate::http::reply;
 use crate::overrides::{self, Correction, Draft, Overrides, Tagging};
 use crate::rules::Rename;
@@ -16,6 +19,13 @@ const MAX_BYTES: usize = 2 << 20;
 pub async fn correct(mut call: Call) -> ApiResult {
     call.require_admin()?;
     let correction: Correction = call::json_body(&mut call.request).await?;
+    let is_relayed = |entry: Entry<'_>| {
+        correction.topics.iter().any(|topic| topic == entry.topic) && is_readings(entry.payload)
+    };
+    let last = call.api.broker.pipeline().last_messages().all();
+    if last.iter().filter_map(LastMessage::entry).any(is_relayed) {
+        return Err(ApiError::bad("this device's readings come from its site's gateway; correct them there"));
+    }
     change(call, None, move |draft, _| draft.correct(&correction).map_err(ApiError::bad)).await
 }
 

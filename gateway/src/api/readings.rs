@@ -32,12 +32,13 @@ pub async fn get(call: Call) -> ApiResult {
         drop(pipeline);
         let mut engine = broker.with_engine(|engine| engine.snapshot())();
         // At the limit, the same series get room in each scrape, and a flood of new topics displaces none.
-        let mut entries: Vec<_> =
-            last.iter().filter_map(|one| Some((!one.has_repeated, one.entry()?))).collect();
+        let mut entries: Vec<_> = last.iter().filter_map(|one| Some((one, one.entry()?))).collect();
         entries.retain(|(_, entry)| is_visible(entry.topic));
-        tiny_sort::stable::sort_by_key(&mut entries, |(is_new, entry)| (*is_new, entry.kind));
-        let tagged: Vec<_> = entries.iter().map(|(_, entry)| (entry, entry.tags())).collect();
-        let messages = tagged.iter().map(|(entry, tags)| entry.input(tags).message());
+        tiny_sort::stable::sort_by_key(&mut entries, |(last, entry)| (!last.has_repeated, entry.kind));
+        let tagged: Vec<_> =
+            entries.iter().map(|(last, entry)| (entry, entry.tags(), last.received.is_none())).collect();
+        let messages =
+            tagged.iter().map(|(entry, tags, is_from_before)| (entry.input(tags).message(), *is_from_before));
         let is_offline =
             |device: &str| presences.get(device).is_some_and(|presence| presence.offline.is_some());
         engine.exposition(messages, &is_offline, number_at(SystemTime::now()), most_series)

@@ -4,7 +4,9 @@ use bytes::Bytes;
 use tildemq_plugin::uplink::{Outgoing, STATUS_TOPIC, Uplink};
 use tildemq_plugin::{Engine, Event, Filter, QueryId, topic_matches};
 
+use crate::clock::Now;
 use crate::destination;
+use crate::history::number_at;
 use crate::mqtt::{Message, VIA};
 use crate::router::{Matches, Router};
 use crate::store::records;
@@ -77,8 +79,11 @@ impl Route {
     ) -> Vec<records::Message> {
         let Some((query, event)) = self.query.zip(event) else { return vec![self.plain(message)] };
         // The centre clears what the message had made hold.
-        if self.uplink.is_some() && message.retain && message.payload.is_empty() {
-            return vec![self.plain(message)];
+        if let Some(uplink) = self.uplink.as_mut().filter(|_| message.retain && message.payload.is_empty()) {
+            let held = uplink.start_afresh(number_at(Now::read().wall)).into_iter();
+            let clearing =
+                records::Message { retain: true, ..self.readings((message.topic.to_string(), Vec::new())) };
+            return held.map(|one| self.readings(one)).chain([clearing]).collect();
         }
         let sees = |topic: &str| topic_matches(&self.topics, topic);
         if !event.matched().any(|matched| matched == query && event.is_news_to(query, sees)) {

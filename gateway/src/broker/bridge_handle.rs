@@ -130,13 +130,20 @@ impl BridgeHandle {
         let is_owed = message.qos != QoS::AtMostOnce;
         // MQTT 3.1.1 flags only a replay as retained.
         let is_replay = message.retain && (!knows_retain || now < *self.replays_until.lock());
-        message.retain |= !knows_retain && broker.core.lock().has_retained(&message.topic);
+        let is_same =
+            broker.core.lock().retained_payload(&message.topic).map(|kept| *kept == *message.payload);
+        message.retain |= !knows_retain && is_same.is_some();
+        // Heard again, a dead device's last reading would pass for a new one.
+        let is_news = !(is_replay && is_same == Some(true));
         let publisher = Publisher::Bridge { index: self.index, filters: self.inbound.clone(), is_replay };
-        let routed = broker.submit(&self.name, message, publisher).inspect(|_| self.spool.count_received());
+        let submit =
+            || broker.submit(&self.name, message, publisher).inspect(|_| self.spool.count_received());
+        let routed = is_news.then(submit);
         async move {
             let routed = match routed {
-                Ok(routed) => routed,
-                Err(error) => return matches!(error, IngestError::Topic(_)),
+                None => return true,
+                Some(Ok(routed)) => routed,
+                Some(Err(error)) => return matches!(error, IngestError::Topic(_)),
             };
             if !is_owed && !broker.store.is_behind() && !broker.core.lock().is_inbox_full() {
                 return true;

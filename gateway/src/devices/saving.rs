@@ -154,6 +154,10 @@ impl Registry {
                 self.saver.store.hurry();
             }
         }
+        // A will is sent once, so it does not wait while there is allowance to spare.
+        if self.saver.allowance > BURST_BYTES / 2 {
+            self.save_presences();
+        }
         let Some(elapsed) = now.checked_sub(self.saver.looked).filter(|elapsed| *elapsed >= LOOK_INTERVAL)
         else {
             return;
@@ -174,12 +178,25 @@ impl Registry {
     }
 
     fn save(&mut self, is_update: bool) {
-        let Registry { messages, presences, saver, .. } = self;
+        self.save_presences();
+        let Registry { messages, saver, .. } = self;
         let gone = saver.messages.extract_if(|kind, _| !messages.is_current(*kind));
         for (kind, (_, bytes)) in gone {
             saver.bytes -= bytes;
             saver.store.delete(message_key(kind));
         }
+        let with_saved =
+            messages.current_by_kind().map(|(kind, last)| (saver.messages.get(&kind).copied(), kind, last));
+        let is_due =
+            |saved: Option<(i64, usize)>, arrival| saved.is_none_or(|(own, _)| is_update && own != arrival);
+        let mut due: Vec<_> = with_saved.filter(|(saved, _, last)| is_due(*saved, last.heard)).collect();
+        // New ones come first, and then those whose rows are oldest.
+        tiny_sort::stable::sort_by_key(&mut due, |(saved, kind, last)| (*saved, !last.has_repeated, *kind));
+        due.into_iter().for_each(|(_, kind, last)| _ = saver.save_message(kind, last));
+    }
+
+    fn save_presences(&mut self) {
+        let Registry { presences, saver, .. } = self;
         for device in std::mem::take(&mut presences.changed) {
             let (bytes, is_saved) = (ROW_BYTES + device.len(), saver.presences.contains(&device));
             match presences.get(&device).cloned() {
@@ -197,13 +214,5 @@ impl Registry {
                 _ => {}
             }
         }
-        let with_saved =
-            messages.current_by_kind().map(|(kind, last)| (saver.messages.get(&kind).copied(), kind, last));
-        let is_due =
-            |saved: Option<(i64, usize)>, arrival| saved.is_none_or(|(own, _)| is_update && own != arrival);
-        let mut due: Vec<_> = with_saved.filter(|(saved, _, last)| is_due(*saved, last.heard)).collect();
-        // New ones come first, and then those whose rows are oldest.
-        tiny_sort::stable::sort_by_key(&mut due, |(saved, kind, last)| (*saved, !last.has_repeated, *kind));
-        due.into_iter().for_each(|(_, kind, last)| _ = saver.save_message(kind, last));
     }
 }

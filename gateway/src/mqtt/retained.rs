@@ -114,8 +114,8 @@ impl RetainedStore {
         self.bytes
     }
 
-    pub fn has(&self, topic: &str) -> bool {
-        self.by_topic.contains_key(topic)
+    pub fn payload(&self, topic: &str) -> Option<&[u8]> {
+        self.by_topic.get(topic).map(|entry| &entry.retained.message.payload[..])
     }
 
     pub fn restore(&mut self, record: records::Retained, now: Instant) {

@@ -117,8 +117,8 @@ impl Core {
         self.retained.matching(filter, now).filter(|kept| kept.is_routed).cloned().collect()
     }
 
-    pub fn has_retained(&self, topic: &str) -> bool {
-        self.retained.has(topic)
+    pub fn retained_payload(&self, topic: &str) -> Option<&[u8]> {
+        self.retained.payload(topic)
     }
 
     pub fn identity(&self, id: SessionId) -> Option<Identity> {

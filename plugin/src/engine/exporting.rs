@@ -129,11 +129,11 @@ impl Engine {
     }
 
     /// Prometheus's text of each point's newest sample among some messages, which come in the order in which they
-    /// get room. `now` is in microseconds since 1970.
+    /// get room. Each comes with whether it is from before the start. `now` is in microseconds since 1970.
     #[doc(hidden)]
     pub fn exposition<'a>(
         &mut self,
-        messages: impl Iterator<Item = Message<'a>>,
+        messages: impl Iterator<Item = (Message<'a>, bool)>,
         is_offline: &dyn Fn(&str) -> bool,
         now: Micros,
         most_series: usize,
@@ -143,7 +143,7 @@ impl Engine {
         // When each was last heard, and how many series it has.
         let mut devices = HashMap::<u64, (Micros, usize)>::default();
         let (mut used, mut omitted) = (0, 0);
-        for message in messages {
+        for (message, is_from_before) in messages {
             self.read_again(&message);
             for (at, measured) in self.measured(&message).into_iter().enumerate() {
                 let part = self.resolved(at);
@@ -165,8 +165,12 @@ impl Engine {
                         omitted += 1;
                         continue;
                     }
-                    let line =
-                        self.sample(position, part, None).and_then(|sample| naming.line(&sample, &labels));
+                    // After a crash it may be older than one that was scraped, and any fall would count as a reset.
+                    let may_fall = |sample: &Sample<'_>| {
+                        is_from_before && self.lexicon.devices.points.counters.has(sample.measure)
+                    };
+                    let sample = self.sample(position, part, None).filter(|sample| !may_fall(sample));
+                    let line = sample.and_then(|sample| naming.line(&sample, &labels));
                     let weight = |line: &Option<String>| {
                         line.as_ref().map_or(1, |line| line.len().div_ceil(SERIES_BYTES))
                     };

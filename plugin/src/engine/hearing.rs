@@ -173,7 +173,8 @@ impl Engine {
         }
         if message.is_retained && message.payload.is_empty() {
             return situations.forget(topic, only, message.causes);
-        } else if message.is_retained {
+        } else if message.is_retained || part.shape.relay.is_some() {
+            // Readings are relayed without their retain flag, and a clearing with it.
             situations.owners.note_retained(topic, whose.device);
         }
         old_readings.clear();

@@ -95,7 +95,7 @@ impl Engine {
                 let when = situations.clocks.restore((topic, device), record.when, situations.epoch);
                 situations.order.admit_all(&evaluation, when, stated, &mut Vec::new());
                 situations.owners.restore(topic, device, message.is_apart);
-                if message.is_retained {
+                if message.is_retained || part.shape.relay.is_some() {
                     situations.owners.note_retained(topic, device);
                 }
             }

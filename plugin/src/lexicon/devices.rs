@@ -60,6 +60,7 @@ pub struct Channels {
 pub struct Points {
     pub steady: KeyList,
     pub counters: KeyList,
+    pub events: KeyList,
 }
 
 #[derive(Deserialize)]

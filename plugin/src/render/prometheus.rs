@@ -57,7 +57,9 @@ pub fn exposition(mut lines: Vec<String>, omitted: usize) -> String {
         line.rsplit_once(' ').map_or(line, |(series, _)| series)
     }
     tiny_sort::stable::sort_by(&mut lines, |a, b| series(a).cmp(series(b)));
+    let count = lines.len();
     lines.dedup_by(|later, first| series(later) == series(first));
+    let omitted = omitted + count - lines.len();
     let (mut text, mut family) = (String::with_capacity(lines.iter().map(|line| line.len() + 1).sum()), "");
     for line in &lines {
         let name = line.split('{').next().unwrap_or_default();
@@ -68,7 +70,10 @@ pub fn exposition(mut lines: Vec<String>, omitted: usize) -> String {
         text.extend([line, "\n"]);
     }
     let name = "tildemq_readings_omitted";
-    _ = writeln!(text, "# HELP {name} The points that are left out at the limit of series.");
+    _ = writeln!(
+        text,
+        "# HELP {name} The points that are left out at the limit of series, or have another's labels."
+    );
     _ = writeln!(text, "# TYPE {name} gauge\n{name} {omitted}");
     text
 }

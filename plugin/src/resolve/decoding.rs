@@ -10,6 +10,8 @@ use crate::number::Number;
 #[derive(Default, PartialEq)]
 pub struct Decoding {
     pub scale_and_offset: Option<(f64, f64)>,
+    /// Those that another gateway has applied already.
+    pub prescaled: Option<Box<(f64, f64)>>,
     /// The device's true is the quantity's false.
     pub inverted: bool,
     /// The user said so, and so it holds for words such as `open` too.
@@ -94,6 +96,7 @@ impl Decoding {
         };
         let decoding = Decoding {
             ordinary: None,
+            prescaled: None,
             scale_and_offset: (scale != 1.0 || offset != 0.0).then_some((scale, offset)),
             inverted: config.invert.is_none() && !is_announced && is_inverted_by_name,
             always_inverted: config.invert == Some(true),
@@ -110,6 +113,11 @@ impl Decoding {
             quality: field.quality.iter().copied().filter(is_about_it).collect(),
         };
         Decoding { ordinary: decoding.ordinary(quantity, lexicon), ..decoding }
+    }
+
+    /// The scale and the offset between a register and its value, whoever applies them.
+    pub fn of_register(&self) -> Option<(f64, f64)> {
+        self.scale_and_offset.or(self.prescaled.as_deref().copied())
     }
 
     /// The valid numbers around 0, up to the nearest that a sensor sends when it fails or is reset.

@@ -57,6 +57,9 @@ pub struct PointDescription {
     pub unit: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     unit_from: Option<UnitFrom>,
+    /// The scale and the offset that the value has had applied, by which a correction is told from a meter's step.
+    #[serde(skip_serializing_if = "is_default")]
+    scaled: Option<(f64, f64)>,
     #[serde(skip_serializing_if = "is_default")]
     confidence: Option<f64>,
     /// For other readers. A gateway reads `qualifiers` and `words`.
@@ -98,6 +101,9 @@ pub struct PointDescription {
     /// It is a field such as `room`, which goes with any of the points.
     #[serde(skip)]
     pub is_place: bool,
+    /// Each of its values is news, even a repeat.
+    #[serde(skip)]
+    pub is_event: bool,
 }
 
 impl PointDescription {
@@ -115,6 +121,7 @@ impl PointDescription {
             unit: reading.sent_in().map(|unit| unit.symbol.clone()),
             unit_from: reading.unit.as_ref().map(|(_, from)| *from),
             confidence: Some(reading.confidence.chance()).filter(|chance| *chance < 1.0),
+            scaled: reading.decoding.of_register(),
             role: qualifiers.words(true, lexicon).join(" "),
             qualifiers: qualifiers.describe(lexicon),
             words: qualifiers.others.clone(),
@@ -131,6 +138,7 @@ impl PointDescription {
             inverted: reading.decoding.inverted && reading.quantity.as_ref().is_some_and(|one| one.is_flag),
             dismissed: reading.quantity.is_none() && reading.why != Why::UnknownName,
             key: None,
+            is_event: reading.quantity.is_none() && lexicon.devices.points.events.has(&names.own),
             is_place: reading.quantity.is_none() && Name::new(&names.own).place.is_some(),
             point,
         };
@@ -193,6 +201,7 @@ impl PointDescription {
                 inverted: is_flag && self.inverted,
                 always_inverted: is_flag && self.inverted,
                 has_wrong_unit,
+                prescaled: self.scaled.filter(|(scale, _)| scale.is_normal()).map(Box::new),
                 ..Decoding::default()
             },
             why: if quantity.is_some() || self.dismissed { Why::Relayed } else { Why::UnknownName },

@@ -83,8 +83,11 @@ impl ShapeBuilder<'_> {
             fields: shown_site.iter().map(|site| ("site".into(), site.value.to_string())).collect(),
             ..Links::default()
         };
-        let root_bytes =
-            claim.as_ref().filter(|_| !prefix.is_empty()).map_or(scope.len(), |(_, root)| root.len());
+        // Two prefixes may give one site, but only one is spelt so.
+        let first_level = scope.split('/').next().unwrap_or_default();
+        let is_shown =
+            |levels: &&str| shown_site.is_some_and(|site| words::key(&site.value) == words::key(levels));
+        let site_bytes = [scope, first_level].into_iter().find(is_shown).map_or(0, |levels| levels.len() + 1);
         let count = self.outline.len() - VALUES;
         let readings = (VALUES..).zip(points).take(count).map(|(node, point)| point.read(node, self.lexicon));
         let mut tags: Vec<_> = tag::given(&device.tags).map(String::from).collect();
@@ -122,7 +125,7 @@ impl ShapeBuilder<'_> {
                 site,
                 supply: device.meters.map(|supply| supply.within(scope).into()),
                 claim,
-                site_bytes: if scope.is_empty() { 0 } else { root_bytes + 1 },
+                site_bytes: if scope.is_empty() { 0 } else { site_bytes },
                 gateway,
                 has_prefix: !prefix.is_empty(),
                 speaks_for: (!device.gateway).then_some(speaks_for),

@@ -182,7 +182,7 @@ impl Engine {
                 {
                     let readings = message.shape.readings().iter().filter(|one| one.point.id == series.point);
                     bound.extend(readings.into_iter().find_map(|reading| {
-                        let (scale, offset) = reading.decoding.scale_and_offset.unwrap_or((1.0, 0.0));
+                        let (scale, offset) = reading.decoding.of_register().unwrap_or((1.0, 0.0));
                         let mut convert =
                             |sent: f64| find(self, at, reading, Number::Float(sent * scale + offset));
                         let (zero, large) = (convert(0.0)?, convert(1e9)?);

@@ -98,7 +98,7 @@ impl Folder {
             let is_wanted = is_wanted && !reading.is_shared && reading.view != second_view;
             let Value::Number(number) = is_wanted.then(|| message.value(reading))? else { return None };
             let unscaled = |(scale, offset)| Number::computed((number.as_f64() - offset) / scale);
-            Some(reading.decoding.scale_and_offset.map_or(number, unscaled).as_f64())
+            Some(reading.decoding.of_register().map_or(number, unscaled).as_f64())
                 .filter(|one| one.abs() < 1e100)
         };
         let samples = message.shape.readings().iter();

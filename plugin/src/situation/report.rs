@@ -58,7 +58,7 @@ pub struct Sample {
     pub value: Option<f64>,
     /// For a formula's term, its circuit.
     pub flow: u64,
-    /// For an increase, what 1 of the device's unit is in that of `value`.
+    /// For an increase, what 1 of the device's register is in the unit of `value`.
     #[serde(skip)]
     pub unit: f64,
     /// It is a measurement that its device is expected to send again.
@@ -145,8 +145,10 @@ impl Report {
                     (Value::Number(number), _) => Some(number.as_f64()),
                     _ => None,
                 };
+                let step =
+                    || Number::Float(reading.decoding.of_register().map_or(1.0, |(scale, _)| scale.abs()));
                 let sample = Sample {
-                    unit: if is_increase { in_unit(Number::Integer(1)).unwrap_or(1.0) } else { 1.0 },
+                    unit: if is_increase { in_unit(step()).unwrap_or(1.0) } else { 1.0 },
                     channel: message.shape.identity.scope.channel.and(reading.point.channel),
                     point: message.point(reading),
                     node: reading.node as u16,

@@ -34,8 +34,9 @@ fn series(messages: &[(&str, &str, u64)], most: usize) -> Vec<String> {
         (topic.to_owned(), payload.to_owned(), arrival() - Duration::from_secs(60 * age))
     };
     let messages: Vec<_> = messages.iter().map(message).collect();
-    let messages =
-        messages.iter().map(|(topic, payload, time)| Message::new(topic, payload.as_bytes(), *time));
+    let messages = messages
+        .iter()
+        .map(|(topic, payload, time)| (Message::new(topic, payload.as_bytes(), *time), topic == "restored"));
     let now = arrival().duration_since(UNIX_EPOCH).unwrap().as_micros() as i64;
     let text = furnished().exposition(messages, &|device| device == "gone", now, most);
     let is_sample = |line: &&str| !line.starts_with('#') && *line != "tildemq_readings_omitted 0";
@@ -89,7 +90,7 @@ fn a_devices_text_stays_text() {
 fn a_centre_exports_the_lines_that_the_edge_would() {
     let relayed = deliver(&mut furnished(), "*; format=readings", "plant/boiler", BOILER.as_bytes());
     let at_centre =
-        deliver(&mut engine("").unwrap(), "*; format=influx", "eu/oak/plant/boiler", relayed.as_bytes());
+        deliver(&mut engine("").unwrap(), "*; format=influx", "oak/plant/boiler", relayed.as_bytes());
     assert_eq!(at_centre, deliver(&mut furnished(), "*; format=influx", "plant/boiler", BOILER.as_bytes()));
 }
 
@@ -133,6 +134,22 @@ fn prometheus_gets_no_stale_suspect_or_offline_point() {
         .collect();
     let batteries = ["failed", "new", "old"].map(|device| format!("battery_level_ratio{{device={device}"));
     assert_eq!(shown, [&batteries[..], &["temperature_celsius{device=new".into()]].concat());
+}
+
+#[test]
+fn a_counter_from_before_the_start_is_left_out() {
+    let shown = series(&[("restored", r#"{"energy_kwh": 5, "power": 60}"#, 0)], 9);
+    assert_eq!(shown, [r#"power_watts{device="restored",point="power",site="Oak"} 60"#]);
+}
+
+#[test]
+fn two_prefixes_that_give_one_site_keep_their_series_apart() {
+    let relayed = deliver(&mut furnished(), "*; format=readings", "plug", br#"{"power": 60}"#);
+    let mut centre = engine("").unwrap();
+    for prefix in ["ash", "fir"] {
+        let line = deliver(&mut centre, "*; format=influx", &format!("{prefix}/plug"), relayed.as_bytes());
+        assert!(line.starts_with(&format!("power,device={prefix}:plug,point=power,site=Oak,")), "{line}");
+    }
 }
 
 #[test]

@@ -223,6 +223,45 @@ fn a_report_loses_nothing_of_a_backlog_that_arrives_after_its_period() {
 }
 
 #[test]
+fn a_corrected_scale_is_no_step_of_a_meter_at_either_end() {
+    let (mut edge, query) = (Edge::new("oak"), "increase(energy~); every=1 h");
+    let mut centre = Centre::new(&[query]).0;
+    edge.engine.subscribe(query).unwrap();
+    for (energy, time) in [(50_000, 60), (50_002, 120), (50_004, 180), (50_004, 3700)] {
+        if time == 180 {
+            edge.engine
+                .set_overrides(&toml::from_str("field = [{path = 'energy_kwh', scale = 1.25}]").unwrap())
+                .unwrap();
+        }
+        let sent = edge.hear("meter", &format!(r#"{{"energy_kwh": {energy}}}"#), time).remove(0);
+        centre.publish(&Message::new("oak/meter", &sent, at(time)));
+    }
+    for engine in [&mut edge.engine, &mut centre] {
+        assert_eq!(json(&engine.take_occurrences()[0].delivery.payload)["rows"][0]["values"]["energy"], 5);
+    }
+}
+
+#[test]
+fn a_cleared_retained_message_clears_at_the_centre() {
+    let mut centre = Centre::new(&["leak~ = true; on=change"]);
+    assert_eq!(
+        centre.hear("oak/cellar", &Edge::new("oak").relay("cellar", r#"{"water_leak": true}"#), "#").len(),
+        1
+    );
+    centre.0.publish(&Message::new("oak/cellar", b"", at(901)).with_retain(true));
+    assert_eq!(json(&centre.0.take_occurrences()[0].delivery.payload)["reason"], "removed");
+}
+
+#[test]
+fn each_press_of_a_button_crosses_at_once() {
+    for interval_seconds in [None, Some(900)] {
+        let mut edge =
+            Edge::with("oak", "", "*", Reduction { only_changes: true, interval_seconds, compress: false });
+        assert_eq!([0, 1, 2].map(|time| edge.hear("button", r#"{"action": "single"}"#, time).len()), [1; 3]);
+    }
+}
+
+#[test]
 fn a_long_batch_is_cut_into_payloads_that_the_centre_takes() {
     let sample = |at| format!(r#"{{"ts": {}, "temperature": {}}}"#, 1_772_440_000 + at, 20 + at % 5);
     let batch = format!("[{}]", (0..1300).map(sample).collect::<Vec<_>>().join(","));
