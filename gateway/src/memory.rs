@@ -8,7 +8,7 @@ use tildemq_plugin::MemoryLimits;
 const MIB: usize = 1 << 20;
 const MB: u64 = 1_000_000;
 /// The program itself, the database's cache, a password check, and one large message while it is understood.
-const FIXED_BYTES: usize = 48 * MIB;
+const FIXED_BYTES: usize = 56 * MIB;
 /// Less than this leaves the shares too small to work with.
 const LEAST_MB: u32 = 96;
 /// Where the system does not say how much there is.

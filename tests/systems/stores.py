@@ -368,8 +368,8 @@ def dashboard(rig, store):
         same(set(store.options(fill(variables["device"]["query"], PLACE))), list(KNOWN))
 
     def shows(panel):
-        # The demo's devices have no site, so All must keep what lacks a label.
-        require(any(not tags.get("site") for tags, _ in series(panel, {})), "it has nothing of the demo")
+        sites = {tags.get("site") for tags, _ in series(panel, {})}
+        require("demo" in sites, "it has nothing of the demo")
         values, wanted = sorted(value for _, value in series(panel, PLACE)), SHOWN[panel["title"]]
         # Prometheus extrapolates an increase.
         slack = 0.3 if store.name == "Prometheus" and "Energy" in panel["title"] else 1e-9

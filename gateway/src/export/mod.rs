@@ -58,9 +58,9 @@ impl Batch {
 
 impl Exporter {
     async fn run(mut self) {
-        let mut after = 0;
         loop {
-            let mut batch = Batch::default();
+            // From the start each time, since a transaction's row can come after rows with higher numbers.
+            let (mut batch, mut after) = (Batch::default(), 0);
             self.handle.spooled_after(after).await;
             self.fill(&mut batch, &mut after).await;
             if !batch.is_full() {

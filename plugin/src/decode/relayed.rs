@@ -9,12 +9,14 @@ use foldhash::quality::FixedState;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Content, Document, NodeId, Refusal, Span};
+use super::{Content, Document, MAX_TOPIC_BYTES, NodeId, Refusal, Span};
 use crate::number::Number;
 
 pub const VERSION: &str = "readings/1";
 /// Of the JSON, and of its descriptions if each sample had its own.
 pub const MAX_BYTES: usize = 1 << 20;
+/// A point's description has its path and its topic a few times over.
+const MAX_POINT_BYTES: usize = 8 << 10;
 /// zlib's preset dictionary. Compressed messages name it by its checksum, so it must never change.
 pub const DICTIONARY: &[u8] = include_bytes!("../../data/readings.dictionary");
 /// zlib's header with that dictionary, at the best compression.
@@ -74,7 +76,7 @@ struct Point<'a> {
     value: &'a RawValue,
 }
 
-const MALFORMED: Refusal = Refusal::Malformed("`format=readings`");
+pub const MALFORMED: Refusal = Refusal::Malformed("`format=readings`");
 
 #[inline(always)]
 pub fn is_relayed(payload: &[u8]) -> bool {
@@ -100,6 +102,9 @@ pub fn decode(payload: &[u8], document: &mut Document) -> Result<(), Refusal> {
     let (is_list, mut copied) = (parts.len() > 1 || parts.iter().any(|part| !part.earlier.is_empty()), 0);
     let topic = content(topic, document)?;
     let Content::Text(topic_span) = topic else { return Err(MALFORMED) };
+    if document.bytes(topic_span).len() > MAX_TOPIC_BYTES {
+        return Err(Refusal::TopicTooLong);
+    }
     if is_list {
         document.push_named(SAMPLES, Content::Array)?;
     }
@@ -141,6 +146,14 @@ fn describe<'a>(part: &Part<'a>, document: &mut Document) -> Result<(Span, Vec<&
     let value =
         |point: &&'a RawValue| serde_json::from_str::<Point<'a>>(point.get()).map(|point| point.value);
     let values = part.points.iter().map(value).collect::<Result<Vec<_>, _>>().map_err(|_| MALFORMED)?;
+    if part
+        .points
+        .iter()
+        .zip(&values)
+        .any(|(point, value)| point.get().len() - value.get().len() > MAX_POINT_BYTES)
+    {
+        return Err(Refusal::NameTooLong);
+    }
     let description = document.store_with(|text| {
         text.extend(["[", part.device.get(), ",["]);
         for (at, (point, value)) in part.points.iter().zip(&values).enumerate() {

@@ -28,7 +28,7 @@ use tildemq_relatedness::{Relatedness, Table};
 
 use crate::cache::Cache;
 use crate::calendar::Calendar;
-use crate::decode::{Decoder, MAX_TOPIC_BYTES, NodeId, Refusal, data_topic, is_birth};
+use crate::decode::{Decoder, MAX_TOPIC_BYTES, NodeId, Refusal, data_topic, is_birth, relayed};
 use crate::device::{Directory, Senders};
 use crate::discovery::{Announcement, Discovery, MayWrite, is_gateways_own, may_announce};
 use crate::learning::{Circuits, Learnt};
@@ -353,6 +353,10 @@ impl Engine {
         // Also when no situation listens, since one may start from it later.
         let may_write = if let Pass::Live(may_write) = pass { may_write } else { None };
         let is_relayed = self.parts.list[0].shape.relay.is_some();
+        let is_unreadable =
+            |part: &parts::Part| part.shape.relay.as_ref().is_some_and(|relay| relay.is_unreadable);
+        let refusal = refusal
+            .or((is_relayed && self.parts.list.iter().any(is_unreadable)).then_some(relayed::MALFORMED));
         if let Some(may_write) = may_write {
             message.is_apart = is_relayed && self.claims_anothers_site(Some(may_write))
                 || self.is_intruder(message.topic, may_write);
@@ -371,7 +375,9 @@ impl Engine {
             self.notify_situations(&message, pass);
         }
         self.match_parts(replayed_for);
-        self.match_relaying(replayed_for);
+        if !self.matcher.relaying.is_empty() {
+            self.match_relaying(replayed_for);
+        }
         if self.matcher.has_hours() {
             self.woken.matched.retain(|query| self.matcher.is_open(*query, message.arrival_micros()));
         }

@@ -26,20 +26,21 @@ const LONGEST_BACKLOG: Micros = 31 * 86_400 * SECOND;
 impl Engine {
     /// `format=readings` also takes what says whether a device is online, and with a bare `*` all that has a field.
     pub(super) fn match_relaying(&mut self, only: Option<QueryId>) {
-        for &(query, _) in
-            self.matcher.relaying.iter().filter(|(own, _)| only.is_none_or(|only| only == *own))
-        {
-            let is_taken = (0..self.parts.list.len()).any(|at| self.is_relayed_anyway(at, query));
-            if is_taken && !self.woken.matched.contains(&query) {
-                self.woken.matched.push(query);
-            }
-        }
+        let is_taken =
+            [false, true].map(|all| (0..self.parts.list.len()).any(|at| self.is_relayed_anyway(at, all)));
+        let taking = self
+            .matcher
+            .relaying
+            .iter()
+            .filter(|(query, all)| is_taken[usize::from(*all)] && only.is_none_or(|only| only == *query));
+        self.woken.matched.extend(taking.map(|(query, _)| *query));
+        tiny_sort::stable::sort(&mut self.woken.matched);
+        self.woken.matched.dedup();
     }
 
-    fn is_relayed_anyway(&self, at: usize, query: QueryId) -> bool {
+    fn is_relayed_anyway(&self, at: usize, is_everything: bool) -> bool {
         let message = self.resolved(at);
-        message.is_online().is_some()
-            || !message.shape.readings().is_empty() && self.matcher.relaying.contains(&(query, true))
+        message.is_online().is_some() || is_everything && !message.shape.readings().is_empty()
     }
 
     /// Whether its readings name a site that another prefix has. `may_write` is `None` for one who may write all.
@@ -118,10 +119,11 @@ impl Event<'_> {
         else {
             return Vec::new();
         };
+        let is_everything = engine.matcher.relaying.contains(&(query, true));
         let snapshot = |(at, measured): (usize, Micros)| {
             let (evaluation, message) = (engine.evaluation(at), engine.resolved(at));
             let readings = message.shape.readings();
-            let evidence = match engine.is_relayed_anyway(at, query) {
+            let evidence = match engine.is_relayed_anyway(at, is_everything) {
                 true => None,
                 false => {
                     Some(evaluation.evidence(query)?).filter(|evidence| evidence.asked_points().is_some())

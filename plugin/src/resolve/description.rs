@@ -106,6 +106,17 @@ pub struct PointDescription {
     pub is_event: bool,
 }
 
+impl DeviceDescription {
+    pub fn longest_text(&self) -> usize {
+        let texts = [&self.id].into_iter().chain(&self.source).chain(&self.name).chain(&self.site);
+        texts
+            .map(String::len)
+            .chain(self.context.iter().map(FactDescription::longest_text))
+            .max()
+            .unwrap_or(0)
+    }
+}
+
 impl PointDescription {
     /// Of a field that has no quantity.
     pub fn field(name: &str) -> PointDescription {

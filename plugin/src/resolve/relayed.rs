@@ -17,8 +17,12 @@ use crate::site::{FactDescription, Given, Links, Supply};
 use crate::tag;
 
 const MAX_FACTS: usize = 64;
+/// Twice what a topic or a cell may have.
+const MAX_TEXT_BYTES: usize = 2048;
 
 pub struct Relay {
+    /// Its description is damaged, and it has no readings.
+    pub is_unreadable: bool,
     /// As the other gateway has them.
     pub topic: String,
     pub source: String,
@@ -54,10 +58,10 @@ impl Relay {
 }
 
 impl ShapeBuilder<'_> {
-    /// A description that cannot be read gives a shape with no readings.
     pub(super) fn build_relayed(&self, (stated_topic, description): (&str, &str)) -> Draft {
-        let (device, points): (DeviceDescription, Vec<PointDescription>) =
-            serde_json::from_str(description).unwrap_or_default();
+        let read = serde_json::from_str::<(DeviceDescription, Vec<PointDescription>)>(description).ok();
+        let read = read.filter(|(device, _)| device.longest_text() <= MAX_TEXT_BYTES);
+        let (is_unreadable, (device, points)) = (read.is_none(), read.unwrap_or_default());
         let prefix = prefix_of(self.topic, stated_topic);
         let is_site = |fact: &Given| fact.name.place.is_some_and(|place| place.is_site());
         let mut facts: Vec<_> =
@@ -117,6 +121,7 @@ impl ShapeBuilder<'_> {
             study: None,
             is_delivery: false,
             relay: Some(Relay {
+                is_unreadable,
                 topic: stated_topic.into(),
                 source,
                 is_only_topic: own_id == stated_topic,

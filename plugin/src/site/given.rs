@@ -49,6 +49,12 @@ impl FactDescription {
         }
     }
 
+    pub fn longest_text(&self) -> usize {
+        let texts =
+            [&*self.name, &self.value].into_iter().chain(self.alias.as_deref()).chain(self.place.as_deref());
+        texts.map(str::len).max().unwrap_or(0)
+    }
+
     pub fn read(self) -> Given {
         let name = Name::new(&self.name);
         let place = self.place.map_or(name.place, |word| Name::new(&word).place);

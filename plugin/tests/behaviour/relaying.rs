@@ -293,6 +293,21 @@ fn the_first_version_of_the_format_is_read_and_a_later_one_is_named() {
 }
 
 #[test]
+fn a_description_that_is_damaged_or_too_long_is_refused() {
+    let (sent, long) =
+        (String::from_utf8(Edge::new("oak").relay(TOPIC, r#"{"co2": 500}"#)).unwrap(), "x".repeat(9000));
+    for (old, new) in [
+        (r#""site":"oak""#, r#""site":7"#.into()),
+        ("Lab", long.clone()),
+        (r#""point":"co2"#, format!(r#""point":"{long}"#)),
+    ] {
+        let (mut centre, payload) = (Centre::new(&["*"]).0, sent.replace(old, &new));
+        let event = centre.publish(&Message::new("oak/a", payload.as_bytes(), at(0)));
+        assert!(event.decode_error().is_some() && event.matched().next().is_none(), "{old}");
+    }
+}
+
+#[test]
 fn damaged_readings_are_no_panic() {
     let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
     let mut centre =
@@ -317,7 +332,7 @@ fn damaged_readings_are_no_panic() {
         json(&event.inspect());
         centre.take_occurrences();
     }
-    assert!((1000..2900).contains(&refused), "{refused}");
+    assert!((1000..2950).contains(&refused), "{refused}");
 }
 
 #[test]
