@@ -37,6 +37,8 @@ export function devices({ root, parameters, signal }) {
 
   /** @param {number} from */
   function go(from) {
+    // A click changes the address a moment before the visit ends, and the search's timer must not change it back.
+    if (location.hash.split("?")[0] !== address("devices").split("?")[0]) return;
     offset = from;
     history.replaceState(null, "", address("devices", { search: search.value, from: offset ? String(offset) : "" }));
     refresh();
