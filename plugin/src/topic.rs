@@ -21,6 +21,11 @@ pub fn topic_matches(filter: &str, topic: &str) -> bool {
     levels.next().is_none()
 }
 
+/// Whether `topic` is `prefix` or lies under it, by whole levels.
+pub(crate) fn is_below(topic: &str, prefix: &str) -> bool {
+    topic.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// Whether `topic` is the gateway's own, so that no client may publish on it.
 pub fn is_reserved(topic: &str) -> bool {
     matches!(topic.split('/').next(), Some("$match" | "$explain" | "$now"))

@@ -130,8 +130,9 @@ impl BridgeHandle {
         let is_owed = message.qos != QoS::AtMostOnce;
         // MQTT 3.1.1 flags only a replay as retained.
         let is_replay = message.retain && (!knows_retain || now < *self.replays_until.lock());
-        let is_same =
-            broker.core.lock().retained_payload(&message.topic).map(|kept| *kept == *message.payload);
+        let compare =
+            || broker.core.lock().retained_payload(&message.topic).map(|kept| *kept == *message.payload);
+        let is_same = if is_replay || !knows_retain { compare() } else { None };
         message.retain |= !knows_retain && is_same.is_some();
         // Heard again, a dead device's last reading would pass for a new one.
         let is_news = !(is_replay && is_same == Some(true));

@@ -21,7 +21,7 @@ pub use home_assistant::is_gateways_own;
 
 use crate::decode::{MAX_TOPIC_BYTES, as_text};
 use crate::lexicon::Quantity;
-use crate::topic::topic_matches;
+use crate::topic::{is_below, topic_matches};
 
 /// `bridge/devices` runs to megabytes on a large Zigbee network.
 const MAX_ANNOUNCEMENT_BYTES: usize = 4 << 20;
@@ -46,9 +46,7 @@ pub type MayWrite<'a> = &'a dyn Fn(&str) -> bool;
 /// Every other kind of announcement can only describe its neighbours.
 pub fn is_in_reach(announcer: &str, topic: &str) -> bool {
     let Some(above) = announcer.strip_suffix("/config") else { return true };
-    let base = above.rsplitn(3, '/').nth(2);
-    base.and_then(|base| topic.strip_prefix(base))
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    above.rsplitn(3, '/').nth(2).is_some_and(|base| is_below(topic, base))
 }
 
 /// What was announced of one field.

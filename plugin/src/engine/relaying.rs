@@ -13,15 +13,14 @@ use crate::device::{Senders, stable_hash};
 use crate::discovery::MayWrite;
 use crate::matcher::{Evidence, QueryId};
 use crate::message::Message;
-use crate::query::{Micros, SECOND};
+use crate::query::Micros;
 use crate::render::readings::{MAX_POINTS, Sample, Snapshot};
 use crate::resolve::{Clock, DeviceDescription, PointDescription, Reading, Resolved, Value};
 use crate::site::{Enrichment, FactDescription};
+use crate::situation::LONGEST_BACKLOG;
 
 /// About what one takes in a cache.
 const POINT_BYTES: usize = 512;
-/// A sample that was received longer ago is from a gateway whose clock is wrong.
-const LONGEST_BACKLOG: Micros = 31 * 86_400 * SECOND;
 
 impl Engine {
     /// `format=readings` also takes what says whether a device is online, and with a bare `*` all that has a field.

@@ -9,6 +9,7 @@ use tildemq_relatedness::words;
 use super::given::Given;
 use super::identifier::identifier;
 use super::vocabulary::{Name, Place, VOCABULARY};
+use crate::topic::is_below;
 
 pub type EntityId = usize;
 pub type NameId = usize;
@@ -238,10 +239,6 @@ impl Graph {
             entity.edges.shrink_to_fit();
         }
     }
-}
-
-pub(super) fn is_below(topic: &str, prefix: &str) -> bool {
-    topic.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// The role of a heading or a relation that is not one of a building's structure.

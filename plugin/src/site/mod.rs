@@ -48,7 +48,7 @@ impl Site {
         let sources: Vec<_> = sources.into_iter().collect();
         let join = |prefix: &str, name: Option<&str>| {
             let applies =
-                |source: &&Source| source.prefix.is_empty() || graph::is_below(prefix, &source.prefix);
+                |source: &&Source| source.prefix.is_empty() || crate::topic::is_below(prefix, &source.prefix);
             let mut own: Vec<_> = sources.iter().copied().filter(applies).collect();
             // A site's own file knows its devices better than one for all sites.
             tiny_sort::stable::sort_by_key(&mut own, |source| std::cmp::Reverse(source.prefix.len()));

@@ -12,7 +12,7 @@ use crate::cache::Cache;
 use crate::query::{Micros, SECOND};
 
 /// A greater lag is that of a clock which was never set, and the message's arrival takes the place of its time.
-const LONGEST_BACKLOG: Micros = 31 * 86_400 * SECOND;
+pub const LONGEST_BACKLOG: Micros = 31 * 86_400 * SECOND;
 /// A lag up to this, or up to the lateness, is the time that the message was on its way.
 const TRANSIT: Micros = SECOND;
 const JITTER: Micros = SECOND / 10;

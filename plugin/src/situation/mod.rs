@@ -39,7 +39,7 @@ use std::sync::Arc;
 use calendar::Calendar;
 pub use counter::Counter;
 use device_clock::DeviceClocks;
-pub use device_clock::Timestamps;
+pub use device_clock::{LONGEST_BACKLOG, Timestamps};
 use foldhash::HashMap;
 pub use group::{Group, Scope};
 pub use holding::Held;
