@@ -1,8 +1,8 @@
-//! The `[limits]` table: how much the MQTT core holds in memory.
+//! The `[limits]` table: how much the MQTT core holds in memory, and what a scrape or a SPARQL query may take.
 
 use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::memory::{Budget, Share};
 
@@ -23,6 +23,24 @@ pub struct Settings {
     session_expiry_seconds: Option<NonZeroU32>,
     keep_alive_seconds: Option<NonZeroU16>,
     metric_series: Option<NonZeroUsize>,
+    sparql_seconds: Option<NonZeroU32>,
+    sparql_bytes: Option<NonZeroUsize>,
+    sparql_rows: Option<NonZeroUsize>,
+}
+
+/// For one evaluation, in a process of its own.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct SparqlLimits {
+    pub seconds: u32,
+    pub bytes: usize,
+    pub rows: usize,
+}
+
+impl SparqlLimits {
+    /// What the gateway itself holds for a query: its result, or the events that wait for it.
+    pub fn held_bytes(self) -> usize {
+        self.bytes / 8
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +84,15 @@ const SESSION_BYTES: usize = 1 << 10;
 const SERIES_A_MEGABYTE: usize = 50;
 
 impl Settings {
+    pub fn sparql(&self, budget: Budget) -> SparqlLimits {
+        let usual_bytes = (budget.megabytes as usize / 8).clamp(32, 512) * 1_000_000;
+        SparqlLimits {
+            seconds: self.sparql_seconds.map_or(10, NonZeroU32::get),
+            bytes: self.sparql_bytes.map_or(usual_bytes, NonZeroUsize::get),
+            rows: self.sparql_rows.map_or(100_000, NonZeroUsize::get),
+        }
+    }
+
     pub fn metric_series(&self, budget: Budget) -> usize {
         self.metric_series.map_or(SERIES_A_MEGABYTE * budget.megabytes as usize, NonZeroUsize::get)
     }

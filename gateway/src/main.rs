@@ -38,6 +38,7 @@ mod rules;
 mod secret;
 mod site;
 mod site_updater;
+mod sparql;
 mod store;
 mod tables;
 mod threads;

@@ -37,10 +37,12 @@ pub enum Loss {
     ReportsFull,
     AlarmsFull,
     NotificationFailed,
+    SparqlBehind,
+    SparqlFailed,
 }
 
 /// Each one's name, and what the log says of those that nobody asked for.
-const LOSSES: [(&str, Option<&str>); 22] = [
+const LOSSES: [(&str, Option<&str>); 24] = [
     ("backlog_full", Some("its backlog has reached limits.backlog_bytes or limits.total_backlog_bytes")),
     ("too_large", Some("the packet or its topic is longer than it can take")),
     ("expired", None),
@@ -74,6 +76,8 @@ const LOSSES: [(&str, Option<&str>); 22] = [
     ),
     ("alarms_full", Some("it was acted on, but is not listed: alarms have their share of memory_mb")),
     ("notification_failed", Some("a notification was given up")),
+    ("sparql_behind", Some("the query is slower than its events come; narrow its `topics` or its `window`")),
+    ("sparql_failed", Some("the query was not evaluated for it, so solutions may be missed")),
 ];
 
 /// What a client asked for and was told no to.

@@ -22,6 +22,7 @@
 //! | A few times a second | [`Engine::advance`], and then [`Engine::take_occurrences`] |
 //! | To monitor it | [`Engine::cache_misses`], [`Engine::take_overflowed`] |
 
+mod brick;
 mod cache;
 mod calendar;
 #[doc(hidden)]
@@ -43,6 +44,8 @@ mod natural_order;
 mod number;
 mod profile;
 mod query;
+#[doc(hidden)]
+pub mod rdf;
 mod render;
 mod resolve;
 #[doc(hidden)]
@@ -61,6 +64,8 @@ pub mod uplink;
 #[doc(hidden)]
 pub use discovery::is_in_reach;
 #[doc(hidden)]
+pub use duration::duration;
+#[doc(hidden)]
 pub use engine::may_update_discovery;
 pub use engine::{DecodeError, DiscoveryUpdate, Engine, Event, RestoreError};
 pub use limits::MemoryLimits;
@@ -69,6 +74,8 @@ pub use message::Message;
 pub use query::{Filter, QueryError};
 pub use render::{Delivery, Occurrence, SituationState};
 pub use settings::{Overrides, Settings, SettingsError};
+#[doc(hidden)]
+pub use site::Statement;
 pub use site::{Object, Site, Source};
 #[doc(hidden)]
 pub use situation::Remembered;

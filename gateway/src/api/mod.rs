@@ -25,6 +25,7 @@ mod search;
 mod series;
 mod set;
 mod settings;
+mod sparql;
 mod vocabulary;
 
 use std::net::SocketAddr;
@@ -93,6 +94,8 @@ pub struct Api {
     sessions: Sessions,
     device_view: Arc<tokio::sync::Mutex<DeviceViewCache>>,
     searches: Arc<Semaphore>,
+    /// Apart from the searches, so that a slow query holds up none of the console.
+    sparql: Arc<Semaphore>,
     /// Locked while the overrides change. It holds the error that keeps their file from being used, if any.
     pub editing: tokio::sync::Mutex<Option<String>>,
 }
@@ -127,6 +130,7 @@ impl Api {
             advertised_listener,
             sessions: Sessions::default(),
             searches: Semaphore::new(MAX_CONCURRENT_SEARCHES).into(),
+            sparql: Semaphore::new(MAX_CONCURRENT_SEARCHES).into(),
             editing: overrides_fault.into(),
         })
     }
@@ -192,6 +196,7 @@ impl Api {
             ("GET", "now") => now::get(call).await,
             ("GET", readings::PATH) => readings::get(call).await,
             ("GET", "history") => search::history(call).await,
+            ("GET" | "POST", "sparql") => sparql::answer(call).await,
             ("GET", "series") => series::get(call).await,
             ("GET", "devices") => devices::list(call).await,
             ("GET", "device") => devices::get(call).await,

@@ -12,6 +12,7 @@ mod notifications;
 mod present;
 mod recalling;
 mod rolling_up;
+mod standing_sparql;
 mod webhooks;
 mod worker;
 
@@ -101,6 +102,7 @@ impl Broker {
         let addresses =
             network.start(listeners, Backend { core, store, report, limiter, tls, notify_router })?;
         broker.worker.start()?;
+        standing_sparql::start(&broker);
         tasks.spawn(history_replays::run(broker.clone()));
         tasks.spawn(webhooks::run(broker.clone()));
         tasks.spawn(notifications::run(broker.clone()));
@@ -119,6 +121,7 @@ impl Broker {
         tls: Option<ServerTls>,
     ) {
         self.pipeline().reload(settings.pipeline, settings.core, engine, overrides);
+        standing_sparql::start(self);
         if let Some(tls) = tls {
             *self.tls.lock() = tls;
         }
@@ -183,7 +186,9 @@ impl Broker {
         self.pipeline().release_summaries();
         // With the pipeline's lock, so that no message is half routed.
         let is_flushed = |pipeline: MutexGuard<'_, Pipeline>| {
-            pipeline.bridge_queues().are_flushed() && self.core.lock().is_flushed()
+            pipeline.has_sparql_caught_up()
+                && pipeline.bridge_queues().are_flushed()
+                && self.core.lock().is_flushed()
         };
         wait_until(|| self.worker.pipeline.try_lock().is_some_and(is_flushed), FLUSH_TIMEOUT).await;
     }

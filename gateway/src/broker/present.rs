@@ -1,11 +1,13 @@
 //! Works out tables of the present, on another thread and with a snapshot of the engine, so that routing goes on.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use tildemq_plugin::{Delivery, QueryError};
 
 use super::Broker;
 use crate::devices::{LastMessage, present};
+use crate::mqtt::Retained;
 
 impl Broker {
     /// It blocks for as long as it takes to read every device's last messages.
@@ -14,13 +16,18 @@ impl Broker {
         query: &str,
         sees: impl Fn(&str) -> bool + Send + Sync + 'static,
     ) -> Result<Delivery, QueryError> {
-        let last: Vec<_> = self.pipeline().last_messages().current().cloned().collect();
-        // Those from before the start may be in no history.
-        let mut retained = self.pipeline().router().retained("#");
-        retained.retain(|kept| kept.received.is_none());
+        let (last, retained) = self.last_messages();
         let build = self.pipeline().router().engine().snapshot();
         let messages = (last.iter().filter_map(LastMessage::entry), retained.iter().map(|kept| kept.input()));
         present::table(&mut build(), (query, sees), messages, SystemTime::now())
+    }
+
+    /// Each device's last messages, and the retained ones from before the start, which may be in no history.
+    pub fn last_messages(&self) -> (Vec<LastMessage>, Vec<Arc<Retained>>) {
+        let last = self.pipeline().last_messages().current().cloned().collect();
+        let mut retained = self.pipeline().router().retained("#");
+        retained.retain(|kept| kept.received.is_none());
+        (last, retained)
     }
 }
 

@@ -14,6 +14,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config;
+use crate::sparql::worker;
 
 /// An MQTT broker with approximate subscriptions.
 #[derive(Parser)]
@@ -37,6 +38,8 @@ enum Command {
     Offline(offline::Command),
     /// Print the man page, or a shell's completions
     Generate { kind: manual::Kind },
+    #[command(name = worker::COMMAND, hide = true)]
+    SparqlWorker,
 }
 
 pub fn run() -> anyhow::Result<ExitCode> {
@@ -46,6 +49,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Alarms(options) => alarms::run(options),
         Command::Admin(command) => admin::run(command),
         Command::Offline(command) => offline::run(command),
+        Command::SparqlWorker => worker::run(),
         Command::Generate { kind } => manual::print(kind, Arguments::command()),
     }
 }

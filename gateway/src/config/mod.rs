@@ -20,6 +20,7 @@ use crate::listener::{Address, Listener};
 use crate::memory::{Budget, Share};
 use crate::overrides::{self, Overrides};
 use crate::site::{self, Sources};
+use crate::sparql::standing;
 use crate::{
     api, broker, control, history, home_assistant, limits, mqtt, notifications, pipeline, rules, store,
 };
@@ -61,6 +62,7 @@ pub struct Config {
     pub rules: Vec<rules::Rule>,
     #[serde(rename = "channel")]
     pub channels: Vec<notifications::Settings>,
+    sparql: Vec<standing::Settings>,
     control: control::Settings,
     pub history: history::Settings,
     matching: Settings,
@@ -111,13 +113,19 @@ impl Config {
         self.limits.metric_series(self.memory)
     }
 
+    pub fn sparql_limits(&self) -> limits::SparqlLimits {
+        self.limits.sparql(self.memory)
+    }
+
     pub fn into_broker_settings(
         self,
         access: Access,
         channels: Vec<notifications::Channel>,
     ) -> broker::Settings {
         let (limits, has_access_rules) = (self.limits.within(self.memory), self.has_access_rules());
+        let sparql_limits = self.sparql_limits();
         let Config {
+            sparql,
             tag_plain_deliveries,
             memory: budget,
             rules,
@@ -140,6 +148,8 @@ impl Config {
                 budget,
                 has_access_rules,
                 rules,
+                sparql,
+                sparql_limits,
                 channels: channels.into_iter().map(Into::into).collect(),
                 control,
                 destinations: bridges

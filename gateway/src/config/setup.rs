@@ -15,6 +15,7 @@ use crate::notifications::{self, Channel};
 use crate::overrides::{Newer, Overrides};
 use crate::rules;
 use crate::site::Sources;
+use crate::sparql::standing;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Flags {
@@ -110,6 +111,7 @@ impl Setup {
             config.opened_exports = export_settings::open_all(&config.exports, engine, &folder, &mut faults);
         }
         rules::check_all(&config.rules, engine.as_mut().or(fallback_engine.as_mut()), &mut faults);
+        standing::check_all(&config.sparql, &mut faults);
         config.home_assistant.check(&mut faults);
         if let Some(host) = config.console.hosts.iter().find(|host| host.contains([':', '/', '*'])) {
             faults.add(

@@ -1,10 +1,12 @@
 //! The history's batches and the rollups' rows, read by a thread of the gateway or by another process.
 
+use std::ops::RangeInclusive;
+
 use bytes::Bytes;
 use tildemq_plugin::rollup::{self, Kind};
 use tokio::runtime::Handle;
 
-use super::{Batch, unpack};
+use super::{Batch, Entry, unpack};
 use crate::store::records::Progress;
 use crate::store::rollups::Wanted;
 use crate::store::{Order, Reader, Rows, Store};
@@ -57,6 +59,32 @@ impl Archive<'_> {
             .map(|(number, _)| number)
             .filter(|number| *number <= self.last)
             .collect()
+    }
+
+    /// Calls `each` for the messages that arrived within some times. See [`super::Scan::ordered_after`].
+    pub fn each_entry<E>(
+        &mut self,
+        times: RangeInclusive<i64>,
+        ordered_after: i64,
+        mut each: impl FnMut(&Entry<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut read = |bytes: &[u8]| {
+            let mut batch = Batch::read(bytes);
+            let mut entries =
+                std::iter::from_fn(|| batch.as_mut()?.next_where(|_, arrival| times.contains(&arrival)));
+            entries.try_for_each(|entry| each(&entry))
+        };
+        let mut after = times.start().saturating_sub(1);
+        while let numbers @ [_, ..] = self.numbers_after(after).as_slice() {
+            for &number in numbers {
+                if after > ordered_after.max(*times.end()) {
+                    return Ok(());
+                }
+                read(&self.batch(number))?;
+                after = number;
+            }
+        }
+        read(&self.open)
     }
 
     pub fn batch(&mut self, number: i64) -> Vec<u8> {

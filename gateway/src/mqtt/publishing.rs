@@ -349,6 +349,7 @@ fn is_the_brokers_own(topic: &str) -> bool {
     topic.starts_with('$')
         && (is_reserved(topic)
             || topic_matches("$share/#", topic)
+|| topic_matches("$sparql/#", topic)
             // Where a Mosquitto bridge reports its link, as Mosquitto allows too.
             || topic_matches("$SYS/#", topic) && !topic_matches("$SYS/broker/connection/+/state", topic))
 }

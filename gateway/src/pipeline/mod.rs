@@ -36,6 +36,7 @@ use crate::overrides::Overrides;
 use crate::report::Report;
 use crate::router::{Observer, Router};
 use crate::rules::{Context, RuleId, RuleRunner};
+use crate::sparql::standing::StandingQueries;
 use crate::store::{Contents, Store};
 
 pub struct Pipeline {
@@ -66,12 +67,14 @@ struct Observers {
     streams: EventStreams,
     bridges: BridgeQueues,
     announcements: Announcements,
+    sparql: StandingQueries,
 }
 
 impl Observers {
     /// Lends them all, for a message that `chain` has led to.
     fn lend(&mut self, chain: &[RuleId], work: impl FnOnce(&mut [&mut dyn Observer])) {
-        let Observers { rules, history, registry, home_assistant, streams, bridges, announcements } = self;
+        let Observers { rules, history, registry, home_assistant, streams, bridges, announcements, sparql } =
+            self;
         work(&mut [
             &mut rules.listening(chain),
             history,
@@ -80,6 +83,7 @@ impl Observers {
             streams,
             bridges,
             announcements,
+            sparql,
         ]);
     }
 }
@@ -103,6 +107,7 @@ impl Pipeline {
             streams: EventStreams::new(report.clone()),
             bridges: BridgeQueues::new(store.clone(), report.clone()),
             announcements: Announcements::new(store.clone(), report.clone()),
+            sparql: StandingQueries::new(report.clone()),
         };
         observers.announcements.restore(&mut contents, router.engine_mut(), settings.has_access_rules);
         let quota = store.is_durable().then_some(settings.storage.quota_bytes.0);

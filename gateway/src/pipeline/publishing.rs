@@ -3,9 +3,10 @@
 use super::Pipeline;
 use crate::clock::Now;
 use crate::delivery::original_topic;
-use crate::mqtt::{Job, Message, Outcome, Publication, Publisher};
+use crate::mqtt::{Job, Message, Outcome, Publication, Publisher, QoS};
 use crate::router::Origin;
 use crate::rules::{self, RuleId};
+use crate::sparql::standing;
 use crate::threads::contain_panic;
 
 impl Pipeline {
@@ -55,6 +56,7 @@ impl Pipeline {
     pub(super) fn update_gathering(&self) {
         let is_awaited = self.has_queries()
             || !self.settings.destinations.is_empty()
+            || !self.observers.sparql.is_empty()
             || self.settings.home_assistant.announce;
         self.core.lock().let_messages_gather(!is_awaited);
     }
@@ -97,6 +99,21 @@ impl Pipeline {
             self.route(&mut publication, chain, republished);
         }
         publication.outcome
+    }
+
+    /// For a standing SPARQL query. Statements are for other such queries, and are no device's readings.
+    pub fn publish_solutions(&mut self, topic: &str, payloads: &[String]) {
+        self.advance(Now::read());
+        for payload in payloads {
+            let (mut message, content_type) = (
+                Message::new(topic, payload.clone(), QoS::AtLeastOnce),
+                standing::Settings::content_type(payload),
+            );
+            message.properties.content_type = Some(content_type.into());
+            message.start_expiring(self.core.lock().limits().message_expiry_seconds, Now::read().steady);
+            self.publish_own(message, &[], (content_type != "application/json").then_some(""));
+            self.follow_rules(&mut Outcome::default());
+        }
     }
 
     /// Has the rules act, and routes what they and the announcer publish.

@@ -9,10 +9,12 @@ use super::{Observers, Pipeline};
 use crate::access::Access;
 use crate::clock::Now;
 use crate::destination::Destination;
+use crate::limits::SparqlLimits;
 use crate::memory::{Budget, Share};
 use crate::notifications::Channel;
 use crate::overrides::Overrides;
 use crate::rules::{Fresh, Rename, Rule, RuleRunner};
+use crate::sparql::standing;
 use crate::{control, history, home_assistant, mqtt, store};
 
 /// The log of alarms takes at most one of so many parts of the data folder's quota.
@@ -23,6 +25,8 @@ pub struct Settings {
     pub budget: Budget,
     pub has_access_rules: bool,
     pub rules: Vec<Rule>,
+    pub sparql: Vec<standing::Settings>,
+    pub sparql_limits: SparqlLimits,
     pub channels: Vec<Arc<Channel>>,
     pub control: control::Settings,
     /// The bridges and the exports.
@@ -84,7 +88,9 @@ impl Pipeline {
         self.apply_corrections();
         self.configure_rules();
         let (settings, quota) = (&self.settings, self.quota());
-        let Observers { history, registry, home_assistant, bridges, announcements, .. } = &mut self.observers;
+        let Observers { history, registry, home_assistant, bridges, announcements, sparql, .. } =
+            &mut self.observers;
+        sparql.configure(&settings.sparql, settings.sparql_limits);
         let share = |share| settings.budget.bytes(share);
         registry.configure(share(Share::LastMessages), quota);
         announcements.most_bytes = share(Share::StoredAnnouncements);

@@ -13,9 +13,11 @@ use crate::clock::Now;
 use crate::devices::{LastMessages, Presences};
 use crate::event_streams::{Queue, StreamRefusal};
 use crate::history::{self, History};
+use crate::limits::SparqlLimits;
 use crate::metrics::Metric;
 use crate::router::Router;
 use crate::rules::{Record, Rule, RuleRunner};
+use crate::sparql::standing::Feed;
 
 /// Rendering these takes a few milliseconds.
 const LISTED_OCCURRENCES: usize = 200;
@@ -67,6 +69,18 @@ impl Pipeline {
 
     pub fn bridge_queues(&self) -> &BridgeQueues {
         &self.observers.bridges
+    }
+
+    pub fn take_new_feeds(&mut self) -> Vec<Feed> {
+        std::mem::take(&mut self.observers.sparql.new_feeds)
+    }
+
+    pub fn has_sparql_caught_up(&self) -> bool {
+        self.observers.sparql.have_caught_up()
+    }
+
+    pub fn sparql_limits(&self) -> SparqlLimits {
+        self.settings.sparql_limits
     }
 
     pub fn open_stream(

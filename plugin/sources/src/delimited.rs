@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use csv::{ReaderBuilder, StringRecord};
 use tildemq_plugin::Source;
 
-use crate::Tally;
+use crate::{Tally, ede, sheet};
 
 /// On a tie the earlier wins, since commas are the likeliest to stand inside a cell.
 const SEPARATORS: [u8; 5] = *b"\t;|,:";
@@ -24,8 +24,8 @@ pub fn read(text: &str, name: &str, mut source: Source) -> anyhow::Result<Source
     for record in records(&text, separator) {
         let record = record?;
         tally.add(record.len())?;
-        let is_comment =
-            record.len() == 1 && record[0].starts_with('#') || record[0].eq_ignore_ascii_case("sep=");
+        let is_comment = record.len() == 1 && record[0].starts_with('#') && !ede::is_companion(&record[0])
+            || record[0].eq_ignore_ascii_case("sep=");
         if !is_comment {
             let start = record.position().map_or(0, |position| position.byte() as usize);
             rows.push(record.iter().map(String::from).collect());
@@ -35,6 +35,9 @@ pub fn read(text: &str, name: &str, mut source: Source) -> anyhow::Result<Source
                 rows.last().and_then(|row| row.iter().rposition(|cell| !cell.trim().is_empty())),
             ));
         }
+    }
+    if sheet::add_list(&rows, &mut source)? {
+        return Ok(source);
     }
     let above = source.add_table(name, rows).context("it has no headings")?;
     let width = lines[above - 1].1;

@@ -6,7 +6,7 @@ use anyhow::{anyhow, ensure};
 use serde_json::{Map, Value};
 use tildemq_plugin::Source;
 
-use crate::{Tally, rdf};
+use crate::{Tally, haystack, rdf};
 
 type Row = Vec<(String, String)>;
 
@@ -26,6 +26,8 @@ pub fn read(text: &str, name: &str, base: &str, mut source: Source) -> anyhow::R
     if ["@context", "@graph", "@id"].iter().any(|key| root.get(key).or(root[0].get(key)).is_some()) {
         drop(root);
         return rdf::read_json_ld(text, base, source);
+    } else if let Some(records) = haystack::json_records(&root) {
+        return haystack::read_json(records, source);
     }
     let mut tables = Tables::default();
     match &root {

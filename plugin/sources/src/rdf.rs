@@ -2,11 +2,11 @@
 
 use anyhow::{anyhow, ensure};
 use oxjsonld::{JsonLdErrorCode, JsonLdParser};
-use oxrdf::{NamedOrBlankNode, Term, Triple};
+use oxrdf::{NamedNode, NamedOrBlankNode, Term, Triple};
 use oxttl::TurtleParser;
-use tildemq_plugin::{Object, Source};
+use tildemq_plugin::{Object, Source, Statement};
 
-use crate::Tally;
+use crate::{Tally, s223};
 
 pub fn read_turtle(text: &str, base: &str, source: Source) -> anyhow::Result<Source> {
     // Exported models have spaces and brackets in their IRIs.
@@ -33,23 +33,28 @@ fn collect(
     triples: impl Iterator<Item = anyhow::Result<Triple>>,
     mut source: Source,
 ) -> anyhow::Result<Source> {
-    let mut tally = Tally::default();
+    let (mut tally, mut statements) = (Tally::default(), Vec::new());
     for triple in triples {
         let Triple { subject, predicate, object } = triple?;
         let subject = match subject {
             NamedOrBlankNode::NamedNode(node) => node.into_string(),
             blank => blank.to_string(),
         };
-        let object = match object {
-            Term::NamedNode(node) => Object::Resource(node.into_string()),
-            Term::Literal(literal) => Object::Literal(literal.value().into()),
-            blank => Object::Resource(blank.to_string()),
+        let (object, annotation) = match object {
+            Term::NamedNode(node) => (Object::Resource(node.into_string()), None),
+            Term::Literal(literal) => {
+                let (text, datatype, language) = literal.destruct();
+                let annotation =
+                    language.map(|language| format!("@{language}")).or(datatype.map(NamedNode::into_string));
+                (Object::Literal(text), annotation.map(Box::from))
+            }
+            blank => (Object::Resource(blank.to_string()), None),
         };
-        // A long prefix is written once, and held for each use.
-        let (Object::Resource(text) | Object::Literal(text)) = &object;
-        tally.add(1 + (subject.len() + predicate.as_str().len() + text.len()) / 256)?;
-        source.add_triple(&subject, predicate.as_str(), object);
+        let (subject, predicate) = (subject.into(), predicate.into_string().into());
+        let statement = Statement { subject, predicate, object, annotation, is_raw: false };
+        tally.add_statement(&statement)?;
+        statements.push(statement);
     }
-    ensure!(tally.0 > 0, "it holds no statements");
-    Ok(source)
+    ensure!(!statements.is_empty(), "it holds no statements");
+    s223::add(statements, &mut source).map(|()| source)
 }

@@ -7,9 +7,10 @@ use anyhow::ensure;
 use calamine::{Data, Reader, Xlsx};
 use tildemq_plugin::Source;
 
-use crate::Tally;
+use crate::{Tally, sheet};
 
 const MAX_UNPACKED_BYTES: u64 = 128 << 20;
+const DAY_SECONDS: i64 = 86_400;
 const MAX_COLUMNS: u32 = 1024;
 
 pub fn read(bytes: &[u8], stem: &str, mut source: Source) -> anyhow::Result<Source> {
@@ -48,8 +49,9 @@ pub fn read(bytes: &[u8], stem: &str, mut source: Source) -> anyhow::Result<Sour
         }
         // `Sheet1` and `Tabelle1` say less than the file's name.
         let is_unnamed = names.len() == 1 && name.ends_with('1');
-        has_table |=
-            source.add_table(if is_unnamed { stem } else { name }, rows.into_values().collect()).is_some();
+        let rows: Vec<_> = rows.into_values().collect();
+        has_table |= sheet::add_list(&rows, &mut source)?
+            || source.add_table(if is_unnamed { stem } else { name }, rows).is_some();
     }
     ensure!(has_table, "all its sheets are empty");
     Ok(source)
@@ -76,8 +78,18 @@ fn text(value: Data) -> String {
     match value {
         Data::Error(_) => String::new(),
         Data::DateTime(time) => {
+            let seconds = (time.as_f64() * DAY_SECONDS as f64).round() as i64;
+            let clock = |seconds: i64| match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+                (hour, minute, 0) => format!("{hour:02}:{minute:02}"),
+                (hour, minute, second) => format!("{hour:02}:{minute:02}:{second:02}"),
+            };
             let (year, month, day, ..) = time.to_ymd_hms_milli();
-            format!("{year}-{month:02}-{day:02}")
+            match seconds % DAY_SECONDS {
+                // A time of day is a fraction of day 0.
+                _ if time.is_duration() || seconds <= DAY_SECONDS => clock(seconds.max(0)),
+                0 => format!("{year}-{month:02}-{day:02}"),
+                rest => format!("{year}-{month:02}-{day:02} {}", clock(rest)),
+            }
         }
         other => other.to_string(),
     }

@@ -209,6 +209,9 @@ impl<'a> Event<'a> {
             let lines = Some(self.engine.line_protocol(at, &evidence, self.time(at)))
                 .filter(|lines| !lines.is_empty())?;
             Delivery::new(lines.into(), Score(evidence.score).rounded(), Some("text/plain"), None)
+        } else if let format @ (Format::Turtle | Format::JsonLd) = evidence.options.format {
+            let (payload, content_type) = self.as_rdf(at, format);
+            Delivery::new(payload, Score(evidence.score).rounded(), Some(content_type), None)
         } else {
             render::deliver(&evidence, evaluation.message(), self.message.payload, || self.time(at))
         });

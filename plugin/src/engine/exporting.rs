@@ -59,7 +59,7 @@ impl Engine {
         self.directory.name(whose.device).or_else(announced).or_else(of_site)
     }
 
-    fn labels(&self, at: usize) -> Labels {
+    pub(super) fn labels(&self, at: usize) -> Labels {
         let (message, context) = (self.resolved(at), self.context(at, &Enrichment::default()));
         let Resolved { shape, whose, .. } = message;
         let facts = || context.iter().filter_map(|one| Some(&one.reading.context.as_ref()?.fact));
@@ -191,6 +191,6 @@ impl Engine {
 }
 
 /// Whether `*` exports it. An envelope's readings are a part of their own, and an echo is the same point again.
-fn is_point(reading: &Reading) -> bool {
+pub(super) fn is_point(reading: &Reading) -> bool {
     reading.quantity.is_some() && !reading.is_shared && !reading.is_echo && reading.view != View::Written
 }

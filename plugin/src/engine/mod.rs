@@ -6,6 +6,8 @@ mod exporting;
 mod hearing;
 mod learning;
 mod lookahead;
+mod modelling;
+mod observations;
 mod parts;
 mod regrouping;
 mod relaying;

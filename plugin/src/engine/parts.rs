@@ -252,8 +252,9 @@ impl Engine {
         self.settle_devices(message);
     }
 
-    /// As [`Self::read_again`], with no query to match.
-    pub(crate) fn read_stored<'a>(&'a mut self, message: &Message<'a>) -> Event<'a> {
+    /// Reads a stored message, with no query to match, and learns nothing from it.
+    #[doc(hidden)]
+    pub fn read_stored<'a>(&'a mut self, message: &Message<'a>) -> Event<'a> {
         self.read_again(message);
         Event::new(self, *message, None, None)
     }

@@ -101,7 +101,7 @@ impl Lexicon {
 
     pub fn new(quantities: &BTreeMap<String, QuantitySetting>, synonyms: &[Vec<String>]) -> Lexicon {
         let mut lexicon = Lexicon {
-            units: Units::new(&built_in(include_str!("../../data/units.toml"))),
+            units: Units::built_in(),
             has_us_degrees: false,
             grammar: built_in(include_str!("../../data/grammar.toml")),
             devices: built_in(include_str!("../../data/devices.toml")),

@@ -150,6 +150,10 @@ impl UnitEntry {
 }
 
 impl Units {
+    pub fn built_in() -> Units {
+        Units::new(&super::built_in(include_str!("../../data/units.toml")))
+    }
+
     pub fn new(file: &UnitsFile) -> Units {
         let mut units = Units {
             ambiguous: file.ambiguous.split_whitespace().map(String::from).collect(),

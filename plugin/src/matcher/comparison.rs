@@ -158,8 +158,9 @@ impl Comparison {
         let by_number = context.number.zip(against.number).filter(|_| self.unit.is_none());
         let by_number = by_number.and_then(|(found, wanted)| against.compare(found, wanted));
         by_number.or_else(|| {
-            self.score_text(against, context.fact.alias.as_deref()?, bound)
-                .filter(|_| !against.operator.orders())
+            let others =
+                context.fact.alias.iter().chain(&context.fact.also).filter(|_| !against.operator.orders());
+            others.filter_map(|other| self.score_text(against, other, bound)).reduce(f32::max)
         })
     }
 

@@ -161,7 +161,7 @@ impl Enricher {
         lexicon: &Lexicon,
         owed: &mut usize,
     ) -> SiteValue {
-        let hash = self.hasher.hash_one((&fact.value, &fact.alias, &fact.path, &fact.file));
+        let hash = self.hasher.hash_one((&fact.value, &fact.alias, &fact.also, &fact.path, &fact.file));
         *owed += 16 + size_of_val(&*via);
         let reading = self.readings.borrow_mut().intern(
             (fact, hash, CONTEXT_BYTES),

@@ -75,6 +75,8 @@ pub enum Format {
     Senml,
     Influx,
     Readings,
+    Turtle,
+    JsonLd,
 }
 
 /// Which of several first events a second one is paired with (Cilia et al., CREAM 3.4).
@@ -178,9 +180,11 @@ impl Options {
                     "senml" => Format::Senml,
                     "influx" => Format::Influx,
                     "readings" => Format::Readings,
+                    "turtle" => Format::Turtle,
+                    "jsonld" | "json-ld" => Format::JsonLd,
                     _ => {
                         return Err(refuse(
-                            "`json`, `raw`, `value`, `cbor`, `senml`, `influx` or `readings`",
+                            "`json`, `raw`, `value`, `cbor`, `senml`, `influx`, `readings`, `turtle` or `jsonld`",
                         ));
                     }
                 }

@@ -9,6 +9,7 @@ use super::{Amount, Entry, RESULT, Score, Shown, senml, to_cbor, to_json};
 use crate::matcher::{Bound, Evidence, Row, plainness, top_k};
 use crate::number::{Number, reaches};
 use crate::query::Format;
+use crate::rdf::{JSON_LD_TYPE, TURTLE_TYPE};
 use crate::resolve::Resolved;
 
 pub const READINGS_TYPE: &str = "application/vnd.tildemq.readings+json";
@@ -76,8 +77,15 @@ impl Delivery {
         content_type: Option<&str>,
         state: Option<&str>,
     ) -> Delivery {
-        let types =
-            ["application/json", "text/plain", "application/cbor", "application/senml+json", READINGS_TYPE];
+        let types = [
+            "application/json",
+            "text/plain",
+            "application/cbor",
+            "application/senml+json",
+            READINGS_TYPE,
+            TURTLE_TYPE,
+            JSON_LD_TYPE,
+        ];
         let content_type = types.into_iter().find(|known| content_type == Some(known));
         Delivery::new(payload, score, content_type, state.and_then(SituationState::parse))
     }
@@ -147,8 +155,10 @@ pub fn deliver(
         tags: message.shape.tags(),
     };
     let (payload, content_type) = match evidence.options.format {
-        // The engine renders the other two, which need more than the evidence.
-        Format::Json | Format::Influx | Format::Readings => (to_json(&whole()), Some("application/json")),
+        // The engine renders the others, which need more than the evidence.
+        Format::Json | Format::Influx | Format::Readings | Format::Turtle | Format::JsonLd => {
+            (to_json(&whole()), Some("application/json"))
+        }
         Format::Raw => (payload.to_vec(), None),
         Format::Value => {
             let bare = match values(evidence).first().map(|(_, value)| *value) {

@@ -216,9 +216,12 @@ pub fn occur(
         Format::Raw => (last.contribution.record.payload().into(), None),
         Format::Value => (bare, Some("text/plain")),
         Format::Cbor => (super::to_cbor(&whole), Some("application/cbor")),
-        Format::Json | Format::Senml | Format::Influx | Format::Readings => {
-            (to_json(&whole), Some("application/json"))
-        }
+        Format::Json
+        | Format::Senml
+        | Format::Influx
+        | Format::Readings
+        | Format::Turtle
+        | Format::JsonLd => (to_json(&whole), Some("application/json")),
     };
     let delivery = Delivery::new(payload, Score(transition.score).rounded(), content_type, state);
     Some(Occurrence {

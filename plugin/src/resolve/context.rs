@@ -48,23 +48,23 @@ impl Reading {
         let unit = in_value.or(in_name).map(|unit| (unit.clone(), UnitFrom::Site));
         let decoding = Decoding { unit_in_value: in_value.is_some(), ..Decoding::default() };
 
-        let bare = fact.bare_value();
-        let value = bare.as_deref().unwrap_or(&fact.value);
-        let spellings = [value.into(), format!("{} {value}", name.bare), format!("{value} {}", name.bare)];
-        let spellings =
-            spellings.iter().filter(|_| name.place.is_some()).map(|text| words::key(text)).collect();
+        let (bare, short) = (fact.bare_value(), fact.short_value());
+        // The first spelling names a group, so it keeps the building's prefix.
+        let values = [bare.as_deref().unwrap_or(&fact.value)].into_iter().chain(short.as_deref());
+        let spellings = values.filter(|_| name.place.is_some()).flat_map(|value| {
+            [value.into(), format!("{} {value}", name.bare), format!("{value} {}", name.bare)]
+        });
+        let spellings = spellings.map(|text| words::key(&text)).collect();
+        let is_floor =
+            name.place.is_some_and(|place| place.size == 2) && Number::parse(&fact.value).is_none();
+        let others = fact.also.iter().rev().take(usize::from(is_floor)).map(|text| &**text);
+        let number =
+            bare.as_deref().into_iter().chain(short.as_deref()).chain(others).find_map(Number::parse);
         let is_text = name.place.is_some_and(|place| place.size == 1)
             && fact.value.contains('.')
             && fact.value.ends_with('0');
         let (path, names) = (fact.path.as_str().into(), Names::only(&name.text));
-        let context = Context {
-            id,
-            number: bare.as_deref().and_then(Number::parse),
-            fact,
-            document,
-            spellings,
-            is_text,
-        };
+        let context = Context { id, number, fact, document, spellings, is_text };
         Reading {
             node: 0,
             path,

@@ -97,8 +97,13 @@ impl<'a> ShapeBuilder<'a> {
         };
         let mut advice = Advice { site_unit: unit, ..advice.clone() };
         let with_unit = interpreter.interpret(field, &advice);
+        // Brick says `Differential` of any difference, and the lexicon only of a pressure, which converts all the same.
+        let name = class.map(|class| match class.contains("Pressure") {
+            true => class.into(),
+            false => class.replace("Differential", "Delta"),
+        });
         (advice.convention, advice.profile, advice.is_of_site) =
-            (FieldRule { name: class.map(String::from), ..FieldRule::default() }, None, true);
+            (FieldRule { name, ..FieldRule::default() }, None, true);
         let by_class = interpreter.interpret(field, &advice);
         let names_unit = matches!(with_unit.reading.unit, Some((_, UnitFrom::Payload)))
             && !matches!(by_class.reading.unit, Some((_, UnitFrom::Payload)))

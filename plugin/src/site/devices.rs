@@ -45,7 +45,7 @@ impl Graph {
         if own.name.contains('/') || !found.iter().chain(&namesakes).all(is_same) {
             return None;
         }
-        let is_point = own.class.is_some() || own.iri.is_some() && own.is_device;
+        let is_point = own.is_point;
         let equipment = self.above(found[0]).find(|above| is_point && self.place_of(*above).is_none());
         let prefix = &self.source_prefixes[self.source_of(found[0])];
         match equipment.map(|equipment| &self.entities[equipment]) {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::options::Enrichment;
-use super::vocabulary::{Name, Place};
+use super::vocabulary::{Name, Place, kinds_of_equipment};
 use super::walk::{Fact, Finding, TIE};
+use crate::brick;
 use crate::number::reaches;
 
 /// What deliveries give as the `file` of such a value, and of the gateway's site name.
@@ -19,6 +20,8 @@ pub struct FactDescription {
     value: Arc<str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     alias: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    also: Vec<Arc<str>>,
     /// How many entities long the way to it was, where that is more than the device's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     depth: Option<usize>,
@@ -33,16 +36,18 @@ pub struct Given {
     pub name: Arc<Name>,
     pub value: Arc<str>,
     alias: Option<Arc<str>>,
+    also: Vec<Arc<str>>,
     pub depth: usize,
 }
 
 impl FactDescription {
-    pub fn new(Fact { name, value, alias, .. }: &Fact, depth: usize) -> FactDescription {
+    pub fn new(Fact { name, value, alias, also, .. }: &Fact, depth: usize) -> FactDescription {
         let is_unsaid = |place: &&Place| Name::new(&name.text).place != Some(place);
         FactDescription {
             name: name.text.to_string(),
             value: value.clone(),
             alias: alias.clone(),
+            also: also.clone(),
             depth: Some(depth).filter(|depth| *depth > 1),
             class: name.is_class,
             place: name.place.filter(is_unsaid).map(|place| place.word().into()),
@@ -52,26 +57,30 @@ impl FactDescription {
     pub fn longest_text(&self) -> usize {
         let texts =
             [&*self.name, &self.value].into_iter().chain(self.alias.as_deref()).chain(self.place.as_deref());
-        texts.map(str::len).max().unwrap_or(0)
+        texts.map(str::len).max().unwrap_or(0).max(self.also.iter().map(|text| text.len() + 16).sum())
     }
 
     pub fn read(self) -> Given {
         let name = Name::new(&self.name);
         let place = self.place.map_or(name.place, |word| Name::new(&word).place);
-        let name = Name { place, is_class: self.class, ..name }.into();
-        Given { name, value: self.value, alias: self.alias, depth: self.depth.unwrap_or(1) }
+        let ancestors = if self.class { brick::ancestors(&self.name) } else { Vec::new() };
+        let name =
+            Name { place, is_class: self.class, kinds: kinds_of_equipment(ancestors.into_iter()), ..name }
+                .into();
+        Given { name, value: self.value, alias: self.alias, also: self.also, depth: self.depth.unwrap_or(1) }
     }
 }
 
 impl Given {
     pub fn site(name: &str) -> Given {
-        Given { name: Name::new("site").into(), value: name.into(), alias: None, depth: 1 }
+        Given { name: Name::new("site").into(), value: name.into(), alias: None, also: Vec::new(), depth: 1 }
     }
 
     pub fn bytes(&self) -> usize {
         size_of::<(Given, Name)>()
             + 3 * self.name.text.len()
             + self.value.len()
+            + self.also.iter().map(|text| text.len() + 32).sum::<usize>()
             + self.alias.as_ref().map_or(0, |alias| alias.len())
     }
 
@@ -82,9 +91,16 @@ impl Given {
         score: &dyn Fn(&Name) -> f32,
     ) -> Vec<Finding> {
         let is_reached = |given: &&Given| given.depth <= options.depth && options.takes_from(FILE);
-        let finding = |Given { name, value, alias, depth }: &Given| {
+        let finding = |Given { name, value, alias, also, depth }: &Given| {
             let (path, file) = (name.text.to_string(), FILE.into());
-            let fact = Fact { name: name.clone(), value: value.clone(), alias: alias.clone(), file, path };
+            let fact = Fact {
+                name: name.clone(),
+                value: value.clone(),
+                alias: alias.clone(),
+                also: also.clone(),
+                file,
+                path,
+            };
             Finding { fact, via: Arc::new([]), depth: *depth, score: score(name) }
         };
         all.into_iter().filter(is_reached).map(finding).collect()

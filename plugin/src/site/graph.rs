@@ -1,13 +1,14 @@
 //! Entities, and what leads from one to another.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
-use tildemq_relatedness::words;
 
 use super::given::Given;
 use super::identifier::identifier;
+use super::naming::{without_building, without_kind};
+use super::source::Statement;
 use super::vocabulary::{Name, Place, VOCABULARY};
 use crate::topic::is_below;
 
@@ -25,6 +26,13 @@ pub struct Graph {
     /// By source, its prefix.
     pub(super) source_prefixes: Vec<String>,
     pub(super) sources: Vec<Arc<str>>,
+    /// By source.
+    pub(super) stated: Vec<Arc<Vec<Statement>>>,
+    pub(super) warnings: Vec<String>,
+    /// By entity, once RDF has been asked for.
+    pub(super) iris: OnceLock<Vec<oxrdf::NamedOrBlankNode>>,
+    /// Whether some identifier is an address on a bus, which may take several levels of a topic.
+    pub(super) has_addresses: bool,
     pub(super) bases: Vec<String>,
     pub(super) entities: Vec<Entity>,
     pub(super) kinds: Vec<Kind>,
@@ -33,6 +41,8 @@ pub struct Graph {
     name_ids: HashMap<(Arc<str>, bool), NameId>,
     pub(super) identified: HashMap<Box<str>, Vec<Identified>>,
     pub(super) by_iri: HashMap<Arc<str>, EntityId>,
+    /// The names that blank nodes have in their files.
+    pub(super) blank_names: HashMap<EntityId, Box<str>>,
     pub(super) by_topic: HashMap<Box<str>, Vec<EntityId>>,
     /// Filters with wildcards, each under one of its other levels, or under `#` if it has none.
     pub(super) by_level: HashMap<Box<str>, Vec<(Box<str>, EntityId)>>,
@@ -57,6 +67,9 @@ pub struct Entity {
     pub kind: usize,
     /// It is something that should be heard from.
     pub is_device: bool,
+    pub is_point: bool,
+    /// It stands wherever its cabinet does, which says nothing of its points.
+    pub is_controller: bool,
     /// What a point's value is, and the unit that it is in.
     pub class: Option<Arc<str>>,
     pub unit: Option<Arc<str>>,
@@ -187,9 +200,12 @@ impl Graph {
     }
 
     pub(super) fn identify(&mut self, text: &str, entry: Identified) {
+        self.has_addresses |= VOCABULARY.addresses.has(self.name(entry.under));
         let name = self.name(entry.under);
-        for key in
-            [Some(text.into()), without_kind(text, name)].iter().flatten().filter_map(|text| identifier(text))
+        for key in [Some(text.into()), without_kind(text, name), without_building(text, name)]
+            .iter()
+            .flatten()
+            .filter_map(|text| identifier(text))
         {
             let entries = self.identified.entry(key.as_str().into()).or_default();
             entries.extend((entries.last() != Some(&entry)).then_some(entry));
@@ -244,15 +260,6 @@ impl Graph {
 /// The role of a heading or a relation that is not one of a building's structure.
 pub fn role_of(name: &Name) -> Role {
     if VOCABULARY.aside.has(name) { Role::Aside } else { Role::Refers }
-}
-
-/// `C180` for `room_C180`, and `2` for `second floor`, under a name that is such a place.
-pub fn without_kind(text: &str, name: &Name) -> Option<String> {
-    let place = name.place?;
-    let mut words = words::normalise(text);
-    let count = words.len();
-    words.retain(|word| Name::new(word).place != Some(place));
-    (1..count).contains(&words.len()).then(|| words.join(" "))
 }
 
 fn note(names: &mut Vec<NameId>, name: NameId) {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::graph::{Edge, Entity, EntityId, Graph, Identified, NameId, Role, role_of, without_kind};
+use super::graph::{Edge, Entity, EntityId, Graph, Identified, NameId, Role, role_of};
+use super::naming::without_kind;
 use super::source::Source;
 use super::table::Table;
 use super::vocabulary::{Name, VOCABULARY, Vocabulary};
@@ -71,6 +72,8 @@ fn add_rows<'a>(graph: &mut Graph, source: usize, table: &'a Table, kinds: &[&Na
             label: shared(label),
             kind,
             is_device: table.has_devices && name.is_some(),
+            is_point: shared(class).is_some(),
+            is_controller: false,
             class: shared(class),
             unit: shared(unit),
             edges: columns.iter().enumerate().filter_map(edge).collect(),

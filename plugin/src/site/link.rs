@@ -1,5 +1,7 @@
 //! Which entities a message is from: by its topic, an identifying field or its client, never by a measured value.
 
+use tildemq_relatedness::words;
+
 use super::graph::{Entity, EntityId, Graph, Identified, Mention, Role};
 use super::identifier::{identifier, is_small_number};
 use super::vocabulary::{Name, VOCABULARY};
@@ -7,6 +9,7 @@ use crate::topic::topic_matches;
 
 /// More rows than this with one name say nothing about any one device.
 const MAX_NAMESAKES: usize = 64;
+const MAX_ADDRESS_LEVELS: usize = 3;
 
 /// What a message says of its sender, besides its topic.
 #[derive(Default)]
@@ -66,6 +69,7 @@ impl Graph {
         };
         let mut stems = std::iter::successors(Some(topic), |topic| Some(topic.rsplit_once('/')?.0));
         let by_topic = stems.find_map(|stem| self.by_topic.get(stem.to_lowercase().as_str()).cloned());
+        let by_topic = by_topic.or_else(|| Some(self.by_address(&levels)?.0));
         let points: Vec<_> =
             links.points.iter().flat_map(|key| self.named(key, || None, false, false)).collect();
 
@@ -83,6 +87,24 @@ impl Graph {
             );
         }
         starts.into_iter().flat_map(|group| self.by_table(group)).collect()
+    }
+
+    /// The points whose address on a bus takes several of a topic's levels, as in `knx/3/1/1`, and the levels after it.
+    pub(super) fn by_address<'a>(&self, levels: &'a [&'a str]) -> Option<(Vec<EntityId>, &'a [&'a str])> {
+        let is_number = |level: &&str| level.bytes().all(|byte| byte.is_ascii_digit());
+        let ends = (2..=levels.len()).rev().take(if self.has_addresses { 3 } else { 0 });
+        let mut spans = ends
+            .flat_map(|end| (end.saturating_sub(MAX_ADDRESS_LEVELS)..end - 1).map(move |start| start..end));
+        spans.find_map(|span| {
+            // The address 1/1 is no part of 3/1/1.
+            let beside = [span.start.checked_sub(1).map(|before| &levels[before]), levels.get(span.end)];
+            let entries = self.look_up(&levels[span.clone()].join("/")).iter();
+            let own = entries.filter(|entry| VOCABULARY.addresses.has(self.name(entry.under)));
+            let mut found: Vec<_> = own.map(|entry| entry.entity).take(MAX_NAMESAKES).collect();
+            found.dedup();
+            (!found.is_empty() && !beside.into_iter().flatten().any(is_number))
+                .then(|| (found, &levels[span.end..]))
+        })
     }
 
     /// The entities of the filters that match, the narrowest first.
@@ -120,7 +142,13 @@ impl Graph {
             let is_named = |name: &Name| is_like(name, kind) || is_like(name, column) && !is_generic(column);
             let suits = |name: &Name| match name.place {
                 Some(place) => wants_place && place.size == 0 && !is_number,
-                None => !wants_place && (!is_number || is_generic(name) || name.key != name.bare),
+                None => {
+                    !wants_place
+                        && (!is_number
+                            || is_generic(name)
+                            || name.key != name.bare
+                            || VOCABULARY.addresses.has(name))
+                }
             };
             let may_be = !is_small_number(&key) && (!is_field || under.as_ref().is_some_and(suits));
             column.place.is_some() == wants_place && (may_be || under.as_ref().is_some_and(is_named))
@@ -168,6 +196,9 @@ impl Graph {
             let mut filters = levels.iter().filter_map(|level| self.by_level.get(*level)).flatten();
             self.by_topic.contains_key(topic.to_lowercase().as_str())
                 || levels.last().is_some_and(|last| self.knows(last))
+                || self.by_address(&levels).is_some_and(|(_, after)| {
+                    VOCABULARY.address_ends.has_key(&words::key(&after.concat())) || after.is_empty()
+                })
                 || filters.any(|(filter, _)| topic_matches(filter.trim_end_matches("/#"), topic))
         };
         let is_direct = !links.fields.is_empty() || is_its_own(topic) || is_its_own(subject);

@@ -1,28 +1,38 @@
 //! What a site knows of its devices: tables and building models, joined into one graph.
 
+mod aliases;
 mod claims;
+mod classes;
 mod devices;
 mod given;
 mod graph;
 mod identifier;
+mod iris;
 mod joining;
 mod link;
+mod naming;
 mod options;
+mod outline;
 mod source;
+mod statements;
 mod supply;
 mod table;
 mod triples;
+mod understanding;
 mod vocabulary;
 mod walk;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use given::{FactDescription, Given, keep_best};
 pub use graph::{Graph, Mention};
+pub use iris::{Sensor, place_statements};
 pub use link::{Links, Point};
 pub use options::{Enrichment, Fusion};
+use oxrdf::Triple;
 use serde_json::json;
-pub use source::{Object, Source};
+pub use source::{Object, Source, Statement};
 pub use supply::Supply;
 pub use vocabulary::{Name, Place, place_score};
 pub use walk::{Fact, Finding, Starts, Walk};
@@ -57,9 +67,11 @@ impl Site {
             graph.source_prefixes = own.iter().map(|source| source.prefix.clone()).collect();
             (graph.prefix, graph.site_name) = (prefix.into(), name.map(Given::site));
             graph.bases = linked_data.into();
+            graph.stated = own.iter().map(|source| source.triples.clone()).collect();
             triples::add(&mut graph, &own);
             joining::add(&mut graph, &own);
             graph.finish();
+            graph.warnings = understanding::warnings(&graph, &own);
             graph
         };
         let mut graph = join("", name);
@@ -98,7 +110,7 @@ impl Site {
         description.to_string().into()
     }
 
-    /// What is no mistake in any one file, but can hardly be meant.
+    /// What was not understood, and what is no mistake in any one file but can hardly be meant.
     pub fn warnings(&self) -> Vec<String> {
         let warning = |[device, earlier, later]: [&str; 3]| {
             format!(
@@ -106,6 +118,33 @@ impl Site {
                  if they are of different sites, limit each file to its site's `prefix`"
             )
         };
-        self.0.all().into_iter().flat_map(Graph::double_claims).map(warning).collect()
+        let graphs = self.0.all();
+        let own = graphs.iter().flat_map(|graph| &graph.warnings).cloned();
+        own.chain(graphs.iter().flat_map(|graph| graph.double_claims()).map(warning)).collect()
+    }
+
+    /// Whether it is this very site, or a clone of it.
+    #[doc(hidden)]
+    pub fn is(&self, other: &Site) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Gives its statements: a model's as they were stated, and a table's in Brick's terms. With `only`, they are those
+    /// about these entities, by [`crate::Event::context_entities`].
+    #[doc(hidden)]
+    pub fn statements(&self, only: Option<&HashSet<String>>, each: &mut dyn FnMut(Triple)) {
+        self.0.all().iter().for_each(|graph| graph.statements(only, each));
+    }
+
+    /// Gives all its entities in the terms of today's Brick, such that they are read back to the same answers.
+    #[doc(hidden)]
+    pub fn brick_model(&self, each: &mut dyn FnMut(Triple)) {
+        self.0.all().iter().for_each(|graph| graph.brick_model(each));
+    }
+
+    /// Whether some file is limited to a prefix.
+    #[doc(hidden)]
+    pub fn has_prefixes(&self) -> bool {
+        !self.0.limited.is_empty()
     }
 }

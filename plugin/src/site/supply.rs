@@ -48,9 +48,7 @@ impl Graph {
         let sure = self.starts(topic, links).into_iter().filter(|group| group.len() == 1).flatten();
         let mut own: Vec<_> = sure.filter(is_thing).collect();
         // In a model, it is a point's equipment that is fed.
-        let points = own
-            .iter()
-            .filter(|entity| self.entities[**entity].iri.is_some() && self.entities[**entity].is_device);
+        let points = own.iter().filter(|entity| self.entities[**entity].is_point);
         own.extend(points.flat_map(|point| self.above(*point)).filter(is_thing).collect::<Vec<_>>());
         let mut all = own.clone();
         for at in 0..MAX_FEEDERS {

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::outline::fill_down;
 use super::vocabulary::{Name, VOCABULARY, Vocabulary};
 
 /// The headings are among this many rows that hold something.
@@ -15,6 +16,14 @@ pub struct Table {
     pub key: usize,
     pub kind: Name,
     pub has_devices: bool,
+}
+
+/// What an empty cell means.
+#[derive(PartialEq)]
+pub enum Blanks {
+    Empty,
+    /// In a sheet that a person has laid out.
+    MayBeAsAbove,
 }
 
 impl Table {
@@ -32,7 +41,7 @@ impl Table {
     }
 
     /// The first row is the headings. Columns without one are left out, and so are the headings where they come again.
-    pub fn new(name: &str, mut rows: impl Iterator<Item = Vec<String>>) -> Option<Table> {
+    pub fn new(name: &str, mut rows: impl Iterator<Item = Vec<String>>, blanks: Blanks) -> Option<Table> {
         let first: Vec<_> = rows.next()?.iter().map(|cell| tidy(cell)).collect();
         let columns: Vec<_> = (0..first.len()).filter(|&column| !first[column].is_empty()).collect();
         let cells = |row: &[String]| -> Box<[Box<str>]> {
@@ -42,12 +51,25 @@ impl Table {
                 .collect()
         };
         let written = cells(&first);
-        let rows = rows
-            .map(|row| cells(&row))
-            .filter(|row| *row != written && row.iter().any(|cell| !cell.is_empty()));
+        // A dash says that there is nothing, so it is never taken for the cell above.
+        let (mut kept, mut dashes) = (Vec::new(), HashSet::default());
+        for row in rows {
+            let tidied = cells(&row);
+            if tidied != written && tidied.iter().any(|cell| !cell.is_empty()) {
+                let is_dash = |at: &usize| {
+                    tidied[*at].is_empty()
+                        && row.get(columns[*at]).is_some_and(|cell| !cell.trim().is_empty())
+                };
+                dashes.extend((0..columns.len()).filter(is_dash).map(|at| (kept.len(), at)));
+                kept.push(tidied);
+            }
+        }
         let (headings, kind) = (written.iter().map(|cell| Name::new(cell)).collect(), Name::of_rows(name));
-        let mut table = Table { headings, rows: rows.collect(), key: 0, kind, has_devices: false };
+        let mut table = Table { headings, rows: kept, key: 0, kind, has_devices: false };
         table.key = table.find_key()?;
+        if blanks == Blanks::MayBeAsAbove {
+            fill_down(&table.headings, table.key, &mut table.rows, &dashes);
+        }
         let (Vocabulary { identifiers, labels, topics, clients, aside, .. }, key) =
             (&*VOCABULARY, &table.headings[table.key]);
         if topics.has(key) || clients.has(key) {
@@ -103,7 +125,7 @@ impl Table {
     }
 }
 
-fn is_usual(name: &Name) -> bool {
+pub fn is_usual(name: &Name) -> bool {
     let Vocabulary { topics, clients, tags, aside, .. } = &*VOCABULARY;
     name.identifies()
         || name.place.is_some()

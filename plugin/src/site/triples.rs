@@ -3,21 +3,29 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use percent_encoding::percent_decode_str;
+use tildemq_relatedness::words;
 
+use super::classes::{Class, Superclasses, local_name};
 use super::graph::{Edge, Entity, EntityId, Graph, Identified, NameId, Role, role_of};
-use super::source::{Object, Source};
-use super::vocabulary::{Name, Relations, VOCABULARY, Vocabulary, unit_symbol};
+use super::source::{Object, Source, Statement};
+use super::vocabulary::{Name, Relations, VOCABULARY, Vocabulary};
+use crate::brick;
+use crate::rdf::{FIELD, OWN, unit_symbol};
 
 const TYPE: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type";
-const SUBCLASS: &str = "http://www.w3.org/2000/01/rdf-schema#subClassOf";
+pub const SUBCLASS: &str = "http://www.w3.org/2000/01/rdf-schema#subClassOf";
 /// What an ontology says of its own terms is not about the site.
 const SCHEMAS: [&str; 4] = ["2002/07/owl#", "2000/01/rdf-schema#", "ns/shacl#", "22-rdf-syntax-ns#"];
-const MAX_SUPERCLASSES: usize = 16;
+const LABEL: &str = "http://www.w3.org/2000/01/rdf-schema#label";
+/// The class of an entity that has none.
+pub const UNTYPED: &str = "thing";
 
 struct Loader<'a> {
     graph: &'a mut Graph,
-    superclasses: HashMap<&'a str, &'a str>,
+    superclasses: Superclasses<'a>,
+    read_classes: HashMap<&'a str, Class>,
+    /// The headings that an export's properties were made from.
+    headings: HashMap<&'a str, &'a str>,
     classes: HashMap<(usize, &'a str), Vec<&'a str>>,
     kinds: HashMap<(usize, NameId), usize>,
     blanks: HashMap<(usize, &'a str), EntityId>,
@@ -27,20 +35,22 @@ struct Loader<'a> {
 
 pub fn add(graph: &mut Graph, sources: &[&Source]) {
     let all = || {
-        sources
-            .iter()
-            .enumerate()
-            .flat_map(|(source, one)| one.triples.iter().map(move |triple| (source, triple)))
+        sources.iter().enumerate().flat_map(|(source, one)| {
+            one.triples.iter().filter(|one| !one.is_raw).map(move |triple| (source, triple))
+        })
     };
-    let (superclasses, classes, kinds, blanks, holders) = Default::default();
-    let mut loader = Loader { graph, superclasses, classes, kinds, blanks, holders };
-    for (source, (subject, predicate, object)) in all() {
+    let (superclasses, read_classes, headings, classes, kinds, blanks, holders) = Default::default();
+    let mut loader = Loader { graph, superclasses, read_classes, headings, classes, kinds, blanks, holders };
+    for (source, Statement { subject, predicate, object, .. }) in all() {
         match (&**predicate, object) {
             (TYPE, Object::Resource(class)) if !class.ends_with("#NamedIndividual") => {
                 loader.classes.entry(scoped(source, subject)).or_default().push(class);
             }
             (SUBCLASS, Object::Resource(class)) if !class.starts_with("_:") => {
-                loader.superclasses.insert(subject, class);
+                loader.superclasses.0.entry(subject).or_default().push(class);
+            }
+            (LABEL, Object::Literal(text)) if subject.starts_with(FIELD) => {
+                _ = loader.headings.insert(subject, text)
             }
             _ => {}
         }
@@ -48,8 +58,9 @@ pub fn add(graph: &mut Graph, sources: &[&Source]) {
     let is_of_schema = |class: &&str| SCHEMAS.iter().any(|schema| class.contains(schema));
     // Relations come first, so that a blank node's holder is known when its literals come.
     for is_relation in [true, false] {
-        for (source, (subject, predicate, object)) in all() {
-            let is_term = loader.superclasses.contains_key(&**subject)
+        for (source, Statement { subject, predicate, object, .. }) in all() {
+            let is_term = loader.superclasses.0.contains_key(&**subject)
+                || subject.contains("://qudt.org/vocab/")
                 || loader
                     .classes
                     .get(&scoped(source, subject))
@@ -66,19 +77,22 @@ fn scoped(source: usize, resource: &str) -> (usize, &str) {
     (if resource.starts_with("_:") { source } else { usize::MAX }, resource)
 }
 
-fn local_name(iri: &str) -> String {
-    let last =
-        iri.rsplit(['#', '/', ':']).find(|part| !["", "this", "id", "it"].contains(part)).unwrap_or(iri);
-    percent_decode_str(last).decode_utf8_lossy().into()
-}
-
 impl<'a> Loader<'a> {
     fn add_triple(&mut self, source: usize, subject: &'a str, predicate: &str, object: &'a Object) {
-        let Vocabulary { labels, topics, clients, tags, units, .. } = &*VOCABULARY;
-        let (from, name) =
-            (self.entity(source, subject), self.graph.intern(&local_name(predicate), false, Name::new));
+        let Vocabulary { labels, topics, clients, tags, classes, units, .. } = &*VOCABULARY;
+        let heading =
+            self.headings.get(predicate).map_or_else(|| local_name(predicate), |text| text.to_string());
+        let (from, name) = (self.entity(source, subject), self.graph.intern(&heading, false, Name::new));
         let (relation, holder) = (self.graph.name(name), self.holders.get(&from).copied());
-        let (is_label, is_topic, is_unit) = (labels.has(relation), topics.has(relation), units.has(relation));
+        let (own, is_column) = (&self.graph.entities[from], predicate.starts_with(FIELD));
+        let (is_label, is_topic, is_class) =
+            (labels.has(relation), topics.has(relation), is_column && classes.has(relation));
+        // As a column, it is also a flat.
+        let is_unit = units.has(relation) && (!is_column || own.is_point || own.class.is_some());
+        // A list of points may call one `Temperature`, which any device's field would then name.
+        let is_vague =
+            |text: &str| is_label && own.is_point && subject.starts_with(OWN) && words::split(text).len() < 2;
+        let is_vague = matches!(object, Object::Literal(text) if is_vague(text));
         let (identifies, is_value) =
             (relation.identifies() || clients.has(relation), relation.bare == "value");
         let text: Arc<str> = match object {
@@ -88,15 +102,17 @@ impl<'a> Loader<'a> {
             }
             Object::Resource(iri) => {
                 let to = self.entity(source, iri);
-                return self.relate(source, from, name, to);
+                return self.relate(source, (from, name, to), brick::short_name(predicate).is_some());
             }
         };
         let entity = holder.unwrap_or(from);
         if is_unit {
             self.graph.entities[from].unit = Some(unit_symbol(&text).into());
+        } else if is_class {
+            self.graph.entities[from].class = Some(text.clone());
         } else if is_topic {
             self.graph.add_topic(&text, entity, name);
-        } else if identifies && matches!(object, Object::Literal(_)) {
+        } else if identifies && !is_vague && matches!(object, Object::Literal(_)) {
             let kind = self.graph.kinds[self.graph.entities[entity].kind].name;
             self.graph.identify(
                 &text,
@@ -113,7 +129,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn relate(&mut self, source: usize, from: EntityId, name: NameId, to: EntityId) {
+    fn relate(&mut self, source: usize, (from, name, to): (EntityId, NameId, EntityId), is_bricks: bool) {
         let (relation, Vocabulary { fed_by, relations, .. }) = (self.graph.name(name), &*VOCABULARY);
         let has_submeter = relations.submeters.has_key(&relation.key);
         if has_submeter || fed_by.has_key(&relation.key) && relations.up.has_key(&relation.key) {
@@ -122,13 +138,19 @@ impl<'a> Loader<'a> {
             let name = self.graph.intern("is fed by", false, Name::new);
             self.graph.connect(lower, Edge { name, source, text: None, to: Some((Role::Aside, upper)) });
         }
-        let (Relations { up, down, serves, served, same, .. }, relation) =
+        let (Relations { up, down, serves, served, hosted, same, .. }, relation) =
             (&VOCABULARY.relations, self.graph.name(name));
         let is = |list: &super::vocabulary::List| list.has_key(&relation.key);
         let (lower, upper) = if is(down) || is(serves) { (to, from) } else { (from, to) };
         let has_rooms = self.graph.place_of(upper).is_some_and(|place| place.has_rooms)
             && self.graph.place_of(lower).is_some_and(|place| place.size == 1);
-        let (upwards, downwards) = if is(up) || is(down) {
+        let (upwards, downwards) = if is_bricks && is(hosted) {
+            // In Brick it is a controller that hosts, and in SOSA whatever a sensor is mounted on.
+            let name = self.graph.intern("is hosted by", false, Name::new);
+            return self
+                .graph
+                .connect(lower, Edge { name, source, text: None, to: Some((Role::Aside, upper)) });
+        } else if is(up) || is(down) {
             (Role::Up, has_rooms.then_some(Role::Part))
         } else if is(serves) || is(served) {
             (Role::Aside, Some(Role::Serves))
@@ -165,7 +187,7 @@ impl<'a> Loader<'a> {
         if let Some(&known) = known {
             return known;
         }
-        let (class, is_point) = self.class(source, resource);
+        let (class, (is_point, is_controller)) = self.class(source, resource);
         let kind = *self.kinds.entry((source, class)).or_insert_with(|| self.graph.add_kind(class, source));
         let (entity, iri) = (self.graph.entities.len(), (!is_blank).then(|| Arc::<str>::from(resource)));
         let name: Arc<str> = iri.as_deref().map(local_name).unwrap_or_default().into();
@@ -173,49 +195,47 @@ impl<'a> Loader<'a> {
         // A mere `Sensor` says nothing of its value.
         let meaning = (is_point && !["point", "sensor"].contains(&self.graph.name(class).key.as_str()))
             .then(|| text.clone());
+        // An export lists the fields of its devices too, which are not heard from on their own.
+        let is_device = match resource.strip_prefix(OWN) {
+            Some(rest) => rest.starts_with("device:") || is_point && !rest.starts_with("point:"),
+            None => is_point,
+        };
         let new = Entity {
             name: name.clone(),
             iri: iri.clone(),
             kind,
-            is_device: is_point,
+            is_device,
+            is_point,
+            is_controller,
             class: meaning,
             ..Entity::default()
         };
         self.graph.entities.push(new);
         self.graph.identify(&name, Identified { entity, under: class, is_key: true });
         match iri {
-            Some(iri) => self.graph.by_iri.insert(iri, entity),
-            None => self.blanks.insert((source, resource), entity),
+            Some(iri) => _ = self.graph.by_iri.insert(iri, entity),
+            None => {
+                self.graph.blank_names.insert(entity, resource.into());
+                self.blanks.insert((source, resource), entity);
+            }
         };
         entity
     }
 
-    /// The most telling of a resource's classes, and whether that is a point's.
-    fn class(&mut self, source: usize, resource: &'a str) -> (NameId, bool) {
-        let mut best = None;
-        for &class in self.classes.get(&scoped(source, resource)).into_iter().flatten() {
-            let lineage = std::iter::successors(Some(class), |class| self.superclasses.get(class).copied());
-            let lineage = || lineage.clone().take(MAX_SUPERCLASSES).map(local_name);
-            let read = |text: &str| Name {
-                place: lineage().find_map(|name| Name::of_class(&name).place),
-                is_class: true,
-                ..Name::new(text)
-            };
-            let id = self.graph.intern(&local_name(class), true, read);
-            let is_point = |name: &String| {
-                VOCABULARY.points.has_key(&name.rsplit('_').next().unwrap_or(name).to_lowercase())
-            };
-            let name = self.graph.name(id);
-            best = best.max(Some((
-                name.place.is_some(),
-                lineage().any(|name| is_point(&name)),
-                name.text.len(),
-                id,
-            )));
+    /// The most telling of a resource's classes, and whether it is a point and whether a controller.
+    fn class(&mut self, source: usize, resource: &'a str) -> (NameId, (bool, bool)) {
+        let (mut best, mut is_controller) = (None, false);
+        for &iri in self.classes.get(&scoped(source, resource)).into_iter().flatten() {
+            let class = self.read_classes.entry(iri).or_insert_with(|| self.superclasses.read(iri));
+            let Class { name, is_point, .. } = &*class;
+            let id = self.graph.intern(&name.text, true, |_| name.clone());
+            let is_sized = name.place.map(|place| place.size > 0);
+            best = best.max(Some((is_sized, *is_point, !name.kinds.is_empty(), name.text.len(), id)));
+            is_controller |= class.is_controller;
         }
         match best {
-            Some((is_place, is_point, _, id)) => (id, is_point && !is_place),
-            None => (self.graph.intern("thing", true, Name::new), false),
+            Some((_, is_point, .., id)) => (id, (is_point, is_controller)),
+            None => (self.graph.intern(UNTYPED, true, Name::new), (false, false)),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! What a heading, a class or a relation stands for, by `data/site.toml`.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashSet;
@@ -25,14 +24,19 @@ pub struct Vocabulary {
     pub topics: List,
     pub clients: List,
     pub tags: List,
+    pub addresses: List,
+    pub address_ends: List,
     pub classes: List,
     pub units: List,
+    pub uses: List,
+    pub room_uses: List,
+    pub floor_numbers: List,
+    pub controllers: List,
     pub aside: List,
     pub fed_by: List,
     pub points: List,
     pub relations: Relations,
     place: Vec<Place>,
-    qudt: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +46,7 @@ pub struct Relations {
     pub down: List,
     pub serves: List,
     pub served: List,
+    pub hosted: List,
     pub same: List,
     pub submeters: List,
 }
@@ -53,7 +58,13 @@ pub struct Place {
     pub size: u8,
     #[serde(default)]
     pub has_rooms: bool,
+    name: String,
+    /// Its class today, and the one that it had before.
+    pub brick: Vec<String>,
     words: List,
+    /// These count only within a place's own name.
+    #[serde(default)]
+    pub short_words: List,
     #[serde(default)]
     classes: List,
 }
@@ -62,6 +73,19 @@ impl Place {
     /// One of its words, and always the same.
     pub fn word(&self) -> &str {
         self.words.0.iter().min().map_or("", String::as_str)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn current_class(&self) -> oxrdf::NamedNode {
+        crate::rdf::term("", &crate::brick::iri(&self.brick[0]))
+    }
+
+    /// Whether it is a larger kind. Nothing is known of a place of any size.
+    pub fn holds(&self, other: &Place) -> bool {
+        self.size > other.size && other.size > 0
     }
 
     pub fn is_site(&self) -> bool {
@@ -106,6 +130,8 @@ pub struct Name {
     pub note: Option<String>,
     pub place: Option<&'static Place>,
     pub is_class: bool,
+    /// For a class of equipment, the keys of the classes above it.
+    pub kinds: Vec<String>,
 }
 
 impl Name {
@@ -129,6 +155,7 @@ impl Name {
             note: note.map(String::from),
             place,
             is_class: false,
+            kinds: Vec::new(),
         }
     }
 
@@ -171,13 +198,16 @@ impl Name {
 
     /// Whether a term without `~` is this name.
     pub fn is_called(&self, key: &str) -> bool {
-        self.key == key || self.bare == key
+        self.key == key || self.bare == key || self.kinds.iter().any(|kind| kind == key)
     }
 
     /// Whether its values say which device something is.
     pub fn identifies(&self) -> bool {
-        let Vocabulary { devices, identifiers, labels, .. } = &*VOCABULARY;
-        devices.has(self) || identifiers.has_key(&self.key) || labels.has_key(&self.key)
+        let Vocabulary { devices, addresses, identifiers, labels, .. } = &*VOCABULARY;
+        devices.has(self)
+            || addresses.has(self)
+            || identifiers.has_key(&self.key)
+            || labels.has_key(&self.key)
     }
 }
 
@@ -190,32 +220,8 @@ pub fn place_score(asked: &Place, found: &Name) -> f32 {
     }
 }
 
-/// The usual spelling of a unit that QUDT names.
-pub fn unit_symbol(name: &str) -> String {
-    let part = |part: &str| VOCABULARY.qudt.get(part).cloned();
-    part(name).unwrap_or_else(|| {
-        name.split("-PER-").map(|one| part(one).unwrap_or(one.into())).collect::<Vec<_>>().join("/")
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn qudt_names_are_units() {
-        let units = crate::lexicon::Lexicon::default().units;
-        let symbol = |name| units.parse(&unit_symbol(name)).map(|unit| unit.symbol.as_str());
-        for (name, expected) in [
-            ("L-PER-SEC", "L/s"),
-            ("M3-PER-HR", "m³/h"),
-            ("PA", "Pa"),
-            ("LUX", "lx"),
-            ("MicroGM-PER-M3", "µg/m³"),
-        ] {
-            assert_eq!(symbol(name), Some(expected), "{name}");
-        }
-        let unknown: Vec<_> = VOCABULARY.qudt.keys().filter(|name| symbol(name).is_none()).collect();
-        assert_eq!(unknown, ["NUM", "UNITLESS"]);
-    }
+/// The keys of a class's ancestors, if it is one of equipment.
+pub fn kinds_of_equipment<'a>(ancestors: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let keys: Vec<_> = ancestors.filter(|name| !name.starts_with("rec:")).map(words::key).collect();
+    if keys.iter().any(|key| key == "equipment") { keys } else { Vec::new() }
 }

@@ -6,8 +6,10 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use super::graph::{Edge, Entity, EntityId, Graph, Role, without_kind};
+use super::aliases::Names;
+use super::graph::{Edge, EntityId, Graph, Role};
 use super::link::Links;
+use super::naming::{without_building, without_kind};
 use super::options::{Enrichment, Retrieval, Strategy, is_fetched};
 use super::vocabulary::{Name, Place, VOCABULARY};
 use crate::number::reaches;
@@ -26,8 +28,10 @@ pub(super) const TIE: f32 = 0.04;
 pub struct Fact {
     pub name: Arc<Name>,
     pub value: Arc<str>,
-    /// What else the entity that it names is called.
+    /// What people call the entity, where the value is its key.
     pub alias: Option<Arc<str>>,
+    /// What else it answers to: its key, its number, or what a room is used for.
+    pub also: Vec<Arc<str>>,
     pub file: Arc<str>,
     /// The kinds of thing on the way, and the name.
     pub path: String,
@@ -47,6 +51,11 @@ impl Fact {
     /// `2` for `second floor`.
     pub fn bare_value(&self) -> Option<String> {
         without_kind(&self.value, &self.name)
+    }
+
+    /// `1` for `HQ2_Floor_1`.
+    pub fn short_value(&self) -> Option<String> {
+        without_building(&self.value, &self.name)
     }
 }
 
@@ -142,6 +151,14 @@ impl<'a> Walk<'a> {
             .collect()
     }
 
+    /// The entities that a search for everything passes.
+    pub(super) fn reach(graph: &Graph, topic: &str, links: &Links) -> Vec<EntityId> {
+        let (options, starts) = (Enrichment::default(), Starts::new(graph, topic, links));
+        let mut walk = Walk::for_all(graph, &options);
+        walk.run(&starts, links);
+        starts.0.into_iter().flatten().chain(walk.steps.iter().map(|(_, to)| *to)).collect()
+    }
+
     fn want(&mut self, iri: &str) {
         if self.options.retrieve == Retrieval::Deref && self.graph.may_fetch(iri) {
             self.wanted.push(iri.split('#').next().unwrap_or(iri).into());
@@ -214,6 +231,7 @@ impl<'a> Walk<'a> {
             let next = Course {
                 is_aside: course.is_aside
                     || *role == Role::Aside
+                    || *role != Role::Same && graph.entities[*first].is_controller
                     || course.place.is_some() && graph.place_of(*first).is_none() && *role == Role::Refers,
                 has_risen_from_place: course.has_risen_from_place || place.is_some() && *role != Role::Same,
                 ..course
@@ -283,15 +301,13 @@ impl<'a> Walk<'a> {
     /// What an entity itself says.
     fn facts(&self, entity: EntityId, course: Course) -> Vec<Finding> {
         let (graph, own) = (self.graph, &self.graph.entities[entity]);
-        let called = |entity: EntityId| match &graph.entities[entity] {
-            Entity { label: Some(label), name, .. } => (label.clone(), Some(name.clone())),
-            other => (other.name.clone(), None),
-        };
         let kind = graph.kind_of(entity);
         let is_led_to =
             self.trail.last().is_some_and(|(_, by)| by.is_some_and(|by| std::ptr::eq(by, &**kind)));
-        let mut facts: Vec<_> =
-            self.fact(kind, graph.source_of(entity), is_led_to, || called(entity)).into_iter().collect();
+        let mut facts: Vec<_> = self
+            .fact(kind, graph.source_of(entity), is_led_to, || graph.called(entity))
+            .into_iter()
+            .collect();
         facts.retain(|_| {
             own.iri.is_some()
                 || !own.edges.iter().any(|edge| graph.name(edge.name).means(kind) && edge.text.is_some())
@@ -302,11 +318,20 @@ impl<'a> Walk<'a> {
             if name.place.is_some() && (course.is_aside || !is_own_place && !is_above(name.place, course)) {
                 continue;
             }
-            facts.extend(self.fact(name, edge.source, false, || match edge.to.map(|(_, to)| called(to)) {
-                // A relation has no text of its own, and a `room_id` is not what people call the room.
-                Some(called) if text.is_empty() || name.key == format!("{}id", name.bare) => called,
-                Some((label, key)) => (text.clone(), if label == *text { key } else { Some(label) }),
-                None => (text.clone(), None),
+            facts.extend(self.fact(name, edge.source, false, || {
+                let mut names = match edge.to.map(|(_, to)| graph.called(to)) {
+                    // A relation has no text of its own, and a `room_id` is not what people call the room.
+                    Some(called) if text.is_empty() || name.key == format!("{}id", name.bare) => called,
+                    Some(called) if called.value == *text => called,
+                    Some(Names { value, also, .. }) => {
+                        Names { value: text.clone(), alias: Some(value), also }
+                    }
+                    None => Names { value: text.clone(), alias: None, also: Vec::new() },
+                };
+                if name.place.is_some_and(|place| place.size == 1) {
+                    names.also.extend(graph.uses(entity));
+                }
+                names
             }));
         }
         facts
@@ -317,19 +342,19 @@ impl<'a> Walk<'a> {
         name: &Arc<Name>,
         source: usize,
         is_led_to: bool,
-        value: impl Fn() -> (Arc<str>, Option<Arc<str>>),
+        value: impl Fn() -> Names,
     ) -> Option<Finding> {
         let file = &self.graph.sources[source];
         let score = self.term.map_or(1.0, |term| term(name));
         if !reaches(score, self.min) || !self.may_use(source) || !self.options.takes_from(file) {
             return None;
         }
-        let (value, alias) = Some(value()).filter(|(value, _)| !value.is_empty())?;
+        let Names { value, alias, also } = Some(value()).filter(|names| !names.value.is_empty())?;
         let steps = self.trail.iter().filter_map(|(_, by)| *by).chain((!is_led_to).then_some(&**name));
         let path = steps.map(|name| &*name.text).collect::<Vec<_>>().join(".");
         let via = self.trail.iter().map(|&(entity, _)| self.graph.entities[entity].name.clone()).collect();
         Some(Finding {
-            fact: Fact { name: name.clone(), value, alias, file: file.clone(), path },
+            fact: Fact { name: name.clone(), value, alias, also, file: file.clone(), path },
             via,
             depth: self.trail.len(),
             score,

@@ -1,13 +1,16 @@
-//! The commands that run the gateway's own engine without a broker: `inspect`, `match`, `history`, `now`, `related`, `site` and `profile`.
+//! The commands that run the gateway's own engine without a broker: `inspect`, `match`, `history`, `now`, `sparql`, `related`, `site` and `profile`.
 
 mod capture;
 mod history;
 mod inspect;
+mod latest;
 mod lines;
 mod matching;
+mod model;
 mod now;
 mod profile;
 mod site;
+mod sparql;
 mod stored;
 mod table;
 
@@ -30,9 +33,11 @@ pub enum Command {
     History(history::Options),
     /// Print the table of what holds now, from each device's last messages. Exits as `match` does
     Now(now::Options),
+    /// Answer a SPARQL query over the site and a capture, or the stored messages
+    Sparql(sparql::Options),
     /// Print how related two terms are, from 0 to 1
     Related(Related),
-    /// Summarise the site's files, and show which devices of a capture they know
+    /// Summarise the site's files, show which devices of a capture they know, or export a Brick model
     Site(site::Options),
     /// Print a device's corrections as a profile, for all devices of its model
     Profile(profile::Options),
@@ -76,6 +81,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Match(options) => matching::run(&options, &mut out),
         Command::History(options) => history::run(&options, &mut out),
         Command::Now(options) => now::run(&options, &mut out),
+        Command::Sparql(options) => sparql::run(&options, &mut out),
         Command::Site(options) => site::run(&options, &mut out),
         Command::Profile(options) => profile::run(&options, &mut out),
         Command::Related(Related { asked, found, themes, config }) => {

@@ -7,21 +7,16 @@ use std::time::SystemTime;
 
 use anyhow::ensure;
 use clap::Args;
-use foldhash::HashMap;
 use tildemq_plugin::Engine;
 
+use super::latest::Latest;
 use super::matching::with_pointer;
 use super::stored::{self, Format};
 use super::{capture, table};
 use crate::delivery::as_object;
-use crate::devices::{self, present};
-use crate::history::{Archive, Batch, Entry, number_at};
-use crate::input::OWN_CLIENT;
-use crate::store::Reader;
+use crate::devices::present;
+use crate::history::{Entry, number_at};
 use crate::tables::{Sheet, Table};
-
-/// A gateway stores its registry about once an hour. The history has what came since.
-const UNSTORED_MICROS: i64 = 3 * 3600 * 1_000_000;
 
 #[derive(Args)]
 pub struct Options {
@@ -32,54 +27,6 @@ pub struct Options {
     file: Option<PathBuf>,
     #[command(flatten)]
     stored: stored::Options,
-}
-
-/// The last message of each kind, as the history has it, and when each topic's retained message was last cleared.
-#[derive(Default)]
-struct Latest {
-    by_kind: HashMap<u64, (i64, Vec<u8>)>,
-    cleared: HashMap<String, i64>,
-}
-
-impl Latest {
-    fn add(&mut self, entry: &Entry<'_>) {
-        if entry.retain && entry.payload.is_empty() {
-            self.cleared.insert(entry.topic.into(), entry.arrival);
-        } else if entry.client != OWN_CLIENT && entry.original_topic.is_none() {
-            let (arrival, bytes) = self.by_kind.entry(entry.kind).or_default();
-            if entry.arrival >= *arrival {
-                *arrival = entry.arrival;
-                bytes.clear();
-                entry.append_to(bytes);
-            }
-        }
-    }
-
-    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let all = self.by_kind.values().filter_map(|(_, bytes)| Entry::read(bytes));
-        all.filter(|entry| self.cleared.get(entry.topic).is_none_or(|cleared| *cleared < entry.arrival))
-    }
-
-    fn of_folder(reader: &Reader) -> anyhow::Result<Latest> {
-        let (mut latest, mut archive) = (Latest::default(), Archive::of_folder(reader)?);
-        devices::stored_messages(reader)?
-            .iter()
-            .filter_map(|bytes| Entry::read(bytes))
-            .for_each(|entry| latest.add(&entry));
-        let newest = latest.by_kind.values().map(|(arrival, _)| *arrival).max();
-        let mut after = newest.map_or(0, |newest| newest.min(archive.last) - UNSTORED_MICROS);
-        while let numbers @ [_, ..] = archive.numbers_after(after).as_slice() {
-            for &number in numbers {
-                let bytes = archive.batch(number);
-                let mut batch = Batch::read(&bytes);
-                while let Some(entry) = batch.as_mut().and_then(|batch| batch.next_where(|_, _| true)) {
-                    latest.add(&entry);
-                }
-                after = number;
-            }
-        }
-        archive.check().map(|()| latest)
-    }
 }
 
 pub fn run(options: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> {

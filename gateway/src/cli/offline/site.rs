@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use tildemq_plugin::Engine;
 
-use super::table::{cell, items, write_row};
-use super::{ConfigFile, capture};
+use super::table::{cell, items, write_table};
+use super::{ConfigFile, capture, model};
 use crate::config::Config;
 
 const MAX_SOURCES: usize = 200_000;
@@ -21,13 +21,31 @@ pub struct Options {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Print the site's devices and places, with the points that have been heard, as a model in Turtle
+    #[arg(long, value_enum, value_name = "FORMAT", conflicts_with = "json")]
+    export: Option<Export>,
+    /// With --export, the gateway's data folder [default: the config's]
+    #[arg(long, value_name = "DIR", requires = "export", conflicts_with = "file")]
+    data: Option<PathBuf>,
     #[command(flatten)]
     config: ConfigFile,
     /// A capture, or - for standard input: lists its devices that have no entity, and the entities that it lacks
     file: Option<PathBuf>,
 }
 
-pub fn run(Options { json, config, file }: &Options, out: &mut impl Write) -> anyhow::Result<ExitCode> {
+#[derive(Clone, Copy, ValueEnum)]
+enum Export {
+    Brick,
+}
+
+pub fn run(
+    Options { json, export, data, config, file }: &Options,
+    out: &mut impl Write,
+) -> anyhow::Result<ExitCode> {
+    if let Some(Export::Brick) = export {
+        let (_, mut engine, reader) = config.open(data.as_deref(), file.is_none())?;
+        return model::export(&mut engine, file.as_deref(), reader.as_ref(), out).map(|()| ExitCode::SUCCESS);
+    }
     let (mut engine, site) = Config::load_engine(config.config.as_deref(), &config.site, None)?;
     let mut summary: Value = serde_json::from_slice(&site.describe())?;
     ensure!(
@@ -68,13 +86,11 @@ fn write_summary(out: &mut impl Write, summary: &Value) -> io::Result<()> {
     let list = |names: &Value| items(names).map(cell).collect::<Vec<_>>().join(", ");
     let row = |kind: &Value| {
         let [file, name, count] = ["file", "kind", "entities"].map(|key| cell(&kind[key]));
-        [file, name, count, list(&kind["identified_by"]), list(&kind["joined_by"])]
+        vec![file, name, count, list(&kind["identified_by"]), list(&kind["joined_by"])]
     };
-    let headings = ["FILE", "KIND", "ENTITIES", "IDENTIFIED BY", "JOINED BY"].map(String::from);
+    let headings = ["FILE", "KIND", "ENTITIES", "IDENTIFIED BY", "JOINED BY"].map(String::from).into();
     let rows: Vec<_> = [headings].into_iter().chain(items(&summary["kinds"]).map(row)).collect();
-    let widths =
-        [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    rows.iter().try_for_each(|row| write_row(out, &widths, row))?;
+    write_table(out, &rows)?;
     writeln!(out, "\nEntities: {}. Devices among them: {}.", summary["entities"], summary["devices"])?;
     items(&summary["warnings"])
         .try_for_each(|warning| writeln!(out, "Warning: {}", warning.as_str().unwrap_or_default()))?;

@@ -1,7 +1,7 @@
 //! What the commands that read a gateway's data folder share.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
@@ -72,24 +72,34 @@ pub trait Visibility: Fn(&str) -> bool + Clone + Send + Sync + 'static {}
 
 impl<T: Fn(&str) -> bool + Clone + Send + Sync + 'static> Visibility for T {}
 
-impl Options {
+impl ConfigFile {
     /// The engine knows what devices have announced to the gateway, if `reads_folder` and one is named.
     pub fn open(
         &self,
+        data: Option<&Path>,
         reads_folder: bool,
-    ) -> anyhow::Result<(Engine, Option<Reader>, impl Visibility + use<>)> {
-        let ConfigFile { config: file, site } = &self.config;
-        let (config, _) = Config::read(file.as_deref())?;
-        let (mut engine, _) = Config::load_engine(file.as_deref(), site, self.data.as_deref())?;
-        let folder = self.data.clone().or(config.storage.folder.as_ref().map(|path| config.path(path)));
+    ) -> anyhow::Result<(Config, Engine, Option<Reader>)> {
+        let (config, _) = Config::read(self.config.as_deref())?;
+        let (mut engine, _) = Config::load_engine(self.config.as_deref(), &self.site, data)?;
+        let folder = data.map(PathBuf::from).or(config.storage.folder.as_ref().map(|path| config.path(path)));
         let reader = folder.filter(|_| reads_folder).map(|folder| Reader::open(&folder)).transpose()?;
-        let rights = self.user.as_deref().map_or(Ok(Rights::All), |user| config.rights_of(user))?;
-        topic::check_filter(&self.topics).map_err(anyhow::Error::msg).context("--topics")?;
         for (topic, announcement) in
             reader.as_ref().map(Reader::announcements).transpose()?.unwrap_or_default()
         {
             announcing::restore(&mut engine, &topic, &announcement, config.has_access_rules());
         }
+        Ok((config, engine, reader))
+    }
+}
+
+impl Options {
+    pub fn open(
+        &self,
+        reads_folder: bool,
+    ) -> anyhow::Result<(Engine, Option<Reader>, impl Visibility + use<>)> {
+        let (config, engine, reader) = self.config.open(self.data.as_deref(), reads_folder)?;
+        let rights = self.user.as_deref().map_or(Ok(Rights::All), |user| config.rights_of(user))?;
+        topic::check_filter(&self.topics).map_err(anyhow::Error::msg).context("--topics")?;
         let topics = self.topics.clone();
         Ok((engine, reader, move |topic: &str| topic_matches(&topics, topic) && rights.may_read(topic)))
     }

@@ -30,3 +30,10 @@ pub fn write_row(out: &mut impl Write, widths: &[usize], cells: &[String]) -> io
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
+
+/// Writes rows with each column as wide as it needs.
+pub fn write_table(out: &mut impl Write, rows: &[Vec<String>]) -> io::Result<()> {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    rows.iter().try_for_each(|row| write_row(out, &widths, row))
+}

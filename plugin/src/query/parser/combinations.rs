@@ -87,6 +87,11 @@ impl Parser<'_> {
                 "line protocol has the points of each message, and no place for a situation or a table",
                 "give a plain query, such as `*` or `energy~, floor = 2`",
             ),
+            _ if matches!(options.format, Format::Turtle | Format::JsonLd) => (
+                "format",
+                "RDF has the observations of each message, and no place for a situation or a table",
+                "give a plain query, or ask in SPARQL",
+            ),
             _ if is_table && !matches!(options.format, Format::Json | Format::Cbor) => {
                 ("format", "a table does not fit this format", "use `json` or `cbor`")
             }

@@ -1,0 +1,48 @@
+//! A query that is asked once.
+
+use std::collections::HashSet;
+
+use tildemq_plugin::{Engine, Event};
+
+use super::Worker;
+use super::protocol::{self, Failure, Request, Start};
+use crate::history::number_at;
+use crate::input::{Input, OWN_CLIENT};
+
+pub struct Question {
+    worker: Worker,
+    /// For a caller who may not read everything: the entities that are the context of what they may read.
+    context: Option<HashSet<String>>,
+}
+
+/// What rules publish is left out, as is a delivery that comes round again, or a rule could feed its own query.
+pub fn is_event(input: &Input<'_>) -> bool {
+    !input.topic.starts_with('$') && input.client != OWN_CLIENT && input.original_topic.is_none()
+}
+
+impl Worker {
+    pub fn add_event(&mut self, event: &Event<'_>, input: &Input<'_>) -> Result<(), Failure> {
+        let mut all = event.graphs().map(|graph| protocol::Event::new(&graph, number_at(input.arrival)));
+        all.try_for_each(|one| self.send(&Request::Event(one)))
+    }
+}
+
+impl Question {
+    pub fn new(start: Start, sees_whole_site: bool) -> Result<Question, Failure> {
+        Ok(Question { worker: Worker::start(start)?, context: (!sees_whole_site).then(HashSet::new) })
+    }
+
+    /// The caller must be allowed to read it.
+    pub fn add(&mut self, event: &Event<'_>, input: &Input<'_>) -> Result<(), Failure> {
+        if let Some(context) = &mut self.context {
+            context.extend(event.context_entities());
+        }
+        self.worker.add_event(event, input)
+    }
+
+    /// The media type and the body.
+    pub fn answer(mut self, engine: &Engine, accepted: Vec<String>) -> Result<(String, String), Failure> {
+        self.worker.set_site(engine.site(), self.context.as_ref())?;
+        self.worker.answer(accepted, &|asked, found| engine.related(asked, found, &[]))
+    }
+}

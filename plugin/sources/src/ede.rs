@@ -1,0 +1,167 @@
+//! BACnet's Engineering Data Exchange list. Makers leave out columns and add their own, so they are found by heading.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use anyhow::ensure;
+use serde::Deserialize;
+use tildemq_plugin::{Source, rdf};
+
+use crate::model::{Model, cell, key, whole};
+
+/// The headings are among this many rows, below the project's name and version.
+const TOP_ROWS: usize = 40;
+const DEVICE: u32 = 8;
+/// The columns of the format that say nothing that a query could want.
+const UNUSED: [&str; 8] = [
+    "presentvaluedefault",
+    "settable",
+    "commandable",
+    "supportscov",
+    "statetextreference",
+    "notificationclass",
+    "commandvalue",
+    "programobjectinstance",
+];
+
+#[derive(Deserialize)]
+struct Tables {
+    object_types: BTreeMap<String, String>,
+    units: BTreeMap<String, String>,
+}
+
+static TABLES: LazyLock<Tables> = LazyLock::new(|| crate::built_in(include_str!("../data/bacnet.toml")));
+
+/// Whether a line is the title of one of the files that come with a list.
+pub fn is_companion(title: &str) -> bool {
+    title.starts_with('#')
+        && ["statetextreference", "encodingofbacnet"].iter().any(|start| key(title).starts_with(start))
+}
+
+/// Returns whether the rows are such a list.
+pub fn read(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bool> {
+    let is_heading = |row: &Vec<String>| {
+        ["objecttype", "objectinstance"].iter().all(|name| row.iter().any(|cell| key(cell) == *name))
+    };
+    let Some(top) = rows.iter().take(TOP_ROWS).position(is_heading) else {
+        let is_companion = rows
+            .iter()
+            .take(TOP_ROWS)
+            .flatten()
+            .find(|cell| !cell.is_empty())
+            .is_some_and(|title| is_companion(title));
+        if is_companion {
+            source.warn("it is an EDE list's table of state texts, units or object types, and is not used; name the list itself".into());
+        }
+        return Ok(is_companion);
+    };
+    let keys: Vec<_> = rows[top].iter().map(|heading| key(heading)).collect();
+    let mut used = Vec::new();
+    let mut column = |names: &[&str]| {
+        let found = keys.iter().position(|key| names.contains(&key.as_str()));
+        used.extend(found);
+        found.unwrap_or(usize::MAX)
+    };
+    let [keyname, device, name, kind, instance, description, unit] = [
+        &["keyname"][..],
+        &["deviceobjinstance", "deviceobjectinstance", "deviceinstance", "deviceid"],
+        &["objectname"],
+        &["objecttype"],
+        &["objectinstance"],
+        &["description"],
+        &["unitcode", "units", "unit"],
+    ]
+    .map(&mut column);
+    let is_extra =
+        |at: &usize| !used.contains(at) && !keys[*at].is_empty() && !UNUSED.contains(&keys[*at].as_str());
+    let extras: Vec<_> = (0..keys.len()).filter(is_extra).map(|at| (at, rows[top][at].as_str())).collect();
+
+    let (mut model, mut points, mut unread) = (Model::new(source), 0, Vec::new());
+    for row in rows[top + 1..].iter().filter(|row| !is_heading(row)) {
+        let Some(first) = row.iter().map(|cell| cell.trim()).find(|cell| !cell.is_empty()) else { continue };
+        let (Some(kind), Some(instance)) = (object_type(cell(row, kind)), whole(cell(row, instance))) else {
+            unread.extend((!first.starts_with('#')).then_some(first));
+            continue;
+        };
+        let device = whole(cell(row, device)).map(|number| number.to_string()).unwrap_or_default();
+        let (host, name) = (rdf::own(["bacnet", &format!("device {device}")]), cell(row, name));
+        if kind == DEVICE {
+            model.class(host.as_str(), "Controller", "Equipment");
+            model.label(host.as_str(), name);
+            model.extras(host.as_str(), &extras, row);
+            continue;
+        }
+        // Some makers' key names repeat from device to device.
+        let own = [cell(row, keyname), name].into_iter().find(|text| !text.is_empty()).unwrap_or("object");
+        let point =
+            rdf::own(["bacnet", &device, &kind.to_string(), &instance.to_string(), own]).into_string();
+        let words = TABLES.object_types.get(&kind.to_string()).map_or("", String::as_str);
+        let (class, unit) = (point_class(words), unit_symbol(cell(row, unit)));
+        model.class(&point, class, "Point");
+        // A temperature that is put out is a setpoint, whatever it is called.
+        let function =
+            if class == "Command" && ["°C", "°F", "K"].contains(&&*unit) { "setpoint" } else { "" };
+        model.meaning(&point, &[name, cell(row, description), function]);
+        model.unit(&point, &unit);
+        model.label(&point, name);
+        model.field(&point, "description", cell(row, description));
+        add_addresses(&mut model, &point, &device, kind, instance);
+        model.extras(&point, &extras, row);
+        model.relate(&point, "isHostedBy", host.as_str());
+        points += 1;
+    }
+    ensure!(points > 0, "no row has an object type and an instance");
+    if let Some(first) = unread.first() {
+        model.source.warn(format!(
+            "{} rows have no object type or instance, and are left out; the first is {first:?}",
+            unread.len()
+        ));
+    }
+    model.finish().map(|()| true)
+}
+
+/// By its number, its name or its initials.
+pub fn object_type(text: &str) -> Option<u32> {
+    let wanted = key(text);
+    let is_called =
+        |name: &String| key(name) == wanted.trim_start_matches("object") || initials(name) == Some(&*wanted);
+    whole(text).or_else(|| TABLES.object_types.iter().find(|(_, name)| is_called(name))?.0.parse().ok())
+}
+
+fn initials(name: &str) -> Option<&'static str> {
+    let (kind, direction) = name.rsplit_once(' ')?;
+    let row = ["analog", "binary", "multistate"].iter().position(|own| *own == key(kind))?;
+    let column = ["input", "output", "value"].iter().position(|own| *own == direction)?;
+    Some([["ai", "ao", "av"], ["bi", "bo", "bv"], ["msi", "mso", "msv"]][row][column])
+}
+
+/// As gateways put it in a topic: `12/analog-input/7`, `12/AI7` or `12/0_7`.
+pub fn add_addresses(model: &mut Model<'_>, point: &str, device: &str, kind: u32, instance: u32) {
+    let (number, name) = (kind.to_string(), TABLES.object_types.get(&kind.to_string()));
+    let spellings = name
+        .map(|name| name.replace(' ', "-"))
+        .into_iter()
+        .chain(name.and_then(|name| initials(name)).map(String::from));
+    for spelling in spellings.chain([number]).filter(|_| !device.is_empty()) {
+        model.field(point, "bacnet_address", &format!("{device}/{spelling}/{instance}"));
+    }
+}
+
+fn point_class(object_type: &str) -> &'static str {
+    match object_type.rsplit(' ').next() {
+        Some("input" | "accumulator" | "converter") => "Sensor",
+        Some("output") => "Command",
+        _ => "Point",
+    }
+}
+
+/// Some makers write the unit itself.
+fn unit_symbol(text: &str) -> String {
+    match whole(text) {
+        Some(code) => {
+            TABLES.units.get(&code.to_string()).cloned().unwrap_or_else(|| format!("BACnet unit {code}"))
+        }
+        None if key(text) == "nounits" => String::new(),
+        None => text.trim_matches('-').into(),
+    }
+}
