@@ -25,6 +25,7 @@ mod scoring;
 mod site;
 mod sites;
 mod situations;
+mod sparql;
 mod stress;
 mod systems;
 mod transport;
@@ -49,6 +50,7 @@ fn main() -> anyhow::Result<()> {
         ["wear", seconds] => wear::run(seconds.parse()?),
         ["site"] => site::run(),
         ["sites"] => sites::run(),
+        ["sparql"] => sparql::run(),
         ["situations"] => situations::run(),
         ["history"] => history::run(),
         ["year"] => year::run(),
@@ -59,7 +61,7 @@ fn main() -> anyhow::Result<()> {
         [peers::AS_RUMQTTD] => peers::be_rumqttd(),
         _ => anyhow::bail!(
             "usage: benches/run matching | scoring | brokers [WORD]... | bystander [CASE]... | scale | footprint [private] | memory [MODE] \
-             | logins | wear [SECONDS] | site | sites | situations | history | year | console | brick MODEL | stress [WORD]... \
+             | logins | wear [SECONDS] | site | sites | sparql | situations | history | year | console | brick MODEL | stress [WORD]... \
              | systems [-v] [--first-contact] [--profiles FOLDER] [FILE|FOLDER]..."
         ),
     }

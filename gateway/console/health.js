@@ -27,6 +27,8 @@ const REASONS = {
   "dropped/reports_full": "No room to keep a report over a restart",
   "dropped/alarms_full": "Too many alarms to list",
   "dropped/notification_failed": "A notification was given up",
+  "dropped/sparql_behind": "Too fast for a standing SPARQL query",
+  "dropped/sparql_failed": "A standing SPARQL query met a limit",
   "dropped/stream_full": "Too fast for a live view such as this console's",
   "dropped/entities_full": "Too many readings for Home Assistant",
   "refused/messages": "Published where that is not allowed",

@@ -39,8 +39,8 @@ pub fn is_name(name: &str) -> bool {
 }
 
 /// One value, or a list of them.
-#[derive(Clone, serde::Deserialize)]
-#[serde(untagged, expecting = "expected one address, or a list of them")]
+#[derive(Clone, PartialEq, serde::Deserialize)]
+#[serde(untagged, expecting = "expected one text, or a list of them")]
 pub enum OneOrMore<T> {
     More(Vec<T>),
     One(T),

@@ -4,7 +4,7 @@
     python3 tests/systems/buildings.py PATH_TO_TILDEMQ MODEL...
 
 A model is Brick in Turtle, or a Haystack export in JSON. A place is expected where there is exactly one,
-and none otherwise. Places that lie past the documented limit of 64 branches are counted apart.
+and none otherwise. Places that lie past the documented limit of 256 branches are counted apart.
 Each floor and room must also select its points by its short name: `floor = 1`.
 """
 
@@ -26,7 +26,7 @@ from models import BRICK, Json, capture, deliveries, inferred, local, objects, r
 from rig import Rig, main, require
 
 TERMS = "room", "floor", "building", "site", "equipment"
-MOST_BRANCHES = 64
+MOST_BRANCHES = 256
 # A model's unit: a plausible value, and what that is in each unit that it may be delivered in.
 UNITS: dict[str, tuple[float, dict[str, float]]] = {
     "°F": (68, {"°C": 20}), "°C": (20, {}), "%": (40, {}), "%RH": (40, {"%": 40}), "ppm": (600, {}),

@@ -53,8 +53,6 @@ QUERIES = {
     "every Brick class": """SELECT ?class (COUNT(*) AS ?n) { ?e a ?class
         FILTER (STRSTARTS(STR(?class), STR(brick:)) && ?class NOT IN (brick:Entity, brick:Class))
         } GROUP BY ?class""",
-    "Brick's root classes": """SELECT ?class (COUNT(*) AS ?n) {
-        VALUES ?class { brick:Entity brick:Class } ?e a ?class } GROUP BY ?class""",
     "every relation": """SELECT ?r (COUNT(*) AS ?n) { ?a ?r ?b
         FILTER (STRSTARTS(STR(?r), STR(brick:)) || STRSTARTS(STR(?r), STR(rec:))) } GROUP BY ?r""",
     "inverse relations": "SELECT ?zone ?ahu { ?zone brick:isFedBy ?vav . ?vav brick:isFedBy ?ahu }",

@@ -109,7 +109,7 @@ pub async fn answer(mut call: Call) -> ApiResult {
     let permit = call.api.sparql.clone().acquire_owned().await.map_err(ApiError::failed)?;
     let work = move || {
         let (_permit, question) = (permit, Question::new(start, sees_whole_site)?);
-        ask(&broker, question, (times, &is_visible), limits.seconds, accepted)
+        ask(&broker, question, times, &is_visible, limits.seconds, accepted)
     };
     let (content_type, body) = tokio::task::spawn_blocking(work).await.map_err(ApiError::failed)?.map_err(
         |failure| match failure {
@@ -128,7 +128,8 @@ pub async fn answer(mut call: Call) -> ApiResult {
 fn ask(
     broker: &Broker,
     mut question: Question,
-    (times, is_visible): (Option<RangeInclusive<i64>>, &dyn Fn(&str) -> bool),
+    times: Option<RangeInclusive<i64>>,
+    is_visible: &dyn Fn(&str) -> bool,
     seconds: u32,
     accepted: Vec<String>,
 ) -> Result<(String, String), Failure> {

@@ -95,7 +95,7 @@ impl Runner<'_> {
                     let tags = entry.tags();
                     match entry.input(&tags) {
                         input if is_event(&input) && settings.hears(input.topic) => {
-                            worker.add_event(&engine.read_stored(&input.message()), &input)
+                            worker.add_event(&engine.read_stored(&input.message()), &input, 0)
                         }
                         _ => Ok(()),
                     }

@@ -1,8 +1,8 @@
 //! What a worker knows: the site, and the events that are in its window.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use oxrdf::{NamedNode, Triple};
 use oxttl::NTriplesParser;
 use tildemq_plugin::rdf::brick_schema;
@@ -16,10 +16,17 @@ pub struct Knowledge {
     pub dataset: Dataset,
     inference: Inference,
     /// Each event's arrival and graph, the oldest first.
-    arrivals: VecDeque<(i64, Id)>,
-    /// Where only the latest samples are kept: those by point, and how many of them each graph has.
+    arrivals: BTreeMap<u64, (i64, Id)>,
+    graphs: HashMap<Id, Graph>,
+    /// Where only the latest samples are kept: those by point.
     latest: Option<HashMap<u64, Sample>>,
-    sample_counts: HashMap<Id, usize>,
+}
+
+struct Graph {
+    /// Its key among the arrivals.
+    position: u64,
+    /// The points whose latest sample it has.
+    points: HashSet<u64>,
 }
 
 struct Sample {
@@ -35,13 +42,13 @@ fn triples(text: &str) -> impl Iterator<Item = Triple> {
 
 impl Knowledge {
     pub fn new(is_latest: bool) -> Knowledge {
-        let (dataset, arrivals, sample_counts) = Default::default();
+        let (dataset, arrivals, graphs) = Default::default();
         Knowledge {
             dataset,
             inference: Inference::of_brick(),
             arrivals,
             latest: is_latest.then(HashMap::default),
-            sample_counts,
+            graphs,
         }
     }
 
@@ -79,19 +86,26 @@ impl Knowledge {
             self.latest.as_ref().and_then(|all| all.get(key)).is_none_or(|known| known.time <= event.time)
         };
         let points: Vec<_> = event.points.iter().filter(|(key, _)| is_newer(key)).collect();
-        if points.is_empty() && !event.points.is_empty() || self.sample_counts.contains_key(&graph) {
+        if points.is_empty() && !event.points.is_empty() || self.graphs.contains_key(&graph) {
             self.dataset.release(graph);
             return None;
         }
-        self.arrivals.push_back((event.arrival, graph));
-        self.sample_counts.insert(graph, points.len());
+        let position = self.arrivals.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.arrivals.insert(position, (event.arrival, graph));
+        let kept = points.iter().map(|(key, _)| *key).filter(|_| self.latest.is_some());
+        self.graphs.insert(graph, Graph { position, points: kept.collect() });
         // Its type keeps the graph from being empty.
         triples(&event.about).take(1).for_each(|triple| _ = self.dataset.insert(triple, graph));
         self.insert(&event.about, graph, query);
         for (key, text) in points {
             let sample = Sample { time: event.time, graph, quads: self.insert(text, graph, query) };
-            if let Some(older) = self.latest.as_mut().and_then(|all| all.insert(*key, sample)) {
-                self.drop_sample(older);
+            if let Some(older) = self
+                .latest
+                .as_mut()
+                .and_then(|all| all.insert(*key, sample))
+                .filter(|older| older.graph != graph)
+            {
+                self.drop_sample(*key, older);
             }
         }
         Some(graph)
@@ -109,30 +123,29 @@ impl Knowledge {
         quads
     }
 
-    fn drop_sample(&mut self, Sample { graph, quads, .. }: Sample) {
+    fn drop_sample(&mut self, point: u64, Sample { graph, quads, .. }: Sample) {
         quads.into_iter().for_each(|quad| self.dataset.remove(quad));
-        let count = self.sample_counts.entry(graph).and_modify(|count| *count -= 1).or_default();
-        if *count == 0 {
-            self.arrivals.retain(|(_, other)| *other != graph);
+        if self.graphs.get_mut(&graph).is_some_and(|own| own.points.remove(&point) && own.points.is_empty()) {
             self.drop_graph(graph);
         }
     }
 
     /// Drops the events that arrived before a time, and those after `now`, from before the clock was set back.
     pub fn expire(&mut self, before: i64, now: i64) {
-        while let Some((_, graph)) =
-            self.arrivals.pop_front_if(|(arrival, _)| !(before..=now).contains(arrival))
+        while let Some((_, &(arrival, graph))) = self.arrivals.first_key_value()
+            && !(before..=now).contains(&arrival)
         {
-            if let Some(latest) = &mut self.latest {
-                latest.retain(|_, sample| sample.graph != graph);
-            }
             self.drop_graph(graph);
         }
     }
 
     fn drop_graph(&mut self, graph: Id) {
+        let Some(Graph { position, points }) = self.graphs.remove(&graph) else { return };
+        self.arrivals.remove(&position);
+        if let Some(latest) = &mut self.latest {
+            points.iter().for_each(|point| _ = latest.remove(point));
+        }
         self.dataset.clear(graph);
-        self.sample_counts.remove(&graph);
         self.dataset.release(graph);
     }
 }

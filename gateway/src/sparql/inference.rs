@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use oxrdf::vocab::{rdf, rdfs};
 use oxrdf::{NamedNode, NamedOrBlankNode, Term, Triple};
-use tildemq_plugin::rdf::{OWL, brick_schema, current_name};
+use tildemq_plugin::rdf::{OWL, brick_schema, current_name, equivalent_places};
 
 /// A class or a property, and for a property whether its subject and object change places.
 type Step = (NamedNode, bool);
@@ -20,7 +20,7 @@ pub struct Inference {
 impl Inference {
     pub fn of_brick() -> Inference {
         let mut inference = Inference::default();
-        brick_schema().for_each(|triple| inference.learn(&triple));
+        brick_schema().chain(equivalent_places()).for_each(|triple| inference.learn(&triple));
         inference
     }
 

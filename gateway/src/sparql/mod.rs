@@ -3,6 +3,7 @@
 //! Oxigraph can be cancelled only between two reads of its data, and has no bound on memory. So each query is evaluated
 //! by a [worker](worker): this program again, as a child process that is given just what its caller may read.
 
+mod arithmetic;
 mod dataset;
 mod events;
 mod inference;

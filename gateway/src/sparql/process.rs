@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+#[cfg(unix)]
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
@@ -43,7 +45,7 @@ impl Worker {
             command.arg(COMMAND).env("MIMALLOC_ARENA_EAGER_COMMIT", "0");
             // Ctrl-C at a terminal is for the gateway, which may still want its answers.
             #[cfg(unix)]
-            std::os::unix::process::CommandExt::process_group(&mut command, 0);
+            command.arg0("tildemq").process_group(0);
             let mut child =
                 command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
             let (input, output) =

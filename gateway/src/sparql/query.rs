@@ -9,6 +9,8 @@ use spargebra::algebra::{
 use spargebra::term::{NamedNodePattern, TermPattern};
 use tildemq_plugin::rdf::PREFIXES;
 
+use super::arithmetic;
+
 pub const MAX_QUERY_BYTES: usize = 64 << 10;
 pub const RELATED: &str = "urn:tildemq:related";
 pub const READ_ONLY: &str = "the gateway only answers queries; updates and LOAD are refused";
@@ -29,7 +31,7 @@ impl Query {
             })
         };
         let text = text.trim_start_matches('\u{feff}');
-        let parsed = parser().parse_query(text).map_err(|error| match parser().parse_update(text) {
+        let mut parsed = parser().parse_query(text).map_err(|error| match parser().parse_update(text) {
             Ok(update) if !update.operations.is_empty() => READ_ONLY.into(),
             _ => format!("the query is no SPARQL: {}", brief(&error.to_string())),
         })?;
@@ -38,7 +40,7 @@ impl Query {
         let (spargebra::Query::Select { pattern, .. }
         | spargebra::Query::Ask { pattern, .. }
         | spargebra::Query::Construct { pattern, .. }
-        | spargebra::Query::Describe { pattern, .. }) = &parsed;
+        | spargebra::Query::Describe { pattern, .. }) = &mut parsed;
         found.pattern(pattern);
         let is_blank = |term: &TermPattern| matches!(term, TermPattern::BlankNode(_));
         match &parsed {
@@ -82,7 +84,7 @@ struct Found {
 }
 
 impl Found {
-    fn pattern(&mut self, pattern: &GraphPattern) {
+    fn pattern(&mut self, pattern: &mut GraphPattern) {
         use GraphPattern::*;
         match pattern {
             Bgp { patterns } => {
@@ -101,7 +103,7 @@ impl Found {
             }
             LeftJoin { left, right, expression } => {
                 [left, right].into_iter().for_each(|side| self.pattern(side));
-                expression.iter().for_each(|expression| self.expression(expression));
+                expression.iter_mut().for_each(|expression| self.expression(expression));
             }
             Filter { expr: expression, inner } | Extend { inner, expression, .. } => {
                 self.expression(expression);
@@ -148,9 +150,9 @@ impl Found {
         }
     }
 
-    fn expression(&mut self, expression: &Expression) {
+    fn expression(&mut self, expression: &mut Expression) {
         use Expression::*;
-        let parts: Vec<&Expression> = match expression {
+        let parts: Vec<&mut Expression> = match expression {
             NamedNode(_) | Literal(_) | Variable(_) | Bound(_) => return,
             Exists(pattern) => return self.pattern(pattern),
             UnaryPlus(a) | UnaryMinus(a) | Not(a) => vec![a],
@@ -167,15 +169,16 @@ impl Found {
             | Multiply(a, b)
             | Divide(a, b) => vec![a, b],
             If(a, b, c) => vec![a, b, c],
-            In(a, list) => list.iter().chain([&**a]).collect(),
+            In(a, list) => list.iter_mut().chain([&mut **a]).collect(),
             FunctionCall(Function::Custom(name), list) => {
                 let is_known = name.as_str() == RELATED && list.len() == 2
                     || name.as_str().starts_with("http://www.w3.org/2001/XMLSchema#");
                 self.unknown_function = self.unknown_function.take().or((!is_known).then(|| name.clone()));
-                list.iter().collect()
+                list.iter_mut().collect()
             }
-            Coalesce(list) | FunctionCall(_, list) => list.iter().collect(),
+            Coalesce(list) | FunctionCall(_, list) => list.iter_mut().collect(),
         };
         parts.into_iter().for_each(|part| self.expression(part));
+        arithmetic::rewrite(expression);
     }
 }

@@ -1,6 +1,8 @@
 //! A query that is asked once.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
+use std::time::SystemTime;
 
 use tildemq_plugin::{Engine, Event};
 
@@ -13,6 +15,10 @@ pub struct Question {
     worker: Worker,
     /// For a caller who may not read everything: the entities that are the context of what they may read.
     context: Option<HashSet<String>>,
+    /// The kinds of message whose context is known.
+    kinds: HashSet<u64>,
+    /// The last arrival, and how often each message has had it.
+    repeats: (SystemTime, HashMap<u64, u64>),
 }
 
 /// What rules publish is left out, as is a delivery that comes round again, or a rule could feed its own query.
@@ -21,23 +27,36 @@ pub fn is_event(input: &Input<'_>) -> bool {
 }
 
 impl Worker {
-    pub fn add_event(&mut self, event: &Event<'_>, input: &Input<'_>) -> Result<(), Failure> {
-        let mut all = event.graphs().map(|graph| protocol::Event::new(&graph, number_at(input.arrival)));
+    /// See [`Event::graphs`] for `repeat`.
+    pub fn add_event(&mut self, event: &Event<'_>, input: &Input<'_>, repeat: u64) -> Result<(), Failure> {
+        let mut all =
+            event.graphs(repeat).map(|graph| protocol::Event::new(&graph, number_at(input.arrival)));
         all.try_for_each(|one| self.send(&Request::Event(one)))
     }
 }
 
 impl Question {
     pub fn new(start: Start, sees_whole_site: bool) -> Result<Question, Failure> {
-        Ok(Question { worker: Worker::start(start)?, context: (!sees_whole_site).then(HashSet::new) })
+        let (context, repeats) =
+            ((!sees_whole_site).then(HashSet::new), (SystemTime::UNIX_EPOCH, HashMap::new()));
+        Ok(Question { worker: Worker::start(start)?, context, kinds: HashSet::new(), repeats })
     }
 
     /// The caller must be allowed to read it.
     pub fn add(&mut self, event: &Event<'_>, input: &Input<'_>) -> Result<(), Failure> {
-        if let Some(context) = &mut self.context {
+        if let Some(context) = self.context.as_mut().filter(|_| self.kinds.insert(event.kind())) {
             context.extend(event.context_entities());
         }
-        self.worker.add_event(event, input)
+        let (arrival, counts) = &mut self.repeats;
+        if std::mem::replace(arrival, input.arrival) != input.arrival {
+            counts.clear();
+        }
+        let digest = counts.hasher().hash_one((input.topic, input.payload));
+        self.worker.add_event(
+            event,
+            input,
+            *counts.entry(digest).and_modify(|count| *count += 1).or_default(),
+        )
     }
 
     /// The media type and the body.

@@ -11,6 +11,7 @@ use super::protocol::{Event, Request, Start, line};
 use super::query::Query;
 use super::results::N_TRIPLES_TYPE;
 use super::{TOPIC_PREFIX, is_event};
+use crate::destination::OneOrMore;
 use crate::diagnostics::Faults;
 use crate::history::number_at;
 use crate::limits::SparqlLimits;
@@ -35,11 +36,11 @@ pub struct Settings {
     #[serde(default)]
     latest: bool,
     #[serde(default = "every_topic")]
-    topics: Vec<String>,
+    topics: OneOrMore<String>,
 }
 
-fn every_topic() -> Vec<String> {
-    vec!["#".into()]
+fn every_topic() -> OneOrMore<String> {
+    OneOrMore::One("#".into())
 }
 
 impl Settings {
@@ -48,7 +49,7 @@ impl Settings {
     }
 
     pub fn hears(&self, topic: &str) -> bool {
-        self.topics.iter().any(|filter| topic_matches(filter, topic))
+        self.topics.all().iter().any(|filter| topic_matches(filter, topic))
     }
 
     /// In microseconds.
@@ -88,7 +89,10 @@ pub fn check_all(all: &[Settings], faults: &mut Faults) {
         } else if own.latest && own.window.is_none() {
             faults.add(&key("latest"), "it needs a `window`, which says how old a sample may be");
         }
-        own.topics.iter().for_each(|filter| _ = faults.check(&key("topics"), topic::check_filter(filter)));
+        own.topics
+            .all()
+            .iter()
+            .for_each(|filter| _ = faults.check(&key("topics"), topic::check_filter(filter)));
         let hears_nothing = |filter: &&String| {
             filter.starts_with('$') && !all.iter().any(|other| topic_matches(filter, &other.topic()))
         };
@@ -98,9 +102,9 @@ pub fn check_all(all: &[Settings], faults: &mut Faults) {
                 later.name
             );
             faults.add(&key("topics"), cause);
-        } else if let Some(filter) = own.topics.iter().find(hears_nothing) {
+        } else if let Some(filter) = own.topics.all().iter().find(hears_nothing) {
             faults.add(&key("topics"), format_args!("no [[sparql]] publishes on `{filter}`"));
-        } else if own.topics.is_empty() {
+        } else if own.topics.all().is_empty() {
             faults.add(&key("topics"), "it needs a topic filter");
         }
     }
@@ -229,7 +233,7 @@ fn pack(Routed { input, event, .. }: &Routed<'_>) -> Option<Arc<Waiting>> {
         about: text.into(),
         points: Vec::new(),
     });
-    for one in event.graphs().map(|graph| Event::new(&graph, arrival)).chain(of_construct) {
+    for one in event.graphs(0).map(|graph| Event::new(&graph, arrival)).chain(of_construct) {
         lines.extend(line(&Request::News(one)));
     }
     (!lines.is_empty()).then(|| {

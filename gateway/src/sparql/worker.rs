@@ -11,6 +11,7 @@ use oxrdf::{Literal, NamedNode, Term};
 use parking_lot::Mutex;
 use spareval::QueryEvaluator;
 
+use super::arithmetic;
 use super::dataset::{Id, View};
 use super::events::Knowledge;
 use super::protocol::{Event, Failure, OUT_OF_TIME, Reply, Request, Start, line};
@@ -76,8 +77,8 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Err(cause) => return Ok(send(&Reply::Failed(Failure::Refused(cause))).map(|()| ExitCode::SUCCESS)?),
     };
     send(&Reply::Ready)?;
-    let evaluator =
-        QueryEvaluator::new().with_custom_function(NamedNode::new_unchecked(RELATED), relatedness());
+    let evaluator = arithmetic::with_functions(QueryEvaluator::new())
+        .with_custom_function(NamedNode::new_unchecked(RELATED), relatedness());
     let mut evaluation = Evaluation { knowledge: Knowledge::new(start.is_latest), start, query, evaluator };
     while let Some(request) = receive()? {
         let Evaluation { knowledge, query, .. } = &mut evaluation;

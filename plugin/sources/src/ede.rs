@@ -1,6 +1,6 @@
 //! BACnet's Engineering Data Exchange list. Makers leave out columns and add their own, so they are found by heading.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use anyhow::ensure;
@@ -76,7 +76,7 @@ pub fn read(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bool> {
         |at: &usize| !used.contains(at) && !keys[*at].is_empty() && !UNUSED.contains(&keys[*at].as_str());
     let extras: Vec<_> = (0..keys.len()).filter(is_extra).map(|at| (at, rows[top][at].as_str())).collect();
 
-    let (mut model, mut points, mut unread) = (Model::new(source), 0, Vec::new());
+    let (mut model, mut points, mut unread, mut hosts) = (Model::new(source), 0, Vec::new(), BTreeSet::new());
     for row in rows[top + 1..].iter().filter(|row| !is_heading(row)) {
         let Some(first) = row.iter().map(|cell| cell.trim()).find(|cell| !cell.is_empty()) else { continue };
         let (Some(kind), Some(instance)) = (object_type(cell(row, kind)), whole(cell(row, instance))) else {
@@ -85,8 +85,10 @@ pub fn read(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bool> {
         };
         let device = whole(cell(row, device)).map(|number| number.to_string()).unwrap_or_default();
         let (host, name) = (rdf::own(["bacnet", &format!("device {device}")]), cell(row, name));
-        if kind == DEVICE {
+        if hosts.insert(device.clone()) {
             model.class(host.as_str(), "Controller", "Equipment");
+        }
+        if kind == DEVICE {
             model.label(host.as_str(), name);
             model.extras(host.as_str(), &extras, row);
             continue;
@@ -99,9 +101,12 @@ pub fn read(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bool> {
         let (class, unit) = (point_class(words), unit_symbol(cell(row, unit)));
         model.class(&point, class, "Point");
         // A temperature that is put out is a setpoint, whatever it is called.
-        let function =
-            if class == "Command" && ["°C", "°F", "K"].contains(&&*unit) { "setpoint" } else { "" };
-        model.meaning(&point, &[name, cell(row, description), function]);
+        let function = if class == "Command" && ["°C", "°F", "K"].contains(&&*unit) {
+            "temperature setpoint"
+        } else {
+            ""
+        };
+        model.meaning(&point, &[&[cell(row, description)], &[name], &[function]]);
         model.unit(&point, &unit);
         model.label(&point, name);
         model.field(&point, "description", cell(row, description));

@@ -81,8 +81,11 @@ fn parse_address(text: &str) -> Option<Address> {
     let is_valid = !numbers.is_empty()
         && numbers.iter().zip(limits).all(|(number, limit)| number <= limit)
         && steps[numbers.len()..].iter().all(|step| *step == "-");
-    is_valid
-        .then(|| if numbers.len() < steps.len() { Address::Range(numbers) } else { Address::Group(numbers) })
+    is_valid.then_some(if numbers.len() < steps.len() {
+        Address::Range(numbers)
+    } else {
+        Address::Group(numbers)
+    })
 }
 
 /// `9.001` for `DPST-9-1`, and `9` for `DPT-9`. Of several, the last is the address's own.
@@ -118,7 +121,7 @@ fn add(model: &mut Model<'_>, counts: &mut Counts, group: &Group<'_>) -> String 
         // A middle group often has the function, as `Setpoints`, and the address only the room.
         let function =
             ranges.last().filter(|_| ranges.len() > 1 && !words.is_empty()).map_or("", String::as_str);
-        model.meaning(&point, &[function, name, words]);
+        model.meaning(&point, &[&[name, words], &[function, if function.is_empty() { "" } else { words }]]);
     }
     model.unit(&point, unit);
     model.label(&point, name);

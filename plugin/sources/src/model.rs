@@ -79,9 +79,14 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// Says what a point's value is, in words that are read as a field's name would be.
-    pub fn meaning(&mut self, point: &str, words: &[&str]) {
-        self.field(point, "class", &words.join(" ").split_whitespace().collect::<Vec<_>>().join(" "));
+    /// Says what a point's value is. Each list of words is read as a field's name would be, until one says something.
+    pub fn meaning(&mut self, point: &str, names: &[&[&str]]) {
+        let joined = |words: &&[&str]| {
+            words.join(" ").replace('|', " ").split_whitespace().collect::<Vec<_>>().join(" ")
+        };
+        let mut names: Vec<_> = names.iter().map(joined).filter(|name| !name.is_empty()).collect();
+        names.dedup();
+        self.field(point, "class", &names.join(" | "));
     }
 
     pub fn unit(&mut self, point: &str, symbol: &str) {

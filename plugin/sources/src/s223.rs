@@ -92,6 +92,7 @@ impl<'a> Index<'a> {
         let is_live = || {
             ends_in("ObservableProperty")
                 || ends_in("ActuatableProperty")
+                || self.objects(subject, "hasValue").is_empty()
                 || !self.objects(subject, "hasExternalReference").is_empty()
         };
         Some(match () {
@@ -195,10 +196,9 @@ impl<'a> Index<'a> {
     fn space_class(&self, space: &'a str) -> &'static str {
         let name = key(self.label(space).unwrap_or(local(space)));
         let inner = |space: &'a str| {
-            self.objects(space, "contains")
-                .iter()
-                .copied()
-                .filter(|one| self.kind(one) == Some(Kind::PhysicalSpace))
+            self.objects(space, "contains").iter().copied().filter(|one| {
+                self.kind(one) == Some(Kind::PhysicalSpace) || !self.objects(one, "encloses").is_empty()
+            })
         };
         let is_room =
             |space: &'a str| !self.objects(space, "encloses").is_empty() || inner(space).next().is_none();
@@ -321,7 +321,22 @@ impl<'a> Index<'a> {
             self.has_class(one, |class| ["DomainSpace", "PhysicalSpace", "Zone"].contains(&class))
         });
 
-        let mut words = vec![self.label(point).unwrap_or_default()];
+        // Away from a room, `out` is an outlet and not the weather.
+        let is_end = |word: &str| !is_of_room && ["in", "out"].contains(&&*word.to_lowercase());
+        let mut words: Vec<_> = self
+            .label(point)
+            .unwrap_or_default()
+            .split([' ', '_', '.'])
+            .filter(|word| !is_end(word))
+            .collect();
+        let has_end = |direction: &&str| {
+            subjects.iter().any(|one| self.has_class(one, |class| class.starts_with(direction)))
+        };
+        words.extend(["Inlet", "Outlet"].into_iter().filter(has_end).filter(|_| is_temperature));
+        let media = subjects.iter().flat_map(|one| self.objects(one, "hasMedium"));
+        words.extend(
+            (is_temperature && media.into_iter().any(|medium| medium.contains("Water"))).then_some("Water"),
+        );
         words.extend((is_of_room && quantity.is_some()).then_some("Zone"));
         words.extend(terms("hasAspect").chain(terms("ofSubstance")).chain(terms("ofConstituent")));
         words.extend(terms("ofMedium").filter(|_| is_temperature));
@@ -343,7 +358,7 @@ impl<'a> Index<'a> {
             .into_iter()
             .chain(sensors.iter().copied().filter(|sensor| self.objects(sensor, "observes").len() == 1))
         {
-            model.meaning(own, &words);
+            model.meaning(own, &[&words]);
             if own != point {
                 self.objects(point, "hasUnit")
                     .iter()

@@ -62,10 +62,11 @@ impl Event<'_> {
         self.engine.site()
     }
 
-    /// One for each part that has readings, the oldest first. A forgotten device has none.
+    /// One for each part that has readings, the oldest first. A forgotten device has none. `repeat` tells apart the
+    /// messages of a capture that have one topic, payload and time.
     #[doc(hidden)]
-    pub fn graphs(&self) -> impl Iterator<Item = EventGraph> {
-        let digest = self.digest();
+    pub fn graphs(&self, repeat: u64) -> impl Iterator<Item = EventGraph> {
+        let digest = self.digest().wrapping_add(repeat);
         self.known_parts().map(move |at| self.graph(at, digest))
     }
 

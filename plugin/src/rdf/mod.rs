@@ -134,6 +134,13 @@ pub fn brick_schema() -> impl Iterator<Item = Triple> {
     classes.chain(inverses).chain(brick::relations("<").map(stating(rdfs::SUB_PROPERTY_OF.into())))
 }
 
+/// Brick has deprecated its places for RealEstateCore's, and does not link them.
+pub fn equivalent_places() -> impl Iterator<Item = Triple> {
+    let same = ["Room", "Zone", "Wing", "Building", "Site"].map(|name| (name, name)).into_iter();
+    let pairs = same.chain([("Floor", "Level"), ("HVAC_Zone", "HVACZone")]);
+    pairs.map(|(old, new)| Triple::new(term(BRICK, old), term(OWL, "equivalentClass"), term(REC, new)))
+}
+
 pub fn is_a(subject: &(impl Into<NamedOrBlankNode> + Clone), class: NamedNode) -> Triple {
     triple(subject, rdf::TYPE.into(), class)
 }

@@ -97,21 +97,38 @@ impl<'a> ShapeBuilder<'a> {
         };
         let mut advice = Advice { site_unit: unit, ..advice.clone() };
         let with_unit = interpreter.interpret(field, &advice);
-        // Brick says `Differential` of any difference, and the lexicon only of a pressure, which converts all the same.
-        let name = class.map(|class| match class.contains("Pressure") {
-            true => class.into(),
-            false => class.replace("Differential", "Delta"),
+        (advice.profile, advice.is_of_site) = (None, true);
+        let mut by_names = class.into_iter().flat_map(|class| class.split('|')).map(|name| {
+            advice.convention = FieldRule { name: Some(self.as_name(name)), ..FieldRule::default() };
+            interpreter.interpret(field, &advice)
         });
-        (advice.convention, advice.profile, advice.is_of_site) =
-            (FieldRule { name, ..FieldRule::default() }, None, true);
-        let by_class = interpreter.interpret(field, &advice);
+        // Of a description and a name, the first that says something counts. But either may say that it is a setpoint.
+        let is_setpoint = |one: &Interpreted| {
+            one.reading.quantity.as_ref().is_some_and(|own| own.name.ends_with("setpoint"))
+        };
+        let Some(by_class) = by_names.find(|one| one.reading.why != Why::UnknownName) else {
+            return with_unit;
+        };
+        let by_class = if by_class.reading.quantity.is_some() { by_names.find(is_setpoint) } else { None }
+            .unwrap_or(by_class);
         let names_unit = matches!(with_unit.reading.unit, Some((_, UnitFrom::Payload)))
             && !matches!(by_class.reading.unit, Some((_, UnitFrom::Payload)))
             && with_unit.reading.quantity == by_class.reading.quantity;
-        if class.is_none() || names_unit || matches!(by_class.reading.why, Why::UnknownName) {
-            with_unit
-        } else {
-            by_class
-        }
+        if names_unit { with_unit } else { by_class }
+    }
+
+    /// A class as the lexicon would have it. One that is put together from a name and a type may say things twice.
+    fn as_name(&self, class: &str) -> String {
+        let mut said = Vec::new();
+        let is_news = |piece: &&str| {
+            let meanings: Vec<_> =
+                self.lexicon.words(piece, false).into_iter().map(|word| word.meaning).collect();
+            let is_news = meanings.is_empty() || !meanings.iter().all(|meaning| said.contains(meaning));
+            said.extend(meanings);
+            is_news
+        };
+        let name = class.split_whitespace().filter(is_news).collect::<Vec<_>>().join(" ");
+        // Brick says `Differential` of any difference, and the lexicon only of a pressure, which converts all the same.
+        if name.contains("Pressure") { name } else { name.replace("Differential", "Delta") }
     }
 }

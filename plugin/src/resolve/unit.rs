@@ -115,9 +115,10 @@ impl<'a> UnitEvidence<'a> {
         let fits = |unit: &&Unit| quantity.is_none_or(|quantity| quantity.fits(unit));
         let (config, convention) = (&self.advice.config, &self.advice.convention);
         let in_name = in_name.filter(fits);
-        // A profile knows better than a name, which may end in a letter by chance.
+        // A profile or the site knows better than a name, which may end in a letter by chance.
         let is_profiled = self.advice.profile.is_some() && convention.unit.is_some();
-        let in_own_name = in_name.filter(|_| self.advice.new_name().is_none() && !is_profiled);
+        let in_own_name =
+            in_name.filter(|_| self.advice.new_name().is_none() && !is_profiled && self.of_site.is_none());
         let by_vendor = if is_profiled { UnitFrom::Profile } else { UnitFrom::Convention };
         let shared = quantity.and_then(|quantity| self.shared(quantity, name));
         let conventional = convention.unit.as_deref().and_then(|unit| lexicon.units.parse(unit));

@@ -23,7 +23,15 @@ impl Graph {
         let own = &self.entities[entity];
         let value = own.label.clone().unwrap_or_else(|| own.name.clone());
         let mut also: Vec<_> = own.label.iter().map(|_| own.name.clone()).collect();
-        let Some(place) = self.place_of(entity) else { return Names { value, alias: None, also } };
+        // An export labels a row as the cells did that led to it, and has its other name too.
+        let is_exported = own
+            .iri
+            .as_ref()
+            .is_some_and(|iri| iri.starts_with("urn:tildemq:place:") || iri.starts_with("urn:tildemq:site:"));
+        let alias = is_exported
+            .then(|| self.texts(entity, &VOCABULARY.labels).find(|label| *label != value))
+            .flatten();
+        let Some(place) = self.place_of(entity) else { return Names { value, alias, also } };
         let upwards = std::iter::successors(self.above(entity).next(), |above| self.above(*above).next());
         let outer = upwards.take(MAX_STEPS).map(|above| &self.entities[above]);
         let mut starts = outer.flat_map(|above| above.label.iter().chain([&above.name]));
@@ -32,9 +40,6 @@ impl Graph {
             1 => also.extend(self.uses(entity)),
             _ => also.extend(self.texts(entity, &VOCABULARY.floor_numbers).take(1)),
         }
-        let alias = own.iri.as_ref().and_then(|_| {
-            self.texts(entity, &VOCABULARY.labels).find(|label| *label != value && value == own.name)
-        });
         Names { value, alias, also }
     }
 

@@ -21,7 +21,8 @@ pub struct Superclasses<'a>(pub HashMap<&'a str, Vec<&'a str>>);
 pub fn local_name(iri: &str) -> String {
     let last =
         iri.rsplit(['#', '/', ':']).find(|part| !["", "this", "id", "it"].contains(part)).unwrap_or(iri);
-    percent_decode_str(last).decode_utf8_lossy().into()
+    // A bare `%`, as in `%CAPACITY`, escapes nothing.
+    percent_decode_str(last).decode_utf8().map_or_else(|_| last.into(), Into::into)
 }
 
 impl Superclasses<'_> {

@@ -46,7 +46,10 @@ impl Graph {
             return None;
         }
         let is_point = own.is_point;
-        let equipment = self.above(found[0]).find(|above| is_point && self.place_of(*above).is_none());
+        // Of a box and its damper, it is the box, whose name is the start of the damper's.
+        let equipment = self.above(found[0]).filter(|above| is_point && self.place_of(*above).is_none());
+        let equipment =
+            equipment.min_by_key(|above| (self.entities[*above].is_controller, &self.entities[*above].name));
         let prefix = &self.source_prefixes[self.source_of(found[0])];
         match equipment.map(|equipment| &self.entities[equipment]) {
             Some(equipment) => Some(SiteDevice { id: &equipment.name, prefix, is_by_point: true }),

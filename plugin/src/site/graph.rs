@@ -246,10 +246,15 @@ impl Graph {
     /// Puts each entity's edges of one relation, to one kind of thing, side by side.
     pub(super) fn finish(&mut self) {
         let kinds: Vec<_> = self.entities.iter().map(|entity| entity.kind).collect();
+        // By name within a file, so that the order of a model's statements decides nothing.
+        let ranks: Vec<_> =
+            self.kinds.iter().map(|kind| (kind.source, self.names[kind.name].text.clone())).collect();
+        let modelled: Vec<_> = self.entities.iter().map(|entity| entity.iri.clone()).collect();
         for entity in &mut self.entities {
             self.kinds[entity.kind].count += 1;
             tiny_sort::stable::sort_by_key(&mut entity.edges, |edge| {
-                (edge.to.map(|(role, to)| (role, kinds[to])), edge.name, edge.to)
+                let kind = edge.to.map(|(role, to)| (role, &ranks[kinds[to]], kinds[to]));
+                (kind, edge.name, edge.to.map(|(_, to)| (&modelled[to], to)))
             });
             entity.edges.dedup_by(|a, b| (a.name, a.to, &a.text) == (b.name, b.to, &b.text));
             entity.edges.shrink_to_fit();

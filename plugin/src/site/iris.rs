@@ -31,6 +31,11 @@ pub fn place_iri(prefix: &str, (place, text): Named<'_>, around: &[Named<'_>]) -
     rdf::own(["place"].into_iter().chain(Some(prefix).filter(|prefix| !prefix.is_empty())).chain(steps))
 }
 
+/// Brick 1.5 has RealEstateCore's places, and the shapes of 1.4 also want a `Location`.
+pub fn place_classes(place: &(impl Into<NamedOrBlankNode> + Clone), class: NamedNode) -> [Triple; 2] {
+    [is_a(place, class), is_a(place, term(BRICK, "Location"))]
+}
+
 /// A device's room, floor and building, each a part of the next.
 pub fn place_statements(device: &NamedNode, places: &[Named<'_>]) -> Vec<Triple> {
     let (mut all, mut inner) = (Vec::new(), (device.clone(), "hasLocation"));
@@ -38,9 +43,9 @@ pub fn place_statements(device: &NamedNode, places: &[Named<'_>]) -> Vec<Triple>
         let iri = place_iri("", (place, text), places);
         all.extend([
             triple(&inner.0, term(BRICK, inner.1), iri.clone()),
-            is_a(&iri, place.current_class()),
             triple(&iri, rdfs::LABEL.into(), Literal::from(text)),
         ]);
+        all.extend(place_classes(&iri, place.class()));
         inner = (iri, "isPartOf");
     }
     all

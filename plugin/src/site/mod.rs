@@ -1,6 +1,7 @@
 //! What a site knows of its devices: tables and building models, joined into one graph.
 
 mod aliases;
+mod brick_terms;
 mod claims;
 mod classes;
 mod devices;

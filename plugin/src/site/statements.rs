@@ -1,26 +1,27 @@
 //! The site as RDF: for SPARQL, and as a Brick model.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use oxrdf::vocab::{rdf as rdf_terms, rdfs};
 use oxrdf::{Literal, NamedNode, NamedOrBlankNode, Term, Triple};
 
 use super::graph::{Edge, EntityId, Graph, NameId, Role};
-use super::iris::{Named, place_iri};
+use super::iris::{Named, place_classes, place_iri};
 use super::source::{Object, Statement};
-use super::triples::{SUBCLASS, UNTYPED};
+use super::triples::SUBCLASS;
 use super::vocabulary::{Place, VOCABULARY};
-use crate::brick;
 use crate::rdf::{self, BRICK, OWL, QUDT, is_a, term, triple};
 
 struct Writer<'a> {
     graph: &'a Graph,
-    /// An export has only today's classes. A query may use the older ones too.
     is_export: bool,
     only: Option<&'a HashSet<String>>,
     each: &'a mut dyn FnMut(Triple),
     properties: HashMap<NameId, NamedNode>,
+    /// By row, what the cells that lead to it call it.
+    called: HashMap<EntityId, &'a Arc<str>>,
     /// By property, the unit in its heading.
     notes: HashMap<String, Option<&'a str>>,
 }
@@ -33,15 +34,13 @@ impl Graph {
                 .filter_map(|one| self.as_stated(source, one, only))
                 .for_each(&mut *each);
         }
-        let (properties, notes) = Default::default();
-        let mut writer = Writer { graph: self, is_export: false, only, each, properties, notes };
+        let mut writer = Writer::new(self, false, only, each);
         let rows = (0..self.entities.len()).filter(|id| !self.kind_of(*id).is_class);
         rows.filter(|id| self.is_own(self.source_of(*id))).for_each(|id| writer.entity(id));
     }
 
     pub(super) fn brick_model(&self, each: &mut dyn FnMut(Triple)) {
-        let (properties, notes) = Default::default();
-        let mut writer = Writer { graph: self, is_export: true, only: None, each, properties, notes };
+        let mut writer = Writer::new(self, true, None, each);
         (0..self.entities.len())
             .filter(|id| self.is_own(self.source_of(*id)))
             .for_each(|id| writer.entity(id));
@@ -85,16 +84,43 @@ impl Graph {
 }
 
 impl<'a> Writer<'a> {
+    fn new(
+        graph: &'a Graph,
+        is_export: bool,
+        only: Option<&'a HashSet<String>>,
+        each: &'a mut dyn FnMut(Triple),
+    ) -> Self {
+        let cells = graph.entities.iter().rev().flat_map(|entity| &entity.edges);
+        let cells = cells.filter(|edge| !graph.name(edge.name).is_id());
+        let called = cells
+            .filter_map(|edge| Some((edge.to?.1, edge.text.as_ref().filter(|text| !text.is_empty())?)))
+            .collect();
+        Writer {
+            graph,
+            is_export,
+            only,
+            each,
+            called,
+            properties: HashMap::default(),
+            notes: HashMap::default(),
+        }
+    }
+
+    /// What a query gives for it.
+    fn label(&self, id: EntityId) -> Option<&'a Arc<str>> {
+        let (entity, kind) = (&self.graph.entities[id], self.graph.kind_of(id));
+        match self.called.get(&id).filter(|_| !entity.is_device) {
+            _ if kind.is_class => entity.label.as_ref(),
+            called => called.copied().or(entity.label.as_ref()).or(Some(&entity.name)),
+        }
+    }
+
     fn state(&mut self, subject: &NamedOrBlankNode, predicate: NamedNode, object: impl Into<Term>) {
         (self.each)(triple(subject, predicate, object));
     }
 
     fn is_shown(&self, id: EntityId) -> bool {
         self.only.is_none_or(|only| only.contains(&self.graph.iris()[id].to_string()))
-    }
-
-    fn is_point(&self, id: EntityId) -> bool {
-        self.graph.selves(id).any(|own| own.is_point || own.unit.is_some() && !own.name.is_empty())
     }
 
     fn entity(&mut self, id: EntityId) {
@@ -104,12 +130,8 @@ impl<'a> Writer<'a> {
             return;
         }
         if is_modelled || graph.earlier_selves(id).next().is_none() {
-            self.class(id);
-            // A query gives a row's key, unless that is a mere id.
-            let is_keyed = entity.edges.iter().any(|edge| graph.name(edge.name).means(graph.kind_of(id)));
-            let label =
-                entity.label.as_ref().filter(|_| is_modelled || !is_keyed || graph.place_of(id).is_none());
-            if let Some(label) = label.or((!is_modelled).then_some(&entity.name)) {
+            graph.class_statements(id).into_iter().for_each(&mut *self.each);
+            if let Some(label) = self.label(id) {
                 let predicate =
                     if entity.name.is_empty() { rdf::own(["field", "value"]) } else { rdfs::LABEL.into() };
                 self.state(iri, predicate, Literal::from(&**label));
@@ -120,7 +142,7 @@ impl<'a> Writer<'a> {
         if let Some(symbol) = entity
             .unit
             .as_deref()
-            .filter(|_| self.is_point(id) && earlier.iter().all(|one| one.unit.is_none()))
+            .filter(|_| graph.is_point(id) && earlier.iter().all(|one| one.unit.is_none()))
         {
             self.unit(iri, symbol);
         }
@@ -134,7 +156,13 @@ impl<'a> Writer<'a> {
             let is_said = places.iter().any(|(_, cell)| std::ptr::eq(*cell, edge))
                 || is_modelled && (name.key == "type" || edge.to.is_none() && edge.text == entity.label)
                 || entity.unit.is_some() && VOCABULARY.units.has(name);
-            if !is_said && edge.to.is_none_or(|(_, to)| self.is_shown(to)) {
+            let is_own_name = !is_modelled && name.place.is_some() && name.place == graph.place_of(id);
+            if let Some(text) = edge.text.as_ref().filter(|_| is_own_name) {
+                // Under its own heading, it would be a second room.
+                if Some(text) != self.label(id) {
+                    self.state(iri, rdf::own(["field", "name"]), Literal::from(&**text));
+                }
+            } else if !is_said && edge.to.is_none_or(|(_, to)| self.is_shown(to)) {
                 self.edge(id, edge);
             }
         }
@@ -153,60 +181,8 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Brick's class of that name if it has one that fits, and else one of our own below the nearest that does.
-    fn class(&mut self, id: EntityId) {
-        let (graph, kind) = (self.graph, self.graph.kind_of(id));
-        let (entity, iri) = (&graph.entities[id], &graph.iris()[id]);
-        let is_structural =
-            |edge: &Edge| edge.text.is_none() && edge.to.is_some_and(|(role, _)| role != Role::Same);
-        let (text, family) = match kind.place {
-            Some(place) if kind.is_class && super::Name::new(&kind.text).place.is_none() => {
-                let named = rdf::brick_class(&format!("rec:{}", kind.text));
-                return self.own_class(iri, &kind.text, named, place.current_class());
-            }
-            Some(place) => return self.place_class(iri, place),
-            None if entity.name.is_empty() && !entity.edges.iter().any(is_structural) => return,
-            None if self.is_point(id) && kind.is_class => (&*kind.text, "Point"),
-            None if self.is_point(id) => (
-                entity.class.as_deref().filter(|text| brick::class_called(text).is_some()).unwrap_or("Point"),
-                "Point",
-            ),
-            None if *kind.text == *UNTYPED || kind.bare == "device" => ("Equipment", "Equipment"),
-            None if entity.is_controller && brick::class_called(&kind.text).is_none() => {
-                (&*kind.text, "Controller")
-            }
-            None if kind.is_class || entity.is_device || brick::class_called(&kind.text).is_some() => {
-                (&*kind.text, "Equipment")
-            }
-            None => return (self.each)(is_a(iri, rdf::own(["class", &kind.text]))),
-        };
-        let named = brick::class_called(text).filter(|class| brick::is_a(class, family));
-        self.own_class(iri, text, named.map(|class| term(BRICK, class)), term(BRICK, family));
-    }
-
-    fn own_class(&mut self, iri: &NamedOrBlankNode, text: &str, named: Option<NamedNode>, parent: NamedNode) {
-        let class = named.unwrap_or_else(|| {
-            let own = rdf::own(["class", text]);
-            (self.each)(is_a(&own, term(OWL, "Class")));
-            (self.each)(triple(&own, rdfs::SUB_CLASS_OF.into(), parent));
-            own
-        });
-        (self.each)(is_a(iri, class));
-    }
-
     fn place_class(&mut self, iri: &NamedOrBlankNode, place: &Place) {
-        let classes = place.brick.iter().take(if self.is_export { 1 } else { usize::MAX });
-        classes.for_each(|class| (self.each)(is_a(iri, term("", &brick::iri(class)))));
-    }
-
-    /// The relation by which an entity is in a place, or is part of equipment.
-    fn upwards(&self, id: EntityId, to_place: bool) -> NamedNode {
-        let relation = match self.graph.place_of(id) {
-            None if self.is_point(id) => "isPointOf",
-            None if to_place => "hasLocation",
-            _ => "isPartOf",
-        };
-        term(BRICK, relation)
+        place_classes(iri, place.class()).into_iter().for_each(&mut *self.each);
     }
 
     fn edge(&mut self, id: EntityId, edge: &Edge) {
@@ -226,11 +202,11 @@ impl<'a> Writer<'a> {
             {
                 term(OWL, "sameAs")
             }
-            Role::Up if leads(id, (Role::Aside, to)) && !leads(to, (Role::Serves, id)) => return,
-            Role::Up => self.upwards(id, graph.place_of(to).is_some()),
-            Role::Serves => term(BRICK, "feeds"),
-            Role::Aside if graph.name(edge.name).key == "ishostedby" => term(BRICK, "isHostedBy"),
-            Role::Aside if !leads(to, (Role::Serves, id)) => term(BRICK, "isSubMeterOf"),
+
+            Role::Up => graph.relation(id, graph.upwards(id, graph.place_of(to).is_some()), to),
+            Role::Serves => graph.relation(id, "feeds", to),
+            Role::Aside if graph.name(edge.name).key == "ishostedby" => graph.relation(id, "isHostedBy", to),
+            Role::Aside if !leads(to, (Role::Serves, id)) => graph.relation(id, "isSubMeterOf", to),
             _ => return,
         };
         self.state(&iris[id], predicate, iris[to].clone());
@@ -301,7 +277,7 @@ impl<'a> Writer<'a> {
                 self.state(&node(one), term(BRICK, "isPartOf"), iri.clone());
             }
             if (largest.is_none() || place.has_rooms) && !is_overruled(cell) {
-                self.state(&iris[id], self.upwards(id, true), iri);
+                self.state(&iris[id], term(BRICK, graph.upwards(id, true)), iri);
             }
         }
     }

@@ -111,8 +111,9 @@ impl Table {
         let first =
             (is_of_others && !self.headings.first().is_some_and(names_devices)).then(by_own_name).flatten();
         let generic = || with(&is_generic).filter(|_| devices.has(&self.kind));
-        let chosen =
-            first.or_else(|| with(&|name| name.means(&self.kind))).or_else(of_devices).or_else(generic);
+        let of_kind =
+            || with(&|name| name.means(&self.kind)).filter(|_| !is_of_others || of_devices() != Some(0));
+        let chosen = first.or_else(of_kind).or_else(of_devices).or_else(generic);
         chosen.or_else(leftmost).or_else(smallest_place).or((!self.headings.is_empty()).then_some(0))
     }
 

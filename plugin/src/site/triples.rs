@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tildemq_relatedness::words;
 
 use super::classes::{Class, Superclasses, local_name};
 use super::graph::{Edge, Entity, EntityId, Graph, Identified, NameId, Role, role_of};
 use super::source::{Object, Source, Statement};
 use super::vocabulary::{Name, Relations, VOCABULARY, Vocabulary};
-use crate::brick;
-use crate::rdf::{FIELD, OWN, unit_symbol};
+use crate::rdf::{BRICK, FIELD, OWN, SOSA, unit_symbol};
 
 const TYPE: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type";
 pub const SUBCLASS: &str = "http://www.w3.org/2000/01/rdf-schema#subClassOf";
@@ -27,6 +26,8 @@ struct Loader<'a> {
     /// The headings that an export's properties were made from.
     headings: HashMap<&'a str, &'a str>,
     classes: HashMap<(usize, &'a str), Vec<&'a str>>,
+    /// What is said to be something's point, whatever its class.
+    points: HashSet<(usize, &'a str)>,
     kinds: HashMap<(usize, NameId), usize>,
     blanks: HashMap<(usize, &'a str), EntityId>,
     /// Whom a blank node describes.
@@ -39,8 +40,9 @@ pub fn add(graph: &mut Graph, sources: &[&Source]) {
             one.triples.iter().filter(|one| !one.is_raw).map(move |triple| (source, triple))
         })
     };
-    let (superclasses, read_classes, headings, classes, kinds, blanks, holders) = Default::default();
-    let mut loader = Loader { graph, superclasses, read_classes, headings, classes, kinds, blanks, holders };
+    let (superclasses, read_classes, headings, classes, points, kinds, blanks, holders) = Default::default();
+    let mut loader =
+        Loader { graph, superclasses, read_classes, headings, classes, points, kinds, blanks, holders };
     for (source, Statement { subject, predicate, object, .. }) in all() {
         match (&**predicate, object) {
             (TYPE, Object::Resource(class)) if !class.ends_with("#NamedIndividual") => {
@@ -51,6 +53,12 @@ pub fn add(graph: &mut Graph, sources: &[&Source]) {
             }
             (LABEL, Object::Literal(text)) if subject.starts_with(FIELD) => {
                 _ = loader.headings.insert(subject, text)
+            }
+            (_, Object::Resource(_)) if predicate.ends_with("isPointOf") => {
+                _ = loader.points.insert(scoped(source, subject))
+            }
+            (_, Object::Resource(point)) if predicate.ends_with("hasPoint") => {
+                _ = loader.points.insert(scoped(source, point))
             }
             _ => {}
         }
@@ -102,7 +110,7 @@ impl<'a> Loader<'a> {
             }
             Object::Resource(iri) => {
                 let to = self.entity(source, iri);
-                return self.relate(source, (from, name, to), brick::short_name(predicate).is_some());
+                return self.relate(source, (from, name, to), !predicate.starts_with(SOSA));
             }
         };
         let entity = holder.unwrap_or(from);
@@ -130,13 +138,15 @@ impl<'a> Loader<'a> {
     }
 
     fn relate(&mut self, source: usize, (from, name, to): (EntityId, NameId, EntityId), is_bricks: bool) {
-        let (relation, Vocabulary { fed_by, relations, .. }) = (self.graph.name(name), &*VOCABULARY);
+        let (relation, relations) = (self.graph.name(name), &VOCABULARY.relations);
         let has_submeter = relations.submeters.has_key(&relation.key);
-        if has_submeter || fed_by.has_key(&relation.key) && relations.up.has_key(&relation.key) {
-            // As a relation of the structure, it is about to lose its name.
+        if has_submeter || relations.submeter_of.has_key(&relation.key) {
+            // A submeter need not be anywhere near its main meter.
             let (lower, upper) = if has_submeter { (to, from) } else { (from, to) };
             let name = self.graph.intern("is fed by", false, Name::new);
-            self.graph.connect(lower, Edge { name, source, text: None, to: Some((Role::Aside, upper)) });
+            return self
+                .graph
+                .connect(lower, Edge { name, source, text: None, to: Some((Role::Aside, upper)) });
         }
         let (Relations { up, down, serves, served, hosted, same, .. }, relation) =
             (&VOCABULARY.relations, self.graph.name(name));
@@ -188,13 +198,17 @@ impl<'a> Loader<'a> {
             return known;
         }
         let (class, (is_point, is_controller)) = self.class(source, resource);
+        let Name { place, kinds, .. } = &**self.graph.name(class);
+        let is_point = is_point
+            || place.is_none() && kinds.is_empty() && self.points.contains(&scoped(source, resource));
         let kind = *self.kinds.entry((source, class)).or_insert_with(|| self.graph.add_kind(class, source));
         let (entity, iri) = (self.graph.entities.len(), (!is_blank).then(|| Arc::<str>::from(resource)));
         let name: Arc<str> = iri.as_deref().map(local_name).unwrap_or_default().into();
         let text = &self.graph.name(class).text;
         // A mere `Sensor` says nothing of its value.
-        let meaning = (is_point && !["point", "sensor"].contains(&self.graph.name(class).key.as_str()))
-            .then(|| text.clone());
+        let meaning = (is_point
+            && !["point", "sensor", UNTYPED].contains(&self.graph.name(class).key.as_str()))
+        .then(|| text.clone());
         // An export lists the fields of its devices too, which are not heard from on their own.
         let is_device = match resource.strip_prefix(OWN) {
             Some(rest) => rest.starts_with("device:") || is_point && !rest.starts_with("point:"),
@@ -228,14 +242,23 @@ impl<'a> Loader<'a> {
         for &iri in self.classes.get(&scoped(source, resource)).into_iter().flatten() {
             let class = self.read_classes.entry(iri).or_insert_with(|| self.superclasses.read(iri));
             let Class { name, is_point, .. } = &*class;
-            let id = self.graph.intern(&name.text, true, |_| name.clone());
+            // An export has had to call a row of a table equipment.
+            let id = match resource.strip_prefix(OWN).filter(|rest| rest.starts_with("device:")) {
+                Some(_) if iri.strip_prefix(BRICK) == Some("Equipment") => {
+                    self.graph.intern("device", true, Name::class)
+                }
+                Some(_) if iri.starts_with(OWN) => {
+                    self.graph.intern(&name.text, true, |_| Name { kinds: Vec::new(), ..name.clone() })
+                }
+                _ => self.graph.intern(&name.text, true, |_| name.clone()),
+            };
             let is_sized = name.place.map(|place| place.size > 0);
             best = best.max(Some((is_sized, *is_point, !name.kinds.is_empty(), name.text.len(), id)));
             is_controller |= class.is_controller;
         }
         match best {
             Some((_, is_point, .., id)) => (id, (is_point, is_controller)),
-            None => (self.graph.intern(UNTYPED, true, Name::new), (false, false)),
+            None => (self.graph.intern(UNTYPED, true, Name::class), (false, false)),
         }
     }
 }

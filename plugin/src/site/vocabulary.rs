@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashSet;
+use oxrdf::NamedNode;
 use serde::Deserialize;
 use tildemq_relatedness::words;
 
@@ -49,6 +50,7 @@ pub struct Relations {
     pub hosted: List,
     pub same: List,
     pub submeters: List,
+    pub submeter_of: List,
 }
 
 #[derive(Deserialize)]
@@ -59,8 +61,8 @@ pub struct Place {
     #[serde(default)]
     pub has_rooms: bool,
     name: String,
-    /// Its class today, and the one that it had before.
-    pub brick: Vec<String>,
+    /// Its class in today's Brick.
+    class: String,
     words: List,
     /// These count only within a place's own name.
     #[serde(default)]
@@ -79,8 +81,8 @@ impl Place {
         &self.name
     }
 
-    pub fn current_class(&self) -> oxrdf::NamedNode {
-        crate::rdf::term("", &crate::brick::iri(&self.brick[0]))
+    pub fn class(&self) -> NamedNode {
+        NamedNode::new_unchecked(crate::brick::iri(&self.class))
     }
 
     /// Whether it is a larger kind. Nothing is known of a place of any size.
@@ -159,6 +161,10 @@ impl Name {
         }
     }
 
+    pub fn class(text: &str) -> Name {
+        Name { is_class: true, ..Name::new(text) }
+    }
+
     /// The places that label a time series.
     pub fn labelled_places() -> &'static [Name; 4] {
         static NAMES: LazyLock<[Name; 4]> =
@@ -172,7 +178,8 @@ impl Name {
         // A `Water_Level` is no storey.
         let ends_in = |place: &Place| place.size > 0 && place.words.has_key(&last) && last != "level";
         let is_kind_of = |place: &&Place| place.classes.has_key(&last) || ends_in(place);
-        Name { place: name.place.or(VOCABULARY.place.iter().find(is_kind_of)), ..name }
+        let listed = VOCABULARY.place.iter().find(|place| place.classes.has_key(&name.key));
+        Name { place: name.place.or(listed).or(VOCABULARY.place.iter().find(is_kind_of)), ..name }
     }
 
     /// What the rows of a table with this name are: `room` for `Rooms`.
@@ -190,6 +197,11 @@ impl Name {
         let whole = Name::new(&plural);
         let known = [&whole].into_iter().chain(singulars.iter().flatten()).find(is_known);
         known.or(singulars[0].as_ref()).or(singulars[2].as_ref()).unwrap_or(&whole).clone()
+    }
+
+    /// `room_id`, whose values are not what people call the room.
+    pub fn is_id(&self) -> bool {
+        self.key.strip_suffix("id") == Some(&self.bare)
     }
 
     pub fn means(&self, other: &Name) -> bool {

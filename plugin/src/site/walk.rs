@@ -16,8 +16,8 @@ use crate::number::reaches;
 
 /// The relations that are followed from one entity, the branches of one relation, and the entities of one search.
 const FAN_OUT: usize = 6;
-const MAX_BRANCHES: usize = 64;
-const MAX_VISITS: usize = 1000;
+const MAX_BRANCHES: usize = 256;
+const MAX_VISITS: usize = 2500;
 const MAX_FACTS: usize = 64;
 /// A name that scores this ends a guided search, and one within `TIE` of another is as good.
 const GOOD: f32 = 0.9;
@@ -320,8 +320,8 @@ impl<'a> Walk<'a> {
             }
             facts.extend(self.fact(name, edge.source, false, || {
                 let mut names = match edge.to.map(|(_, to)| graph.called(to)) {
-                    // A relation has no text of its own, and a `room_id` is not what people call the room.
-                    Some(called) if text.is_empty() || name.key == format!("{}id", name.bare) => called,
+                    // A relation has no text of its own.
+                    Some(called) if text.is_empty() || name.is_id() => called,
                     Some(called) if called.value == *text => called,
                     Some(Names { value, also, .. }) => {
                         Names { value: text.clone(), alias: Some(value), also }

@@ -15,7 +15,7 @@ mod stored;
 mod table;
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
@@ -70,7 +70,14 @@ struct ConfigFile {
 
 impl ConfigFile {
     fn engine(&self) -> anyhow::Result<Engine> {
-        Ok(Config::load_engine(self.config.as_deref(), &self.site, None)?.0)
+        self.engine_with(None)
+    }
+
+    /// `data` is the folder that has the overrides. What the site's files leave unclear goes to standard error.
+    fn engine_with(&self, data: Option<&Path>) -> anyhow::Result<Engine> {
+        let (engine, site) = Config::load_engine(self.config.as_deref(), &self.site, data)?;
+        site.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+        Ok(engine)
     }
 }
 

@@ -80,7 +80,7 @@ impl ConfigFile {
         reads_folder: bool,
     ) -> anyhow::Result<(Config, Engine, Option<Reader>)> {
         let (config, _) = Config::read(self.config.as_deref())?;
-        let (mut engine, _) = Config::load_engine(self.config.as_deref(), &self.site, data)?;
+        let mut engine = self.engine_with(data)?;
         let folder = data.map(PathBuf::from).or(config.storage.folder.as_ref().map(|path| config.path(path)));
         let reader = folder.filter(|_| reads_folder).map(|folder| Reader::open(&folder)).transpose()?;
         for (topic, announcement) in
