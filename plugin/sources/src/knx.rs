@@ -296,13 +296,18 @@ pub fn read_rows(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bo
     // Central and Unfiltered stand between.
     let after = layout.column + if layout.is_split { 3 } else { 1 };
     let description = named("description").unwrap_or(after + 2);
+    let name_columns = named("groupname")
+        .or(named("name"))
+        .map_or_else(|| (0..layout.column).rev().collect(), |column| vec![column]);
     let extras = heading
         .into_iter()
         .flatten()
         .enumerate()
         .filter(|(_, cell)| !cell.trim().is_empty() && !HEADINGS.contains(&key(cell).as_str()));
-    let extras: Vec<_> =
-        extras.filter(|(column, _)| *column >= after).map(|(column, cell)| (column, cell.as_str())).collect();
+    let extras: Vec<_> = extras
+        .filter(|(column, _)| !name_columns.contains(column))
+        .map(|(column, cell)| (column, cell.as_str()))
+        .collect();
 
     let (mut model, mut counts) = (Model::new(source), Counts::default());
     let (mut range, mut names) = (Vec::new(), Vec::<String>::new());
@@ -311,11 +316,12 @@ pub fn read_rows(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bo
         let is_in_range =
             |address: &Address| !matches!(address, Address::Group(numbers) if !numbers.starts_with(&range));
         let (plain, mended) = (layout.address(row), from_date(written, &range).filter(|_| !layout.is_split));
-        let name = (0..layout.column)
-            .rev()
-            .map(|column| cell(row, column))
+        let name = name_columns
+            .iter()
+            .map(|column| cell(row, *column))
             .find(|name| !name.is_empty())
             .unwrap_or_default();
+        ensure!(!name.starts_with("DPST-"), "its columns are not in ETS's order; export it with headings");
         match plain.clone().filter(is_in_range).or(mended).or(plain) {
             Some(Address::Range(numbers)) => {
                 names.resize(numbers.len() - 1, String::new());

@@ -169,7 +169,9 @@ fn knx_group_addresses_are_read_in_each_of_ets_s_layouts() {
         text.lines().zip([0, 1, 2, 2, 1, 2]).map(indent).collect::<String>()
     };
     let dated = ETS.replace("2/4/7", "02.04.2007").replace("2/4/8", "4/2/08").replace("2/5/7", "2007-02-05");
-    for layout in [ETS, headless, &split, &indented(headless), &indented(&split), &dated] {
+    let reversed: String =
+        ETS.lines().map(|line| line.rsplit(';').collect::<Vec<_>>().join(";") + "\n").collect();
+    for layout in [ETS, &reversed, headless, &split, &indented(headless), &indented(&split), &dated] {
         all_hold("ga.csv", as_spreadsheets_save_it(layout), &cases);
     }
     let xml = r#"<?xml version="1.0" encoding="utf-8"?>
@@ -316,7 +318,7 @@ fn a_broken_file_is_refused_with_its_cause() {
             r#"line 2: "40/1/1" is no group address"#,
         ),
         ("a.xml", "<GroupAddress-Export><GroupAddress Address='4/1/1'/>", "ends before its last tag"),
-        ("a.zinc", "ver:\"3.0\"\nid,dis\n@a,\"open", "line "),
+        ("a.zinc", "ver:\"3.0\"\nid,dis\n@a,\"x\"\n\n@b,\"open\n@c,", "line 5: "),
         ("a.zinc", &format!("ver:\"3.0\"\nid\n{}", "[".repeat(100_000)), "depth"),
         ("a.zinc", &format!("ver:\"3.0\"\nid\n{}", "<<ver:\"3.0\"\nid\n".repeat(20_000)), ""),
         ("a.json", r#"{"meta": {"ver": "3.0"}, "cols": [], "rows": [{"dis": "x"}]}"#, "has an `id`"),

@@ -15,21 +15,25 @@ use crate::model::cell;
 /// The marker tags that say what a record is.
 const ENTITY_TAGS: [&str; 4] = ["point", "equip", "site", "space"];
 
-fn explain(text: &str, error: CodecError) -> anyhow::Error {
+/// The crate's positions are within a line or a value, and say nothing to a reader.
+fn explain(error: CodecError) -> String {
     match error {
-        CodecError::Parse { pos: offset @ 1.., message } => {
-            anyhow!("line {}: {message}", 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count())
-        }
-        CodecError::Parse { message, .. } => anyhow!("{message}"),
-        other => anyhow!("{other}"),
+        CodecError::Parse { message, .. } => message,
+        other => other.to_string(),
     }
 }
 
 pub fn read_zinc(text: &str, mut source: Source) -> anyhow::Result<Source> {
     // Editors leave blank lines and trailing spaces.
-    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let tidy = lines.join("\n") + "\n";
-    let grid = zinc::decode_grid(&tidy).map_err(|error| explain(&tidy, error))?;
+    let (numbers, lines): (Vec<_>, Vec<_>) =
+        (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()).unzip();
+    let decode = |count: usize| zinc::decode_grid(&(lines[..count].join("\n") + "\n"));
+    let grid = decode(lines.len()).map_err(|error| {
+        // It is the first line with which the start of the file fails. The version and the columns are read together.
+        let counts = Vec::from_iter(1..=lines.len());
+        let good = counts.partition_point(|count| *count == 1 || decode(*count).is_ok());
+        anyhow!("line {}: {}", numbers.get(good).unwrap_or(&1), explain(error))
+    })?;
     records::add(&grid.rows, &mut source).map(|()| source)
 }
 
@@ -40,7 +44,7 @@ pub fn is_trio(text: &str) -> bool {
 }
 
 pub fn read_trio(text: &str, mut source: Source) -> anyhow::Result<Source> {
-    let grid = trio::decode_grid(text).map_err(|error| explain(text, error))?;
+    let grid = trio::decode_grid(text).map_err(|error| anyhow!(explain(error)))?;
     records::add(&grid.rows, &mut source).map(|()| source)
 }
 
@@ -84,8 +88,7 @@ pub fn read_json(rows: &[Value], mut source: Source) -> anyhow::Result<Source> {
     for (number, row) in (1..).zip(rows) {
         let mut record = HDict::new();
         for (tag, value) in row.as_object().into_iter().flatten() {
-            let kind =
-                decode(value).map_err(|error| anyhow!("row {number}, `{tag}`: {}", explain("", error)))?;
+            let kind = decode(value).map_err(|error| anyhow!("row {number}, `{tag}`: {}", explain(error)))?;
             record.set(tag, kind);
         }
         records.push(record);
