@@ -162,6 +162,7 @@ async fn a_query_that_is_stopped_is_counted_and_holds_up_no_other() {
     assert_eq!(next(&mut client).await, ("modest".into(), json!({"word": "big"})));
     assert!(gateway.logged("SPARQL failed").contains("limits.sparql_bytes"));
     assert_eq!(gateway.metric(r#"dropped_total{reason="sparql_failed"}"#), 1);
+    assert_eq!(gateway.metric(r#"sparql_failing{sparql="greedy"}"#), 1);
 
     tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
     client.unsubscribe("$sparql/#").await;
@@ -178,6 +179,9 @@ fn mistakes_in_the_config_are_named() {
         (standing("a", "ASK {", ""), "is no SPARQL"),
         (standing("a", "DESCRIBE <urn:a>", ""), "a SELECT, an ASK or a CONSTRUCT"),
         (standing("a", "CONSTRUCT { [] a ?c } { ?s a ?c }", ""), "blank node"),
+        (standing("a", "SELECT (RAND() AS ?r) {}", ""), "new each time"),
+        (standing("a", "ASK { ?s my:size ?o }", ""), "a prefix is not declared"),
+        (standing("a", "ASK { ?o ?p quantity:temprature }", ""), "no quantity `temprature`"),
         (standing("a", "ASK {}", "window = 'soon'"), "such as `30 s`"),
         (standing("a", "ASK {}", "latest = true"), "needs a `window`"),
         (standing("a", "ASK {}", "topics = ['$sparql/#']"), "none feeds itself"),
@@ -186,4 +190,65 @@ fn mistakes_in_the_config_are_named() {
         let outcome = Site::new(&config).run(&["check"], "");
         assert!(outcome.code == 2 && outcome.errors.contains(cause), "{cause}: {}", outcome.errors);
     }
+}
+
+#[tokio::test]
+async fn solutions_about_different_rooms_are_kept_apart() {
+    let each = "SELECT ?room ?temperature_c { ?e tildemq:room ?room ; sosa:hasMember/sosa:hasSimpleResult ?temperature_c }";
+    let config = [
+        standing("each", each, ""),
+        standing(
+            "sum",
+            "SELECT (SUM(?c) AS ?sum) { ?e field:temperature_c ?c }",
+            "topics = '$sparql/each'\nwindow = '1 h'\nlatest = true",
+        ),
+        rule("hot", "temperature_c > 26; on=change", "topics = '$sparql/each'", "publish = 'out'"),
+    ];
+    let mut gateway = Gateway::with_config(&config.concat());
+    let (mut client, web) = (gateway.subscriber(V5, "client", "$sparql/sum").await, gateway.web());
+    for (room, celsius, sum, alarms) in [("Lab", 30, 30, 1), ("Hall", 20, 50, 1), ("Lab", 21, 41, 0)] {
+        client.publish(&format!("z/{room}"), json!({"room": room, "temperature": celsius}).to_string()).await;
+        assert_eq!(next(&mut client).await.1, json!({"sum": sum}));
+        let all = web.get("alarms")["alarms"].take();
+        assert_eq!(
+            all.as_array().unwrap().iter().filter(|alarm| alarm["state"] == "active").count(),
+            alarms,
+            "{all}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_window_has_each_sample_once_as_it_is_read_now_and_drops_what_is_cleared() {
+    let values = "SELECT ?room (SUM(?c) AS ?sum) (NOW() AS ?at) { ?e tildemq:room ?room ; sosa:hasMember/sosa:hasSimpleResult ?c } GROUP BY ?room";
+    let config = [
+        FILES,
+        &standing("all", values, "window = '1 h'\ntopics = 'z/#'"),
+        &standing("last", values, "window = '1 h'\ntopics = 'y/#'\nlatest = true"),
+    ];
+    let site = furnish(Site::new(&config.concat()));
+    let mut gateway = site.start();
+    let mut client = gateway.subscriber(V5, "client", "$sparql/#").await;
+    let earlier = jiff::Timestamp::now().as_second() - 600;
+    for _ in 0..2 {
+        client.publish("z/th-01", json!({"ts": earlier, "temperature": 10}).to_string()).await;
+    }
+    let (_, late) = next(&mut client).await;
+    assert_eq!(
+        (&late["sum"], &late["time"]),
+        (&json!(10), &json!(jiff::Timestamp::from_second(earlier).unwrap().to_string()))
+    );
+
+    let mut sum_after = async |topic: &str, celsius: u8| {
+        client.retain(topic, json!({"temperature": celsius}).to_string()).await;
+        let (_, solution) = next(&mut client).await;
+        client.retain(topic, "").await;
+        format!("{} {}", solution["room"].as_str().unwrap(), solution["sum"])
+    };
+    assert_eq!(sum_after("z/th-02", 20).await, "Hall 20");
+    site.write("rooms.csv", "Device,Room\nth-01,Foyer\nth-02,Foyer");
+    gateway.logged("was read again");
+    assert_eq!(sum_after("z/th-02", 21).await, "Foyer 51");
+    assert_eq!(sum_after("y/th-01", 5).await, "Foyer 5");
+    assert_eq!(sum_after("y/th-02", 6).await, "Foyer 6");
 }

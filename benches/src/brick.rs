@@ -26,7 +26,7 @@ impl Model {
         let local =
             |iri: String| iri.trim_end_matches('>').rsplit(['#', '/']).next().unwrap_or_default().to_string();
         let (mut model, mut statements) = (Model::default(), Vec::new());
-        for triple in oxttl::TurtleParser::new().for_slice(text) {
+        for triple in oxttl::TurtleParser::new().lenient().for_slice(text) {
             let triple = triple?;
             if let Term::NamedNode(object) = triple.object {
                 statements.push(

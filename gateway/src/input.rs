@@ -37,6 +37,11 @@ pub struct Receipt<'a, 'b> {
 }
 
 impl<'a> Input<'a> {
+    /// Whether it withdraws its topic's retained message.
+    pub fn is_clearing(&self) -> bool {
+        self.retain && self.payload.is_empty()
+    }
+
     /// For `Engine::replay`, which does not advance the clock.
     pub fn message(self) -> Message<'a> {
         Message::new(self.topic, self.payload, self.arrival)

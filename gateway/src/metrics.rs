@@ -7,7 +7,7 @@ pub enum Metric {
     Counter(&'static str, u64),
     Refused(&'static str, u64),
     Dropped(&'static str, u64),
-    /// `bridge` or `export`, its name, and a gauge or counter of its own.
+    /// `bridge`, `export` or `sparql`, its name, and a gauge or counter of its own.
     Of(&'static str, String, Box<Metric>),
 }
 
@@ -31,6 +31,7 @@ impl Metric {
             Metric::Gauge(name, _) | Metric::Counter(name, _) => name.to_string(),
             Metric::Refused(kind, _) => format!("refused/{kind}"),
             Metric::Dropped(reason, _) => format!("dropped/{reason}"),
+            Metric::Of("sparql", name, metric) => format!("sparql/{name}/{}", metric.path()),
             Metric::Of(kind, name, metric) => format!("{kind}s/{name}/{}", metric.path()),
         }
     }

@@ -80,4 +80,6 @@ pub use site::{Object, Site, Source};
 #[doc(hidden)]
 pub use situation::Remembered;
 pub use tildemq_relatedness::{Table, TableError};
+#[doc(hidden)]
+pub use topic::SOLUTIONS_PREFIX;
 pub use topic::{is_reserved, topic_matches};

@@ -31,6 +31,14 @@ pub fn is_reserved(topic: &str) -> bool {
     matches!(topic.split('/').next(), Some("$match" | "$explain" | "$now"))
 }
 
+/// What the topics of standing SPARQL queries start with.
+pub const SOLUTIONS_PREFIX: &str = "$sparql/";
+
+#[inline]
+pub(crate) fn is_solution(topic: &str) -> bool {
+    topic.starts_with('$') && topic.starts_with(SOLUTIONS_PREFIX)
+}
+
 /// A topic filter whose levels may also hold `*`, and which may start with `#`.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(try_from = "String")]

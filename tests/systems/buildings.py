@@ -65,7 +65,8 @@ def brick(path: str) -> dict[str, Point]:
             # Not by way of its zone's other rooms.
             holders = {larger for holder in holders for larger in
                        (graph.objects(holder, BRICK.isPartOf) if is_a(holder, "Zone") else [holder])}
-        held = frozenset(place for holder in holders for place in places(holder, kind) if place)
+        held = frozenset(place for holder in holders if None not in places(holder, kind)
+                         for place in places(holder, kind))
         return held or frozenset(place for one in served for place in places(one, kind) or [None])
 
     def equipment(point: Node) -> frozenset[Node | None]:

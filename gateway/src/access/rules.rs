@@ -161,8 +161,7 @@ impl Rights {
         match self {
             Rights::All => true,
             Rights::Only { read, deny, .. } => {
-                deny.is_empty()
-                    && read.iter().any(|own| **own == *filter || **own == *"#" && !filter.starts_with('$'))
+                deny.is_empty() && read.iter().any(|own| contains(own, filter))
             }
         }
     }
@@ -173,6 +172,12 @@ impl Rights {
             Rights::Only { write, deny, .. } => covers(write, topic) && !covers(deny, topic),
         }
     }
+}
+
+/// Whether one filter takes every topic that another does. A `+` in the inner one is then taken as a level's name.
+fn contains(outer: &str, inner: &str) -> bool {
+    let is_open_enough = outer.ends_with('#') && outer.split('/').count() <= inner.split('/').count();
+    topic_matches(outer, inner) && (!inner.ends_with('#') || is_open_enough)
 }
 
 fn covers(filters: &Filters, topic: &str) -> bool {
@@ -193,6 +198,23 @@ mod tests {
             for (at, reader) in ascending.iter().enumerate() {
                 assert_eq!(reader.may_read(&maker.seal()), at >= made, "{maker:?}, {reader:?}");
             }
+        }
+    }
+
+    #[test]
+    fn a_filter_contains_those_that_take_no_more() {
+        for (outer, inner, expected) in [
+            ("#", "#", true),
+            ("#", "+/a", true),
+            ("#", "$sparql/a", false),
+            ("$sparql/#", "$sparql/a", true),
+            ("a/+", "a/+", true),
+            ("a/+", "a/#", false),
+            ("a/+/#", "a/#", false),
+            ("a/b", "a/+", false),
+            ("a/#", "#", false),
+        ] {
+            assert_eq!(contains(outer, inner), expected, "{outer} {inner}");
         }
     }
 

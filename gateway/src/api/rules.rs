@@ -58,7 +58,9 @@ pub async fn list(call: Call) -> ApiResult {
         let deadline = Instant::now() + WARNINGS_TIME;
         let in_time = asked.iter().take_while(|_| Instant::now() < deadline);
         let warnings = in_time.map(|(query, topics)| {
-            view.snapshot.engine.warnings(query, |topic| topic_matches(topics, topic))
+            // The gateway's own messages are no device's, so nothing is known of their fields.
+            let warnings = view.snapshot.engine.warnings(query, |topic| topic_matches(topics, topic));
+            if topics.starts_with('$') { Default::default() } else { warnings }
         });
         Ok(warnings.collect::<Vec<_>>().into_iter())
     })

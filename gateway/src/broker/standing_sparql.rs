@@ -1,5 +1,6 @@
 //! Runs each standing SPARQL query on a thread of its own, which waits for its worker and publishes the solutions.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tildemq_plugin::Site;
@@ -8,7 +9,7 @@ use tokio::runtime::Handle;
 use super::Broker;
 use crate::report::Loss;
 use crate::sparql::standing::{Feed, Waiting};
-use crate::sparql::{Failure, Worker, is_event};
+use crate::sparql::{Failure, Request, Worker, is_event};
 
 /// After a worker has been stopped, events are passed over for this long. It doubles until one has lasted the longest.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -21,6 +22,7 @@ struct Runner<'a> {
     feed: &'a Feed,
     /// It is started by the first event.
     worker: Option<(Worker, Site)>,
+    overrides_revision: u64,
     stopped: Option<Instant>,
     pause: Duration,
 }
@@ -31,8 +33,14 @@ pub fn start(broker: &Broker) {
         let (broker, runtime) = (broker.clone(), Handle::current());
         let run = move || {
             let _context = runtime.enter();
-            let mut runner =
-                Runner { broker: &broker, feed: &feed, worker: None, stopped: None, pause: Duration::ZERO };
+            let mut runner = Runner {
+                broker: &broker,
+                feed: &feed,
+                worker: None,
+                overrides_revision: 0,
+                stopped: None,
+                pause: Duration::ZERO,
+            };
             feed.run(|waiting| runner.take(waiting));
         };
         if let Err(error) = std::thread::Builder::new().name("sparql".into()).spawn(run) {
@@ -49,7 +57,9 @@ impl Runner<'_> {
         } else if self.stopped.is_some_and(|stopped| stopped.elapsed() < self.pause) {
             return report.lost(Loss::SparqlFailed, &topic);
         }
-        let Err(failure) = self.evaluate(waiting, &topic) else { return };
+        let outcome = self.evaluate(waiting, &topic);
+        self.feed.is_failing.store(outcome.is_err(), Ordering::Relaxed);
+        let Err(failure) = outcome else { return };
         report.lost(Loss::SparqlFailed, &topic);
         report.warn("SPARQL failed", (&topic, failure.to_string()), format_args!("{topic}: {failure}"));
         if self.worker.as_mut().is_none_or(|(worker, _)| worker.has_ended()) {
@@ -61,6 +71,13 @@ impl Runner<'_> {
     }
 
     fn evaluate(&mut self, waiting: &Waiting, topic: &str) -> Result<(), Failure> {
+        // With another site or other overrides, the window's messages are read again.
+        let is_corrected = std::mem::replace(&mut self.overrides_revision, waiting.overrides_revision)
+            != waiting.overrides_revision;
+        let has_history = || !self.broker.pipeline().history_settings().keep().is_zero();
+        self.worker.take_if(|(_, site)| {
+            (is_corrected || !site.is(&waiting.site)) && self.feed.settings.can_be_refilled() && has_history()
+        });
         let (worker, site) = match &mut self.worker {
             Some(running) => running,
             None => self.worker.insert((self.start_worker(waiting)?, waiting.site.clone())),
@@ -68,6 +85,9 @@ impl Runner<'_> {
         if !site.is(&waiting.site) {
             *site = waiting.site.clone();
             worker.set_site(site, None)?;
+        }
+        if let Some(topic) = &waiting.cleared {
+            worker.send(&Request::Withdraw(topic.clone()))?;
         }
         let related =
             |asked: &str, found: &str| self.broker.with_engine(|engine| engine.related(asked, found, &[]));

@@ -111,7 +111,7 @@ impl Setup {
             config.opened_exports = export_settings::open_all(&config.exports, engine, &folder, &mut faults);
         }
         rules::check_all(&config.rules, engine.as_mut().or(fallback_engine.as_mut()), &mut faults);
-        standing::check_all(&config.sparql, &mut faults);
+        standing::check_all(&config.sparql, engine.as_ref(), &mut faults);
         config.home_assistant.check(&mut faults);
         if let Some(host) = config.console.hosts.iter().find(|host| host.contains([':', '/', '*'])) {
             faults.add(

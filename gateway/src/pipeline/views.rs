@@ -115,6 +115,7 @@ impl Pipeline {
         metrics.extend(self.observers.rules.metrics());
         metrics.extend(self.report.metrics());
         metrics.extend(self.observers.bridges.metrics());
+        metrics.extend(self.observers.sparql.metrics());
         metrics
     }
 

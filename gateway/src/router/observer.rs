@@ -50,7 +50,7 @@ impl Routed<'_> {
 
     /// Whether it withdraws its topic's retained message.
     pub fn is_clearing(&self) -> bool {
-        self.input.retain && self.input.payload.is_empty()
+        self.input.is_clearing()
     }
 
     /// Whether its topic is one that devices publish on, unlike `$SYS`.

@@ -25,6 +25,7 @@ pub struct Knowledge {
 struct Graph {
     /// Its key among the arrivals.
     position: u64,
+    topic: String,
     /// The points whose latest sample it has.
     points: HashSet<u64>,
 }
@@ -93,7 +94,7 @@ impl Knowledge {
         let position = self.arrivals.last_key_value().map_or(0, |(last, _)| last + 1);
         self.arrivals.insert(position, (event.arrival, graph));
         let kept = points.iter().map(|(key, _)| *key).filter(|_| self.latest.is_some());
-        self.graphs.insert(graph, Graph { position, points: kept.collect() });
+        self.graphs.insert(graph, Graph { position, topic: event.topic.clone(), points: kept.collect() });
         // Its type keeps the graph from being empty.
         triples(&event.about).take(1).for_each(|triple| _ = self.dataset.insert(triple, graph));
         self.insert(&event.about, graph, query);
@@ -130,6 +131,11 @@ impl Knowledge {
         }
     }
 
+    pub fn withdraw(&mut self, topic: &str) {
+        let own = self.graphs.iter().filter(|(_, graph)| self.latest.is_some() && graph.topic == topic);
+        own.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|graph| self.drop_graph(graph));
+    }
+
     /// Drops the events that arrived before a time, and those after `now`, from before the clock was set back.
     pub fn expire(&mut self, before: i64, now: i64) {
         while let Some((_, &(arrival, graph))) = self.arrivals.first_key_value()
@@ -140,7 +146,7 @@ impl Knowledge {
     }
 
     fn drop_graph(&mut self, graph: Id) {
-        let Some(Graph { position, points }) = self.graphs.remove(&graph) else { return };
+        let Some(Graph { position, points, .. }) = self.graphs.remove(&graph) else { return };
         self.arrivals.remove(&position);
         if let Some(latest) = &mut self.latest {
             points.iter().for_each(|point| _ = latest.remove(point));

@@ -16,8 +16,6 @@ pub mod standing;
 pub mod worker;
 
 pub use process::Worker;
-pub use protocol::{Failure, Start};
+pub use protocol::{Failure, Request, Start};
 pub use query::{MAX_QUERY_BYTES, READ_ONLY};
 pub use question::{Question, is_event};
-
-pub const TOPIC_PREFIX: &str = "$sparql/";

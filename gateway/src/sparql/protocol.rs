@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use tildemq_plugin::rdf::{EventGraph, n_triples};
 
+use crate::history::number_at;
+use crate::input::Input;
 use crate::limits::SparqlLimits;
 
 /// The exit status of a worker that has run out of time.
@@ -25,6 +27,7 @@ pub struct Start {
 #[derive(Serialize, Deserialize)]
 pub struct Event {
     pub name: String,
+    pub topic: String,
     pub arrival: i64,
     pub time: i64,
     pub about: String,
@@ -41,6 +44,8 @@ pub enum Request {
     Event(Event),
     /// An event whose new solutions are wanted. Answered by [`Reply::Solutions`].
     News(Event),
+    /// A topic whose retained message has been cleared, and which has no latest samples now.
+    Withdraw(String),
     /// With the media types that the caller takes, the best first. Answered by [`Reply::Result`].
     Answer(Vec<String>),
     Score(f64),
@@ -78,11 +83,12 @@ impl fmt::Display for Failure {
 impl std::error::Error for Failure {}
 
 impl Event {
-    pub fn new(graph: &EventGraph, arrival: i64) -> Event {
+    pub fn new(graph: &EventGraph, input: &Input<'_>) -> Event {
         let points = graph.points.iter().map(|(key, triples)| (*key, n_triples(triples))).collect();
         Event {
             name: graph.name.as_str().into(),
-            arrival,
+            topic: input.topic.into(),
+            arrival: number_at(input.arrival),
             time: graph.time,
             about: n_triples(&graph.about),
             points,

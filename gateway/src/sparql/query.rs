@@ -13,6 +13,8 @@ use super::arithmetic;
 
 pub const MAX_QUERY_BYTES: usize = 64 << 10;
 pub const RELATED: &str = "urn:tildemq:related";
+/// Stands for `NOW()` in a standing query, where it must be the same with an event and without it.
+pub const NOW: &str = "urn:tildemq:now";
 pub const READ_ONLY: &str = "the gateway only answers queries; updates and LOAD are refused";
 
 pub struct Query {
@@ -36,7 +38,7 @@ impl Query {
             _ => format!("the query is no SPARQL: {}", brief(&error.to_string())),
         })?;
         let is_describing = matches!(parsed, spargebra::Query::Describe { .. });
-        let mut found = Found { takes_any: is_describing, ..Found::default() };
+        let mut found = Found { takes_any: is_describing, is_standing, ..Found::default() };
         let (spargebra::Query::Select { pattern, .. }
         | spargebra::Query::Ask { pattern, .. }
         | spargebra::Query::Construct { pattern, .. }
@@ -45,6 +47,7 @@ impl Query {
         let is_blank = |term: &TermPattern| matches!(term, TermPattern::BlankNode(_));
         match &parsed {
             _ if found.has_service => Err("SERVICE is refused, since the gateway asks nobody else".into()),
+            _ if is_standing && found.has_random => Err("RAND, UUID and BNODE would make every solution new each time, so a standing query has none".into()),
             _ if is_standing && is_describing => Err("a standing query is a SELECT, an ASK or a CONSTRUCT".into()),
             spargebra::Query::Construct { template, .. }
                 if is_standing && template.iter().any(|one| is_blank(&one.subject) || is_blank(&one.object)) =>
@@ -56,6 +59,15 @@ impl Query {
                 None => Ok(Query { parsed, predicates: found.predicates, takes_any: found.takes_any }),
             },
         }
+    }
+
+    /// The names in the `quantity:` namespace that it has.
+    pub fn quantities(&self) -> Vec<String> {
+        let text = self.parsed.to_string();
+        text.split("<urn:tildemq:quantity:")
+            .skip(1)
+            .filter_map(|rest| Some(rest.split_once('>')?.0.into()))
+            .collect()
     }
 
     pub fn names(&self, predicate: &NamedNode) -> bool {
@@ -71,6 +83,9 @@ impl Query {
 /// The parser lists every character that could have come next.
 fn brief(error: &str) -> String {
     const MAX_BYTES: usize = 160;
+    if let Some((place, _)) = error.split_once(": ").filter(|_| error.contains("Prefix not found")) {
+        return format!("{place}: a prefix is not declared");
+    }
     let cut = &error[..error.floor_char_boundary(MAX_BYTES)];
     cut.replace('\n', " ") + if cut.len() < error.len() { " ..." } else { "" }
 }
@@ -79,7 +94,9 @@ fn brief(error: &str) -> String {
 struct Found {
     predicates: HashSet<NamedNode>,
     takes_any: bool,
+    is_standing: bool,
     has_service: bool,
+    has_random: bool,
     unknown_function: Option<NamedNode>,
 }
 
@@ -170,6 +187,13 @@ impl Found {
             | Divide(a, b) => vec![a, b],
             If(a, b, c) => vec![a, b, c],
             In(a, list) => list.iter_mut().chain([&mut **a]).collect(),
+            FunctionCall(function @ Function::Now, _) if self.is_standing => {
+                return *function = Function::Custom(oxrdf::NamedNode::new_unchecked(NOW));
+            }
+            FunctionCall(Function::Rand | Function::Uuid | Function::StrUuid | Function::BNode, list) => {
+                self.has_random = true;
+                list.iter_mut().collect()
+            }
             FunctionCall(Function::Custom(name), list) => {
                 let is_known = name.as_str() == RELATED && list.len() == 2
                     || name.as_str().starts_with("http://www.w3.org/2001/XMLSchema#");

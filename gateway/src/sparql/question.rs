@@ -8,7 +8,6 @@ use tildemq_plugin::{Engine, Event};
 
 use super::Worker;
 use super::protocol::{self, Failure, Request, Start};
-use crate::history::number_at;
 use crate::input::{Input, OWN_CLIENT};
 
 pub struct Question {
@@ -29,8 +28,10 @@ pub fn is_event(input: &Input<'_>) -> bool {
 impl Worker {
     /// See [`Event::graphs`] for `repeat`.
     pub fn add_event(&mut self, event: &Event<'_>, input: &Input<'_>, repeat: u64) -> Result<(), Failure> {
-        let mut all =
-            event.graphs(repeat).map(|graph| protocol::Event::new(&graph, number_at(input.arrival)));
+        if input.is_clearing() {
+            return self.send(&Request::Withdraw(input.topic.into()));
+        }
+        let mut all = event.graphs(repeat).map(|graph| protocol::Event::new(&graph, input));
         all.try_for_each(|one| self.send(&Request::Event(one)))
     }
 }

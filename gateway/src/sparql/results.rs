@@ -74,12 +74,12 @@ impl Results {
         }
     }
 
-    /// The payloads for what the earlier results lack.
-    pub fn news(self, earlier: Results) -> Vec<String> {
+    /// The payloads for what the earlier results lack. A solution gains the `time`, if it has none.
+    pub fn news(self, earlier: Results, time: Option<&str>) -> Vec<String> {
         match (self, earlier) {
             (Results::Truth(true), Results::Truth(false)) => vec![json!({"boolean": true}).to_string()],
             (Results::Rows(variables, rows), Results::Rows(_, earlier)) => {
-                added(rows, earlier).iter().map(|row| plain_object(&variables, row)).collect()
+                added(rows, earlier).iter().map(|row| plain_object(&variables, row, time)).collect()
             }
             (Results::Triples(triples), Results::Triples(earlier)) => {
                 Some(rdf::n_triples(&added(triples, earlier)))
@@ -147,7 +147,7 @@ fn write_triples(triples: &[&Triple], accepted: &[String]) -> io::Result<(&'stat
 }
 
 /// A solution as a device would say it, so that queries and rules can read it. Its keys keep their order.
-fn plain_object(variables: &[Variable], row: &Row) -> String {
+fn plain_object(variables: &[Variable], row: &Row, time: Option<&str>) -> String {
     let value = |term: &Term| match term {
         Term::Literal(literal) => {
             let is_typed = literal.datatype() != xsd::STRING && literal.language().is_none();
@@ -164,5 +164,8 @@ fn plain_object(variables: &[Variable], row: &Row) -> String {
     let pair = |(name, term): (&Variable, &Option<Term>)| {
         Some(format!("{}:{}", json!(name.as_str()), value(term.as_ref()?)))
     };
-    format!("{{{}}}", variables.iter().zip(row).filter_map(pair).collect::<Vec<_>>().join(","))
+    let time = time
+        .filter(|_| variables.iter().all(|name| name.as_str() != "time"))
+        .map(|time| format!("\"time\":\"{time}\""));
+    format!("{{{}}}", variables.iter().zip(row).filter_map(pair).chain(time).collect::<Vec<_>>().join(","))
 }

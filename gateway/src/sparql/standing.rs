@@ -1,20 +1,21 @@
 //! `[[sparql]]`: the standing queries, and the events that wait for them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use serde::Deserialize;
-use tildemq_plugin::{Site, duration, topic_matches};
+use tildemq_plugin::{Engine, SOLUTIONS_PREFIX, Site, duration, topic_matches};
 
+use super::is_event;
 use super::protocol::{Event, Request, Start, line};
 use super::query::Query;
 use super::results::N_TRIPLES_TYPE;
-use super::{TOPIC_PREFIX, is_event};
 use crate::destination::OneOrMore;
 use crate::diagnostics::Faults;
 use crate::history::number_at;
 use crate::limits::SparqlLimits;
+use crate::metrics::Metric;
 use crate::mqtt::Outcome;
 use crate::report::{Loss, Report};
 use crate::router::{Observer, Routed};
@@ -45,11 +46,16 @@ fn every_topic() -> OneOrMore<String> {
 
 impl Settings {
     pub fn topic(&self) -> String {
-        format!("{TOPIC_PREFIX}{}", self.name)
+        format!("{SOLUTIONS_PREFIX}{}", self.name)
     }
 
     pub fn hears(&self, topic: &str) -> bool {
         self.topics.all().iter().any(|filter| topic_matches(filter, topic))
+    }
+
+    /// Whether all that it can have in its window is in the history.
+    pub fn can_be_refilled(&self) -> bool {
+        self.window() > 0 && self.topics.all().iter().all(|filter| !filter.starts_with('$'))
     }
 
     /// In microseconds.
@@ -73,7 +79,7 @@ impl Settings {
     }
 }
 
-pub fn check_all(all: &[Settings], faults: &mut Faults) {
+pub fn check_all(all: &[Settings], engine: Option<&Engine>, faults: &mut Faults) {
     for (index, own) in all.iter().enumerate() {
         let key = |name: &str| format!("sparql.{index}.{name}");
         if own.name.is_empty() || !own.name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
@@ -83,7 +89,16 @@ pub fn check_all(all: &[Settings], faults: &mut Faults) {
         } else if index == MAX_QUERIES {
             faults.add(&key("name"), format_args!("there may be {MAX_QUERIES} standing queries"));
         }
-        faults.check(&key("query"), Query::read(&own.query, true));
+        let named =
+            faults.check(&key("query"), Query::read(&own.query, true)).map(|query| query.quantities());
+        if let Some(name) =
+            named.iter().flatten().find(|name| engine.is_some_and(|engine| !engine.has_quantity(name)))
+        {
+            faults.add(
+                &key("query"),
+                format_args!("there is no quantity `{name}`; docs/devices.md lists them"),
+            );
+        }
         if let Some(Err(expected)) = own.window.as_deref().map(duration) {
             faults.add(&key("window"), format_args!("expected {expected}"));
         } else if own.latest && own.window.is_none() {
@@ -115,7 +130,10 @@ pub struct Waiting {
     /// Lines of [`Request::News`], compressed, since a burst may be long.
     packed: Vec<u8>,
     pub arrival: i64,
+    /// Its topic, if it clears a retained message.
+    pub cleared: Option<String>,
     pub site: Site,
+    pub overrides_revision: u64,
 }
 
 impl Waiting {
@@ -124,7 +142,7 @@ impl Waiting {
     }
 
     fn bytes(&self) -> usize {
-        OVERHEAD_BYTES + self.packed.len()
+        OVERHEAD_BYTES + self.packed.len() + self.cleared.as_ref().map_or(0, String::len)
     }
 }
 
@@ -132,6 +150,7 @@ impl Waiting {
 pub struct Feed {
     pub settings: Settings,
     pub limits: SparqlLimits,
+    pub is_failing: Arc<AtomicBool>,
     events: Receiver<Arc<Waiting>>,
     bytes: Arc<AtomicUsize>,
 }
@@ -153,6 +172,7 @@ impl Feed {
 struct Queue {
     settings: Settings,
     limits: SparqlLimits,
+    is_failing: Arc<AtomicBool>,
     events: Sender<Arc<Waiting>>,
     /// Of the events that wait or are being evaluated.
     bytes: Arc<AtomicUsize>,
@@ -176,13 +196,15 @@ impl StandingQueries {
         for settings in all {
             if self.queues.iter().all(|queue| queue.settings != *settings) {
                 let ((sender, events), bytes) = (mpsc::channel(), Arc::<AtomicUsize>::default());
+                let is_failing = Arc::<AtomicBool>::default();
                 self.queues.push(Queue {
+                    is_failing: is_failing.clone(),
                     settings: settings.clone(),
                     limits,
                     events: sender,
                     bytes: bytes.clone(),
                 });
-                self.new_feeds.push(Feed { settings: settings.clone(), limits, events, bytes });
+                self.new_feeds.push(Feed { settings: settings.clone(), limits, is_failing, events, bytes });
             }
         }
     }
@@ -191,13 +213,20 @@ impl StandingQueries {
         self.queues.is_empty()
     }
 
+    pub fn metrics(&self) -> impl Iterator<Item = Metric> {
+        self.queues.iter().map(|queue| {
+            let failing = Metric::Gauge("failing", queue.is_failing.load(Ordering::Relaxed).into());
+            Metric::Of("sparql", queue.settings.name.clone(), failing.into())
+        })
+    }
+
     pub fn have_caught_up(&self) -> bool {
         self.queues.iter().all(|queue| queue.bytes.load(Ordering::Relaxed) == 0)
     }
 
     fn offer(&self, routed: &Routed<'_>, outcome: &mut Outcome) {
         let topic = routed.input.topic;
-        let is_heard = is_event(&routed.input) || topic.starts_with(TOPIC_PREFIX);
+        let is_heard = is_event(&routed.input) || topic.starts_with(SOLUTIONS_PREFIX);
         let mut waiting = None;
         for queue in self.queues.iter().filter(|queue| is_heard && queue.settings.hears(topic)) {
             if queue.bytes.load(Ordering::Relaxed) > queue.limits.held_bytes() {
@@ -224,21 +253,29 @@ impl Observer for StandingQueries {
 fn pack(Routed { input, event, .. }: &Routed<'_>) -> Option<Arc<Waiting>> {
     let (arrival, mut lines) = (number_at(input.arrival), Vec::new());
     let constructed = str::from_utf8(input.payload).ok().filter(|text| {
-        input.topic.starts_with(TOPIC_PREFIX) && Settings::content_type(text) == N_TRIPLES_TYPE
+        input.topic.starts_with(SOLUTIONS_PREFIX) && Settings::content_type(text) == N_TRIPLES_TYPE
     });
     let of_construct = constructed.map(|text| Event {
         name: format!("urn:tildemq:event:{arrival}"),
+        topic: input.topic.into(),
         arrival,
         time: arrival,
         about: text.into(),
         points: Vec::new(),
     });
-    for one in event.graphs(0).map(|graph| Event::new(&graph, arrival)).chain(of_construct) {
+    for one in event.graphs(0).map(|graph| Event::new(&graph, input)).chain(of_construct) {
         lines.extend(line(&Request::News(one)));
     }
-    (!lines.is_empty()).then(|| {
+    (!lines.is_empty() || input.is_clearing()).then(|| {
         let mut packed = lz4_flex::compress_prepend_size(&lines);
         packed.shrink_to_fit();
-        Waiting { packed, arrival, site: event.site().clone() }.into()
+        Waiting {
+            packed,
+            arrival,
+            cleared: input.is_clearing().then(|| input.topic.into()),
+            site: event.site().clone(),
+            overrides_revision: event.overrides_revision(),
+        }
+        .into()
     })
 }

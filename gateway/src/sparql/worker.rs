@@ -2,11 +2,14 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use anyhow::bail;
 use foldhash::HashMap;
+use oxrdf::vocab::xsd;
 use oxrdf::{Literal, NamedNode, Term};
 use parking_lot::Mutex;
 use spareval::QueryEvaluator;
@@ -15,12 +18,13 @@ use super::arithmetic;
 use super::dataset::{Id, View};
 use super::events::Knowledge;
 use super::protocol::{Event, Failure, OUT_OF_TIME, Reply, Request, Start, line};
-use super::query::{Query, RELATED};
+use super::query::{NOW, Query, RELATED};
 use super::results::Results;
 use crate::limits::SparqlLimits;
 
 /// The name of its command.
 pub const COMMAND: &str = "sparql-worker";
+const LATE_MICROS: i64 = 60_000_000;
 const MAX_RELATED_BYTES: usize = 256;
 const MAX_CACHED_SCORES: usize = 10_000;
 /// Routing comes first.
@@ -32,6 +36,8 @@ struct Evaluation {
     query: Query,
     evaluator: QueryEvaluator,
     knowledge: Knowledge,
+    /// What `NOW()` gives in a standing query.
+    now: Arc<AtomicI64>,
 }
 
 /// Ends the process if a piece of work takes too long.
@@ -58,6 +64,10 @@ impl Watchdog {
     }
 }
 
+fn timestamp(micros: i64) -> String {
+    jiff::Timestamp::from_microsecond(micros).unwrap_or_default().to_string()
+}
+
 fn receive() -> anyhow::Result<Option<Request>> {
     let mut text = String::new();
     Ok(if io::stdin().read_line(&mut text)? == 0 { None } else { Some(serde_json::from_str(&text)?) })
@@ -79,7 +89,15 @@ pub fn run() -> anyhow::Result<ExitCode> {
     send(&Reply::Ready)?;
     let evaluator = arithmetic::with_functions(QueryEvaluator::new())
         .with_custom_function(NamedNode::new_unchecked(RELATED), relatedness());
-    let mut evaluation = Evaluation { knowledge: Knowledge::new(start.is_latest), start, query, evaluator };
+    let now = Arc::<AtomicI64>::default();
+    let evaluator = evaluator.with_custom_function(NamedNode::new_unchecked(NOW), {
+        let now = now.clone();
+        move |_| {
+            Some(Literal::new_typed_literal(timestamp(now.load(Ordering::Relaxed)), xsd::DATE_TIME).into())
+        }
+    });
+    let mut evaluation =
+        Evaluation { knowledge: Knowledge::new(start.is_latest), start, query, evaluator, now };
     while let Some(request) = receive()? {
         let Evaluation { knowledge, query, .. } = &mut evaluation;
         match request {
@@ -90,6 +108,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
             Request::News(event) => {
                 send(&watchdog.watch(|| evaluation.news(&event)).unwrap_or_else(Reply::Failed))?
             }
+            Request::Withdraw(topic) => knowledge.withdraw(&topic),
             Request::Answer(accepted) => {
                 send(&watchdog.watch(|| evaluation.answer(&accepted)).unwrap_or_else(Reply::Failed))?
             }
@@ -166,6 +185,7 @@ impl Evaluation {
 
     /// The solutions that there are with an event, and not without it.
     fn news(&mut self, event: &Event) -> Result<Reply, Failure> {
+        self.now.store(event.arrival, Ordering::Relaxed);
         match self.start.window.filter(|window| *window > 0) {
             Some(window) => self.knowledge.expire(event.arrival - window, event.arrival),
             None => self.knowledge.expire(i64::MAX, i64::MAX),
@@ -174,7 +194,13 @@ impl Evaluation {
             return Ok(Reply::Solutions(Vec::new()));
         };
         let results = self.results(None)?;
-        let news = if results.is_empty() { Vec::new() } else { results.news(self.results(Some(graph))?) };
+        // Rules would take the solutions of a logger's backlog for the present.
+        let late = (event.arrival - event.time > LATE_MICROS).then(|| timestamp(event.time));
+        let news = if results.is_empty() {
+            Vec::new()
+        } else {
+            results.news(self.results(Some(graph))?, late.as_deref())
+        };
         self.check_size(news.iter().map(String::len).sum())?;
         Ok(Reply::Solutions(news))
     }

@@ -7,21 +7,27 @@ use anyhow::ensure;
 use serde::Deserialize;
 use tildemq_plugin::{Source, rdf};
 
-use crate::model::{Model, cell, key, whole};
+use crate::model::{AddedColumns, Model, cell, key, whole};
 
 /// The headings are among this many rows, below the project's name and version.
 const TOP_ROWS: usize = 40;
 const DEVICE: u32 = 8;
-/// The columns of the format that say nothing that a query could want.
-const UNUSED: [&str; 8] = [
-    "presentvaluedefault",
-    "settable",
-    "commandable",
+const LIMITS: [&str; 2] = ["hi_limit", "low_limit"];
+/// The starts of the format's other headings. Any further column is one that somebody has added.
+const UNUSED: [&str; 13] = [
+    "presentvalue",
+    "minpresentvalue",
+    "maxpresentvalue",
     "supportscov",
-    "statetextreference",
+    "statetext",
     "notificationclass",
     "commandvalue",
-    "programobjectinstance",
+    "programobject",
+    "hilimit",
+    "lowlimit",
+    "vendorspecific",
+    "objecttag",
+    "profilename",
 ];
 
 #[derive(Deserialize)]
@@ -62,21 +68,26 @@ pub fn read(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bool> {
         used.extend(found);
         found.unwrap_or(usize::MAX)
     };
-    let [keyname, device, name, kind, instance, description, unit] = [
+    let [keyname, device, name, kind, instance, description, settable, unit] = [
         &["keyname"][..],
         &["deviceobjinstance", "deviceobjectinstance", "deviceinstance", "deviceid"],
         &["objectname"],
         &["objecttype"],
         &["objectinstance"],
         &["description"],
+        &["settable", "commandable"],
         &["unitcode", "units", "unit"],
     ]
     .map(&mut column);
-    let is_extra =
-        |at: &usize| !used.contains(at) && !keys[*at].is_empty() && !UNUSED.contains(&keys[*at].as_str());
+    let is_extra = |at: &usize| {
+        !used.contains(at)
+            && !keys[*at].is_empty()
+            && !UNUSED.iter().any(|start| keys[*at].starts_with(start))
+    };
     let extras: Vec<_> = (0..keys.len()).filter(is_extra).map(|at| (at, rows[top][at].as_str())).collect();
 
     let (mut model, mut points, mut unread, mut hosts) = (Model::new(source), 0, Vec::new(), BTreeSet::new());
+    let mut added = AddedColumns::new(extras);
     for row in rows[top + 1..].iter().filter(|row| !is_heading(row)) {
         let Some(first) = row.iter().map(|cell| cell.trim()).find(|cell| !cell.is_empty()) else { continue };
         let (Some(kind), Some(instance)) = (object_type(cell(row, kind)), whole(cell(row, instance))) else {
@@ -90,7 +101,7 @@ pub fn read(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bool> {
         }
         if kind == DEVICE {
             model.label(host.as_str(), name);
-            model.extras(host.as_str(), &extras, row);
+            added.add(host.as_str(), row);
             continue;
         }
         // Some makers' key names repeat from device to device.
@@ -100,18 +111,32 @@ pub fn read(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bool> {
         let words = TABLES.object_types.get(&kind.to_string()).map_or("", String::as_str);
         let (class, unit) = (point_class(words), unit_symbol(cell(row, unit)));
         model.class(&point, class, "Point");
-        // A temperature that is put out is a setpoint, whatever it is called.
-        let function = if class == "Command" && ["°C", "°F", "K"].contains(&&*unit) {
-            "temperature setpoint"
-        } else {
-            ""
-        };
-        model.meaning(&point, &[&[cell(row, description)], &[name], &[function]]);
+        let (description, is_degrees) = (cell(row, description), ["°C", "°F", "K"].contains(&&*unit));
+        match class {
+            // What is put out is no measurement, whatever it is called.
+            "Command" => {
+                let function = if is_degrees { "temperature setpoint" } else { "command" };
+                model
+                    .meaning(&point, &[&[if description.is_empty() { name } else { description }, function]]);
+            }
+            // Nor is a value that can be set, if only its unit says what it is. Some makers mark all of theirs so.
+            "Point" if key(cell(row, settable)).starts_with(['y', 'j', 't', '1']) => {
+                model.meaning(&point, &[&[description], &[name], &["command"]]);
+            }
+            _ => model.meaning(&point, &[&[description], &[name]]),
+        }
         model.unit(&point, &unit);
         model.label(&point, name);
-        model.field(&point, "description", cell(row, description));
+        model.field(&point, "description", description);
+        for (column, heading) in keys
+            .iter()
+            .enumerate()
+            .filter_map(|(at, key)| Some((at, LIMITS.iter().find(|own| own.replace('_', "") == *key)?)))
+        {
+            model.field(&point, heading, cell(row, column));
+        }
         add_addresses(&mut model, &point, &device, kind, instance);
-        model.extras(&point, &extras, row);
+        added.add(&point, row);
         model.relate(&point, "isHostedBy", host.as_str());
         points += 1;
     }
@@ -122,6 +147,7 @@ pub fn read(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bool> {
             unread.len()
         ));
     }
+    added.finish(model.source);
     model.finish().map(|()| true)
 }
 

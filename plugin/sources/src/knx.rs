@@ -8,7 +8,7 @@ use quick_xml::events::{BytesStart, Event};
 use serde::Deserialize;
 use tildemq_plugin::{Source, rdf};
 
-use crate::model::{Model, cell, key, whole};
+use crate::model::{AddedColumns, Model, cell, key, whole};
 
 const HEADINGS: [&str; 11] = [
     "groupname",
@@ -30,6 +30,8 @@ const MAX_DEPTH: usize = 32;
 struct Table {
     /// What a value is, and its unit.
     types: BTreeMap<String, [String; 2]>,
+    /// The starts of words that say "measured".
+    actual: Vec<String>,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| crate::built_in(include_str!("../data/knx.toml")));
@@ -119,9 +121,21 @@ fn add(model: &mut Model<'_>, counts: &mut Counts, group: &Group<'_>) -> String 
         words.is_empty() && kind.as_ref().is_some_and(|kind| kind == "1" || kind.starts_with("1."));
     if !is_bare_bit {
         // A middle group often has the function, as `Setpoints`, and the address only the room.
+        let is_actual = |text: &str| {
+            let lower = text.to_lowercase();
+            lower
+                .split(|c: char| !c.is_alphabetic())
+                .any(|word| TABLE.actual.iter().any(|start| word.starts_with(start)))
+        };
         let function =
-            ranges.last().filter(|_| ranges.len() > 1 && !words.is_empty()).map_or("", String::as_str);
-        model.meaning(&point, &[&[name, words], &[function, if function.is_empty() { "" } else { words }]]);
+            ranges.last().filter(|function| ranges.len() > 1 && !is_actual(function) && !is_actual(name));
+        let others = function
+            .map(String::as_str)
+            .into_iter()
+            .chain([description])
+            .filter(|text| !text.is_empty() && !words.is_empty());
+        let names: Vec<_> = [name].into_iter().chain(others).map(|text| [text, words]).collect();
+        model.meaning(&point, &names.iter().map(|both| &both[..]).collect::<Vec<_>>());
     }
     model.unit(&point, unit);
     model.label(&point, name);
@@ -310,6 +324,7 @@ pub fn read_rows(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bo
         .collect();
 
     let (mut model, mut counts) = (Model::new(source), Counts::default());
+    let mut added = AddedColumns::new(extras);
     let (mut range, mut names) = (Vec::new(), Vec::<String>::new());
     for row in rows.iter().filter(|row| !is_heading(row)) {
         let written = cell(row, layout.column);
@@ -347,7 +362,7 @@ pub fn read_rows(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bo
                 let group =
                     Group { numbers: &numbers, name, description: cell(row, description), types, ranges };
                 let point = add(&mut model, &mut counts, &group);
-                model.extras(&point, &extras, row);
+                added.add(&point, row);
             }
             None if written.starts_with(|c: char| c.is_ascii_digit()) && row.len() > after => {
                 bail!(
@@ -357,5 +372,6 @@ pub fn read_rows(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bo
             None => {}
         }
     }
+    added.finish(model.source);
     counts.finish(model).map(|()| true)
 }

@@ -95,12 +95,35 @@ impl<'a> Model<'a> {
             None => self.field(point, "unit", symbol),
         }
     }
+}
 
-    /// The cells of a row under the headings that its format does not have, which people have added.
-    pub fn extras(&mut self, subject: &str, columns: &[(usize, &str)], row: &[String]) {
-        for (column, heading) in columns {
-            let name = heading.trim().to_lowercase().replace(' ', "_");
-            self.field(subject, &name, row.get(*column).map_or("", String::as_str));
+/// The columns that people have added to a list. As a table of their own, they join other tables as any does.
+pub struct AddedColumns {
+    columns: Vec<usize>,
+    rows: Vec<Vec<String>>,
+}
+
+impl AddedColumns {
+    /// Each with its position and its heading.
+    pub fn new(columns: Vec<(usize, &str)>) -> AddedColumns {
+        let headings = ["point"]
+            .into_iter()
+            .chain(columns.iter().map(|(_, heading)| *heading))
+            .map(String::from)
+            .collect();
+        AddedColumns { columns: columns.iter().map(|(column, _)| *column).collect(), rows: vec![headings] }
+    }
+
+    pub fn add(&mut self, iri: &str, row: &[String]) {
+        let cells = || self.columns.iter().map(|column| cell(row, *column));
+        if cells().any(|cell| !cell.is_empty()) {
+            self.rows.push([iri].into_iter().chain(cells()).map(String::from).collect());
+        }
+    }
+
+    pub fn finish(self, source: &mut Source) {
+        if self.rows.len() > 1 {
+            source.add_records("points", self.rows);
         }
     }
 }

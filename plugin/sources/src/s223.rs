@@ -39,15 +39,12 @@ fn local(iri: &str) -> &str {
 }
 
 /// Any other model is added as it is.
-pub fn add(statements: Vec<Statement>, source: &mut Source) -> anyhow::Result<()> {
+pub fn add(mut statements: Vec<Statement>, source: &mut Source) -> anyhow::Result<()> {
     let (index, mut model) = (Index::new(&statements), Model::new(source));
     index.subjects.iter().for_each(|subject| index.derive(&mut model, subject));
     let raw: Vec<_> = statements.iter().map(|statement| index.is_raw(statement)).collect();
-    statements
-        .into_iter()
-        .zip(raw)
-        .for_each(|(statement, is_raw)| model.add(Statement { is_raw, ..statement }));
-    model.finish()
+    statements.iter_mut().zip(raw).for_each(|(statement, is_raw)| statement.is_raw = is_raw);
+    model.finish().map(|()| source.add_statements(statements))
 }
 
 impl<'a> Index<'a> {
@@ -171,7 +168,13 @@ impl<'a> Index<'a> {
             }
             Some(Kind::Equipment) => {
                 for class in self.objects(subject, "type").iter().filter(|class| class.starts_with(S223)) {
-                    model.link(class, SUBCLASS, &format!("{BRICK}Equipment"));
+                    let namesake = rdf::brick_class(local(class))
+                        .filter(|namesake| rdf::is_equipment(namesake.as_str()));
+                    model.link(
+                        class,
+                        SUBCLASS,
+                        namesake.unwrap_or_else(|| rdf::term(BRICK, "Equipment")).as_str(),
+                    );
                 }
                 self.objects(subject, "hasPhysicalLocation")
                     .iter()

@@ -2,16 +2,18 @@
 
 use oxrdf::vocab::xsd;
 use oxrdf::{Literal, NamedNode, NamedOrBlankNode, Triple};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::exporting::is_point;
 use super::{Engine, Event};
+use crate::decode::Content;
 use crate::device::exact_hash;
 use crate::query::Format;
 use crate::rdf::{self, EventGraph, JSON_LD_TYPE, OWN, QUDT, SOSA, TURTLE_TYPE, is_a, term, triple};
 use crate::render::{Labels, shown};
 use crate::resolve::{Reading, Resolved, UnitFrom, View, Why};
 use crate::site::{Sensor, Site};
+use crate::topic::is_solution;
 
 /// Who has made a part's readings, as far as the site says.
 pub(super) struct Makers<'a> {
@@ -62,12 +64,17 @@ impl Event<'_> {
         self.engine.site()
     }
 
+    /// Changes when the console corrects how messages are read.
+    #[doc(hidden)]
+    pub fn overrides_revision(&self) -> u64 {
+        self.engine.overrides_revision
+    }
+
     /// One for each part that has readings, the oldest first. A forgotten device has none. `repeat` tells apart the
     /// messages of a capture that have one topic, payload and time.
     #[doc(hidden)]
     pub fn graphs(&self, repeat: u64) -> impl Iterator<Item = EventGraph> {
-        let digest = self.digest().wrapping_add(repeat);
-        self.known_parts().map(move |at| self.graph(at, digest))
+        self.known_parts().map(move |at| self.graph(at, repeat))
     }
 
     /// The site's entities that its context comes from, as N-Triples names them.
@@ -89,7 +96,7 @@ impl Event<'_> {
 
     /// The payload and its media type.
     pub(super) fn as_rdf(&self, at: usize, format: Format) -> (Vec<u8>, &'static str) {
-        let graph = self.graph(at, self.digest());
+        let graph = self.graph(at, 0);
         let (mut triples, observations): (Vec<_>, Vec<_>) =
             graph.triples().partition(|one| one.subject.as_ref() == graph.name.as_ref().into());
         triples.extend(observations);
@@ -99,14 +106,21 @@ impl Event<'_> {
         }
     }
 
-    /// The same whether the message is live or from the history.
-    fn digest(&self) -> u64 {
-        exact_hash(self.message.topic.bytes().chain([0]).chain(self.message.payload.iter().copied()))
+    /// The same whether the message is live or from the history, and for a timed sample that is sent again.
+    fn name(&self, at: usize, repeat: u64) -> NamedNode {
+        let (message, arrival) = (self.engine.resolved(at), self.message.arrival());
+        let stated = self.engine.parts.stated(at, arrival, &self.engine.zone);
+        let values =
+            message.shape.readings().iter().map(|one| format!("{}={:?}", one.path, message.value(one)));
+        let text = values
+            .fold(format!("{}\0{}", self.message.topic, message.whose.device), |all, one| all + "\0" + &one);
+        let digest = exact_hash(text.bytes()).wrapping_add(if stated.is_some() { 0 } else { repeat });
+        term(OWN, &format!("event:{}-{digest:x}", stated.unwrap_or(arrival).as_microsecond()))
     }
 
-    fn graph(&self, at: usize, digest: u64) -> EventGraph {
+    fn graph(&self, at: usize, repeat: u64) -> EventGraph {
         let (message, time) = (self.engine.resolved(at), self.time(at));
-        let name = term(OWN, &format!("event:{}-{digest:x}-{at}", self.message.arrival_micros()));
+        let name = self.name(at, repeat);
         let result_time = Literal::new_typed_literal(time.to_string(), xsd::DATE_TIME);
         let Labels { name: called, room, floor, building, site, .. } = self.engine.labels(at);
         let texts = [
@@ -140,7 +154,14 @@ impl Event<'_> {
                 value => Some(value),
             };
             let maker = makers.point(reading);
-            let triples = match value {
+            // A solution's variable is a field whatever it is read as.
+            let sent = match message.document.content(reading.node) {
+                Content::Number(number) => Some(json!(number)),
+                Content::Bool(truth) => Some(truth.into()),
+                _ => message.document.text(reading.node).map(Json::from),
+            };
+            let variable = sent.filter(|_| is_solution(self.message.topic) && reading.quantity.is_some());
+            let mut triples = match value {
                 Some(value) if is_point(reading) || maker.is_some() && reading.view != View::Written => {
                     let own = term(name.as_str(), &format!(":{position}"));
                     let mut all = vec![
@@ -167,6 +188,9 @@ impl Event<'_> {
                 }
                 _ => Vec::new(),
             };
+            triples.extend(
+                variable.map(|sent| triple(&name, rdf::own(["field", &reading.path]), literal(&sent, false))),
+            );
             (device.rotate_left(1 + reading.view as u32) ^ message.point(reading), triples)
         };
         let points = message.shape.readings().iter().enumerate().map(point).collect();

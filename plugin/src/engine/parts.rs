@@ -18,6 +18,7 @@ use crate::message::{Message, name_apart};
 use crate::resolve::{Resolved, Resolver, Shape, Whose};
 use crate::situation::Record;
 use crate::split::{Splitter, is_device_id};
+use crate::topic::is_solution;
 
 /// The buffers of more parts than these are freed after their message.
 const KEPT_DOCUMENTS: usize = 64;
@@ -186,12 +187,34 @@ impl Engine {
         let plan = self.matcher.begin(&shape, &self.lexicon);
         self.parts.current.set(self.parts.list.len());
         let mut part = Part { shape, plan, document, source: None, device: None, ids: 0, stated: None };
-        if !part.shape.model.sender.ids.is_empty() {
+        if is_solution(&part.shape.topic) {
+            self.name_solution(&mut part);
+        } else if !part.shape.model.sender.ids.is_empty() {
             self.name_by_ids(&mut part);
         } else if let Some(relay) = &part.shape.relay {
             part.ids = relay.ids;
         }
         self.parts.list.push(part);
+    }
+
+    /// All of a standing SPARQL query's solutions have one topic. What each is about is its `device`, or else its texts.
+    #[cold]
+    fn name_solution(&mut self, part: &mut Part) {
+        let document = self.parts.document(part);
+        let device = document.children(0).find(|node| document.key(*node) == "device");
+        let nodes = document.children(0).filter(|node| device.is_none_or(|device| device == *node));
+        let text = |node| match document.content(node) {
+            Content::Number(number) if device.is_some() => Some(number.to_string()),
+            _ => document.text(node).filter(|text| text.parse::<Timestamp>().is_err()).map(String::from),
+        };
+        let texts: Vec<_> = nodes.filter_map(text).collect();
+        let (joined, topic) = (texts.join("/"), &part.shape.topic);
+        if !texts.is_empty() {
+            part.ids = exact_hash(joined.bytes());
+            let name = if joined.len() <= MAX_ID_BYTES { joined } else { format!("{:x}", part.ids) };
+            part.device = self.parts.add_text(&[topic, "/", &name]);
+            part.source = part.device.clone();
+        }
     }
 
     fn name_by_ids(&mut self, part: &mut Part) {

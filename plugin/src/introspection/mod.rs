@@ -75,6 +75,11 @@ impl Engine {
     }
 
     #[doc(hidden)]
+    pub fn has_quantity(&self, name: &str) -> bool {
+        self.lexicon.quantity(name).is_some()
+    }
+
+    #[doc(hidden)]
     pub fn quantities(&self) -> Vec<Choice> {
         let choice = |quantity: &crate::lexicon::Quantity| {
             let usual = || quantity.unit.iter().chain(&quantity.us_unit).chain(&quantity.other_units);

@@ -79,8 +79,11 @@ pub fn own<'a>(steps: impl IntoIterator<Item = &'a str>) -> NamedNode {
 /// An IRI from a file. Exported models have spaces and brackets in theirs, which no other program would read.
 pub fn lenient_iri(text: &str) -> NamedNode {
     let mut iri = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c.is_ascii_control() || " <>\"{}|^`\\".contains(c) {
+    for (at, c) in text.char_indices() {
+        let is_escape = || {
+            text.get(at + 1..at + 3).is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        };
+        match c.is_ascii_control() || " <>\"{}|^`\\[]".contains(c) || c == '%' && !is_escape() {
             true => iri.push_str(percent_encode_byte(c as u8)),
             false => iri.push(c),
         }
@@ -96,8 +99,11 @@ pub fn triple(
     Triple::new(subject.clone(), predicate, object)
 }
 
-/// A number where the text is one, and as it is written, since room 1.10 is not room 1.1.
+/// A number or a date where the text is one, and as it is written, since room 1.10 is not room 1.1.
 pub fn literal(text: &str) -> Literal {
+    if text.len() == 10 && text.as_bytes()[4] == b'-' && text.parse::<jiff::civil::Date>().is_ok() {
+        return Literal::new_typed_literal(text, xsd::DATE);
+    }
     let digits = text.strip_prefix('-').unwrap_or(text);
     let is_digits =
         |text: &str| (1..=18).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit());
@@ -114,6 +120,10 @@ pub fn literal(text: &str) -> Literal {
 /// Brick's class of this name, whatever its case and separators.
 pub fn brick_class(name: &str) -> Option<NamedNode> {
     brick::class_called(name).map(|name| term("", &brick::iri(name)))
+}
+
+pub fn is_equipment(class: &str) -> bool {
+    brick::short_name(class).is_some_and(|name| brick::is_a(&name, "Equipment"))
 }
 
 /// Today's name of a term of an earlier Brick.

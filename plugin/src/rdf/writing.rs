@@ -3,10 +3,10 @@
 use std::fmt::Write;
 
 use oxjsonld::JsonLdSerializer;
-use oxrdf::{GraphNameRef, Term, Triple};
+use oxrdf::{GraphNameRef, NamedOrBlankNode, Term, Triple};
 use oxttl::TurtleSerializer;
 
-use super::{OWN, PREFIXES};
+use super::PREFIXES;
 
 pub const TURTLE_TYPE: &str = "text/turtle";
 pub const JSON_LD_TYPE: &str = "application/ld+json";
@@ -21,18 +21,28 @@ pub fn n_triples<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> String {
 
 /// With the prefixes that it uses.
 pub fn turtle(triples: &[&Triple]) -> Vec<u8> {
-    let uses = |triple: &Triple, namespace: &str| {
-        let object = match &triple.object {
-            Term::NamedNode(node) => node.as_str(),
-            Term::Literal(literal) => literal.datatype().as_str(),
-            Term::BlankNode(_) => "",
-        };
-        [triple.predicate.as_str(), object].iter().any(|iri| iri.starts_with(namespace))
+    let iris = || {
+        triples.iter().flat_map(|triple| {
+            let subject =
+                if let NamedOrBlankNode::NamedNode(node) = &triple.subject { node.as_str() } else { "" };
+            let object = match &triple.object {
+                Term::NamedNode(node) => node.as_str(),
+                Term::Literal(literal) => literal.datatype().as_str(),
+                Term::BlankNode(_) => "",
+            };
+            [subject, triple.predicate.as_str(), object]
+        })
     };
-    // The names of entities would be full of backslashes.
-    let used = PREFIXES
-        .iter()
-        .filter(|(_, namespace)| *namespace != OWN && triples.iter().any(|one| uses(one, namespace)));
+    // Any other name would be written with backslashes, which not every parser takes.
+    let is_plain = |name: &str| {
+        !name.ends_with('.')
+            && !name.starts_with(['-', '.'])
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+    };
+    let used = PREFIXES.iter().filter(|(_, namespace)| {
+        let mut names = iris().filter_map(|iri| iri.strip_prefix(namespace)).peekable();
+        names.peek().is_some() && names.all(is_plain)
+    });
     let serializer = used.fold(TurtleSerializer::new(), |serializer, (prefix, namespace)| {
         serializer.with_prefix(*prefix, *namespace).expect(INFALLIBLE)
     });

@@ -95,26 +95,55 @@ impl<'a> ShapeBuilder<'a> {
             None if (sender.class.is_some() || sender.unit.is_some()) && is_senders() => sender,
             None => return own,
         };
-        let mut advice = Advice { site_unit: unit, ..advice.clone() };
+        let advice = Advice { site_unit: unit, ..advice.clone() };
         let with_unit = interpreter.interpret(field, &advice);
-        (advice.profile, advice.is_of_site) = (None, true);
-        let mut by_names = class.into_iter().flat_map(|class| class.split('|')).map(|name| {
-            advice.convention = FieldRule { name: Some(self.as_name(name)), ..FieldRule::default() };
-            interpreter.interpret(field, &advice)
-        });
-        // Of a description and a name, the first that says something counts. But either may say that it is a setpoint.
-        let is_setpoint = |one: &Interpreted| {
-            one.reading.quantity.as_ref().is_some_and(|own| own.name.ends_with("setpoint"))
-        };
-        let Some(by_class) = by_names.find(|one| one.reading.why != Why::UnknownName) else {
+        let Some(by_class) = class.and_then(|class| self.interpret_as(class, interpreter, field, advice))
+        else {
             return with_unit;
         };
-        let by_class = if by_class.reading.quantity.is_some() { by_names.find(is_setpoint) } else { None }
-            .unwrap_or(by_class);
-        let names_unit = matches!(with_unit.reading.unit, Some((_, UnitFrom::Payload)))
+        // `R465K` is a room's number.
+        let mut ending = own.reading.names.own.chars().rev();
+        let is_code = ending.next().is_some_and(char::is_alphabetic)
+            && ending.next().is_some_and(|c| c.is_ascii_digit());
+        let names_unit = !is_code
+            && matches!(with_unit.reading.unit, Some((_, UnitFrom::Payload)))
             && !matches!(by_class.reading.unit, Some((_, UnitFrom::Payload)))
             && with_unit.reading.quantity == by_class.reading.quantity;
         if names_unit { with_unit } else { by_class }
+    }
+
+    /// A class may have several names with `|` between them, such as a description and an object's name. The first that says
+    /// what it is counts, or else the first with its unit. But any of them may say that it is a setpoint or a limit.
+    fn interpret_as(
+        &self,
+        class: &str,
+        interpreter: &Interpreter<'_>,
+        field: &Field<'_>,
+        advice: Advice<'a>,
+    ) -> Option<Interpreted> {
+        let read = |name: &str, site_unit| {
+            let convention = FieldRule { name: Some(self.as_name(name)), ..FieldRule::default() };
+            interpreter.interpret(
+                field,
+                &Advice { convention, site_unit, profile: None, is_of_site: true, ..advice.clone() },
+            )
+        };
+        let names: Vec<_> = class.split('|').map(str::trim).collect();
+        let telling = (names.len() > 1)
+            .then(|| names.iter().position(|name| read(name, None).reading.why != Why::UnknownName));
+        let at = telling.flatten().unwrap_or(0);
+        let first =
+            Some(read(names[at], advice.site_unit)).filter(|first| first.reading.why != Why::UnknownName)?;
+        let overrules = |name: &&str| {
+            let other = read(name, advice.site_unit);
+            // A code such as `KA_HH_01` has words by chance.
+            let is_setting =
+                other.reading.is_setting && !name.contains(|c: char| c == '_' || c.is_ascii_digit());
+            (is_setting || other.reading.quantity.as_ref().is_some_and(|own| own.name.ends_with("setpoint")))
+                .then_some(other)
+        };
+        let later = names[at + 1..].iter().filter(|_| first.reading.quantity.is_some()).find_map(overrules);
+        Some(later.unwrap_or(first))
     }
 
     /// A class as the lexicon would have it. One that is put together from a name and a type may say things twice.

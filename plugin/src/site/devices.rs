@@ -23,7 +23,7 @@ impl Graph {
     /// The device that the site lists under this very topic, or under the last level of the id that a topic gives.
     ///
     /// A row for the levels above is left aside, since it may be a gateway's or a whole floor's.
-    pub fn device(&self, topic: &str, own_id: &str) -> Option<SiteDevice<'_>> {
+    pub fn device<'a>(&'a self, topic: &'a str, own_id: &str) -> Option<SiteDevice<'a>> {
         if self.entities.is_empty() {
             return None;
         }
@@ -35,7 +35,9 @@ impl Graph {
         // A last level such as `temperature` is many devices'.
         let is_code =
             topic.rsplit('/').next().is_some_and(|last| last.contains(|c: char| c.is_ascii_digit()));
-        let all = [by_topic, by_level(topic).filter(|_| is_code), by_level(own_id)];
+        let levels: Vec<_> = topic.split('/').take_while(|_| self.has_addresses).collect();
+        let (by_address, after) = self.by_address(&levels).unzip();
+        let all = [by_topic, by_address, by_level(topic).filter(|_| is_code), by_level(own_id)];
         let found = all.into_iter().flatten().find(|found| !found.is_empty())?;
         let own = &self.entities[found[0]];
         let namesakes = self.named(&own.name, || None, false, false);
@@ -43,13 +45,13 @@ impl Graph {
             self.entities[*other].name == own.name && self.place_hash(*other) == self.place_hash(found[0])
         };
         if own.name.contains('/') || !found.iter().chain(&namesakes).all(is_same) {
-            return None;
+            // The points of one controller are in different rooms, so each address is a device.
+            let length = topic.len() - after?.iter().map(|level| level.len() + 1).sum::<usize>();
+            return Some(SiteDevice { id: &topic[..length], prefix: "", is_by_point: true });
         }
         let is_point = own.is_point;
-        // Of a box and its damper, it is the box, whose name is the start of the damper's.
         let equipment = self.above(found[0]).filter(|above| is_point && self.place_of(*above).is_none());
-        let equipment =
-            equipment.min_by_key(|above| (self.entities[*above].is_controller, &self.entities[*above].name));
+        let equipment = equipment.min_by_key(|above| self.entities[*above].is_controller);
         let prefix = &self.source_prefixes[self.source_of(found[0])];
         match equipment.map(|equipment| &self.entities[equipment]) {
             Some(equipment) => Some(SiteDevice { id: &equipment.name, prefix, is_by_point: true }),

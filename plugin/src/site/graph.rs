@@ -12,6 +12,9 @@ use super::source::Statement;
 use super::vocabulary::{Name, Place, VOCABULARY};
 use crate::topic::is_below;
 
+/// How deep equipment is looked into, for its parts.
+const MAX_NESTING: usize = 6;
+
 pub type EntityId = usize;
 pub type NameId = usize;
 
@@ -29,6 +32,7 @@ pub struct Graph {
     /// By source.
     pub(super) stated: Vec<Arc<Vec<Statement>>>,
     pub(super) warnings: Vec<String>,
+    pub(super) notes: Vec<String>,
     /// By entity, once RDF has been asked for.
     pub(super) iris: OnceLock<Vec<oxrdf::NamedOrBlankNode>>,
     /// Whether some identifier is an address on a bus, which may take several levels of a topic.
@@ -70,6 +74,8 @@ pub struct Entity {
     pub is_point: bool,
     /// It stands wherever its cabinet does, which says nothing of its points.
     pub is_controller: bool,
+    /// It measures where its equipment feeds, as a zone's temperature does.
+    pub is_about_served: bool,
     /// What a point's value is, and the unit that it is in.
     pub class: Option<Arc<str>>,
     pub unit: Option<Arc<str>>,
@@ -200,7 +206,13 @@ impl Graph {
     }
 
     pub(super) fn identify(&mut self, text: &str, entry: Identified) {
-        self.has_addresses |= VOCABULARY.addresses.has(self.name(entry.under));
+        if VOCABULARY.addresses.has(self.name(entry.under)) {
+            // With dots it is a KNX device's own address, and none that it sends on.
+            if text.contains('.') {
+                return;
+            }
+            self.has_addresses = true;
+        }
         let name = self.name(entry.under);
         for key in [Some(text.into()), without_kind(text, name), without_building(text, name)]
             .iter()
@@ -246,12 +258,21 @@ impl Graph {
     /// Puts each entity's edges of one relation, to one kind of thing, side by side.
     pub(super) fn finish(&mut self) {
         let kinds: Vec<_> = self.entities.iter().map(|entity| entity.kind).collect();
-        // By name within a file, so that the order of a model's statements decides nothing.
-        let ranks: Vec<_> =
-            self.kinds.iter().map(|kind| (kind.source, self.names[kind.name].text.clone())).collect();
+        // Within a file, a box comes before its damper. Then it is by name, so that the order of statements decides nothing.
+        let mut ranks: Vec<_> =
+            self.kinds.iter().map(|kind| (kind.source, 0, self.names[kind.name].text.clone())).collect();
+        for (entity, kind) in
+            kinds.iter().enumerate().filter(|(entity, _)| self.entities[*entity].iri.is_some())
+        {
+            let whole = |part: &EntityId| self.above(*part).find(|above| self.place_of(*above).is_none());
+            ranks[*kind].1 =
+                ranks[*kind].1.max(std::iter::successors(Some(entity), whole).take(MAX_NESTING).count());
+        }
         let modelled: Vec<_> = self.entities.iter().map(|entity| entity.iri.clone()).collect();
         for entity in &mut self.entities {
             self.kinds[entity.kind].count += 1;
+            let mut words = entity.class.iter().flat_map(|class| class.split([' ', '_']));
+            entity.is_about_served = words.any(|word| VOCABULARY.served_places.has_key(&word.to_lowercase()));
             tiny_sort::stable::sort_by_key(&mut entity.edges, |edge| {
                 let kind = edge.to.map(|(role, to)| (role, &ranks[kinds[to]], kinds[to]));
                 (kind, edge.name, edge.to.map(|(_, to)| (&modelled[to], to)))

@@ -67,13 +67,17 @@ fn add_rows<'a>(graph: &mut Graph, source: usize, table: &'a Table, kinds: &[&Na
         let shared = |column: Option<usize>| cell(column?).map(Arc::from);
         let edge = |(column, &name)| Some(Edge { name, source, text: Some(cell(column)?.into()), to: None });
         let name = identifying.iter().chain(&addressing).find_map(|&column| cell(column));
+        // A row that has a model's IRI for its key only adds to that entity.
+        let modelled =
+            cell(*key).and_then(|iri| graph.by_iri.get(iri)).map(|own| graph.entities[*own].name.clone());
         graph.entities.push(Entity {
-            name: cell(*key).or(name).unwrap_or_default().into(),
+            is_device: table.has_devices && name.is_some() && modelled.is_none(),
+            name: modelled.unwrap_or_else(|| cell(*key).or(name).unwrap_or_default().into()),
             label: shared(label),
             kind,
-            is_device: table.has_devices && name.is_some(),
             is_point: shared(class).is_some(),
             is_controller: false,
+            is_about_served: false,
             class: shared(class),
             unit: shared(unit),
             edges: columns.iter().enumerate().filter_map(edge).collect(),
@@ -100,7 +104,8 @@ fn joins(graph: &Graph, &Added { table, source, first, ref columns }: &Added<'_>
                 .map(|(row, cells)| (row, &*cells[column]))
                 .filter(|(_, cell)| !cell.is_empty())
         };
-        let is_same = column == table.key || heading.means(&table.kind);
+        let is_address = table.has_devices && VOCABULARY.addresses.has(heading);
+        let is_same = column == table.key || heading.means(&table.kind) || is_address;
         let meant = if is_same { &table.kind } else { heading };
         // A column such as `location` is a reference if most of its texts are something's key.
         let names_something =
@@ -108,7 +113,7 @@ fn joins(graph: &Graph, &Added { table, source, first, ref columns }: &Added<'_>
         let is_reference = !is_same
             && !heading.identifies()
             && 2 * cells().filter(names_something).count() > cells().count();
-        for (row, cell) in cells() {
+        for (row, cell) in cells().filter(|(_, cell)| !is_address || !cell.contains('.')) {
             let mut targets = named(graph, row, cell, meant, is_reference);
             targets.retain(|&to| !is_same || graph.entities[to].kind != graph.entities[row].kind);
             if targets.len() > 1 {
@@ -137,7 +142,7 @@ fn named(graph: &Graph, row: EntityId, cell: &str, meant: &Name, of_any_kind: bo
     }
     let fits = |entry: &&Identified| {
         let (kind, is_modelled) = (graph.kind_of(entry.entity), graph.entities[entry.entity].iri.is_some());
-        let are_devices = VOCABULARY.devices.has(meant)
+        let are_devices = (VOCABULARY.devices.has(meant) || VOCABULARY.addresses.has(meant))
             && (VOCABULARY.devices.has(kind) || is_modelled && kind.place.is_none());
         let is_other_place = meant.place.zip(kind.place).is_some_and(|(a, b)| a.size > 0 && b.size > 0);
         let is_keyed = of_any_kind && entry.is_key && cell.contains(char::is_alphabetic) && !is_other_place;

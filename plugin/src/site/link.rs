@@ -40,7 +40,9 @@ impl Graph {
     pub fn is_identifying(&self, key: &str) -> bool {
         let name = Name::new(key);
         let is_own = name.place.is_some() || self.own_fields.contains(&name.bare);
-        name.identifies() || is_own && !VOCABULARY.aside.has(&name)
+        name.identifies()
+            || self.has_addresses && VOCABULARY.address_fields.has(&name)
+            || is_own && !VOCABULARY.aside.has(&name)
     }
 
     /// Whether a value names an entity, or a document that may be fetched.
@@ -92,13 +94,23 @@ impl Graph {
     /// The points whose address on a bus takes several of a topic's levels, as in `knx/3/1/1`, and the levels after it.
     pub(super) fn by_address<'a>(&self, levels: &'a [&'a str]) -> Option<(Vec<EntityId>, &'a [&'a str])> {
         let is_number = |level: &&str| level.bytes().all(|byte| byte.is_ascii_digit());
-        let ends = (2..=levels.len()).rev().take(if self.has_addresses { 3 } else { 0 });
+        if !self.has_addresses || levels.iter().any(|level| VOCABULARY.address_commands.has_key(level)) {
+            return None;
+        }
+        let ends = (2..=levels.len()).rev().take(3);
         let mut spans = ends
             .flat_map(|end| (end.saturating_sub(MAX_ADDRESS_LEVELS)..end - 1).map(move |start| start..end));
         spans.find_map(|span| {
             // The address 1/1 is no part of 3/1/1.
             let beside = [span.start.checked_sub(1).map(|before| &levels[before]), levels.get(span.end)];
-            let entries = self.look_up(&levels[span.clone()].join("/")).iter();
+            let address = levels[span.clone()].join("/");
+            let entries = self
+                .look_up(
+                    address
+                        .strip_prefix("device")
+                        .map_or(&*address, |rest| rest.trim_start_matches(['_', '-', ':'])),
+                )
+                .iter();
             let own = entries.filter(|entry| VOCABULARY.addresses.has(self.name(entry.under)));
             let mut found: Vec<_> = own.map(|entry| entry.entity).take(MAX_NAMESAKES).collect();
             found.dedup();
@@ -147,7 +159,8 @@ impl Graph {
                         && (!is_number
                             || is_generic(name)
                             || name.key != name.bare
-                            || VOCABULARY.addresses.has(name))
+                            || VOCABULARY.addresses.has(name)
+                            || VOCABULARY.address_fields.has(name))
                 }
             };
             let may_be = !is_small_number(&key) && (!is_field || under.as_ref().is_some_and(suits));

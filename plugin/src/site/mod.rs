@@ -72,6 +72,11 @@ impl Site {
             triples::add(&mut graph, &own);
             joining::add(&mut graph, &own);
             graph.finish();
+            graph.notes = own
+                .iter()
+                .filter(|source| source.prefix == prefix)
+                .flat_map(|source| understanding::notes(source))
+                .collect();
             graph.warnings = understanding::warnings(&graph, &own);
             graph
         };
@@ -107,6 +112,7 @@ impl Site {
             "kinds": kinds,
             "devices": devices,
             "warnings": self.warnings(),
+        "notes": self.0.all().iter().flat_map(|graph| &graph.notes).collect::<Vec<_>>(),
         });
         description.to_string().into()
     }

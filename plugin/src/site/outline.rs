@@ -9,7 +9,14 @@ const DITTO_MARKS: [&str; 7] = ["\"", "''", "〃", "”", "„", "ditto", "dito"
 type Row = Box<[Box<str>]>;
 
 /// Fills the places that mean "as above". `dashes` are the cells, by row and column, that say that there is nothing.
-pub fn fill_down(headings: &[Name], key: usize, rows: &mut [Row], dashes: &HashSet<(usize, usize)>) {
+/// Returns each column that has been filled, and how many of its cells.
+pub fn fill_down(
+    headings: &[Name],
+    key: usize,
+    rows: &mut [Row],
+    dashes: &HashSet<(usize, usize)>,
+) -> Vec<(usize, usize)> {
+    let mut counts = Vec::new();
     let mut places: Vec<_> = (0..headings.len())
         .filter(|column| *column != key)
         .filter_map(|column| Some((headings[column].place?.size, column)))
@@ -23,13 +30,41 @@ pub fn fill_down(headings: &[Name], key: usize, rows: &mut [Row], dashes: &HashS
             .map(|at| at == 0 || larger.iter().any(|other| rows[at][*other] != rows[at - 1][*other]))
             .collect();
         let is_outline = is_outline(rows, column, &begins_anew, (column < key, size));
-        for at in (1..rows.len()).filter(|at| !begins_anew[*at]) {
-            let cell = &rows[at][column];
-            if is_ditto(cell) || is_outline && cell.is_empty() && !dashes.contains(&(at, column)) {
-                rows[at][column] = rows[at - 1][column].clone();
+        let filled = |has_blanks: bool| {
+            let mut cells: Vec<_> = rows.iter().map(|row| row[column].clone()).collect();
+            for at in (1..rows.len()).filter(|at| !begins_anew[*at]) {
+                if is_ditto(&cells[at])
+                    || has_blanks && cells[at].is_empty() && !dashes.contains(&(at, column))
+                {
+                    cells[at] = cells[at - 1].clone();
+                }
             }
-        }
+            cells
+        };
+        let room = headings
+            .iter()
+            .position(|name| name.place.is_some_and(|place| place.size == 1))
+            .filter(|_| size == 2);
+        let is_credible =
+            |cells: &Vec<_>| room.is_none_or(|room| fits_room_numbers(rows, (column, room), cells));
+        let cells = is_outline.then(|| filled(true)).filter(is_credible).unwrap_or_else(|| filled(false));
+        let count = rows.iter().zip(&cells).filter(|(row, cell)| row[column] != **cell).count();
+        counts.extend((count > 0).then_some((column, count)));
+        rows.iter_mut().zip(cells).for_each(|(row, cell)| row[column] = cell);
     }
+    counts
+}
+
+/// Where the rooms that have a floor start with its number, those that would be given one must too.
+fn fits_room_numbers(rows: &[Row], (floor, room): (usize, usize), filled: &[Box<str>]) -> bool {
+    let is_number = |text: &str| text.starts_with(|c: char| c.is_ascii_digit());
+    let numbered = || {
+        rows.iter()
+            .zip(filled.iter().map(|cell| &**cell))
+            .filter(|(row, cell)| is_number(&row[room]) && is_number(cell))
+    };
+    let fits = |(row, cell): (&Row, &str)| row[room].starts_with(cell);
+    !numbered().filter(|(row, _)| !row[floor].is_empty()).all(fits) || numbered().all(fits)
 }
 
 fn is_ditto(cell: &str) -> bool {

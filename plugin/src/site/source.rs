@@ -73,6 +73,14 @@ impl Source {
         Arc::make_mut(&mut self.triples).push(statement);
     }
 
+    /// They go before those that it has, and are not copied.
+    #[doc(hidden)]
+    pub fn add_statements(&mut self, mut statements: Vec<Statement>) {
+        statements.append(Arc::make_mut(&mut self.triples));
+        statements.shrink_to_fit();
+        self.triples = statements.into();
+    }
+
     /// Says what its reader has had to leave out. It joins [`crate::Site::warnings`].
     #[doc(hidden)]
     pub fn warn(&mut self, warning: String) {

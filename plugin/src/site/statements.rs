@@ -153,8 +153,13 @@ impl<'a> Writer<'a> {
         let places: Vec<_> = graph.place_cells(id).filter(|_| !is_modelled).collect();
         for edge in entity.edges.iter().filter(|edge| !is_overruled(edge)) {
             let name = graph.name(edge.name);
-            let is_said = places.iter().any(|(_, cell)| std::ptr::eq(*cell, edge))
-                || is_modelled && (name.key == "type" || edge.to.is_none() && edge.text == entity.label)
+            // A key that is an IRI has only said whose row it is.
+            let is_key =
+                edge.to.is_none() && edge.text.as_ref().is_some_and(|text| graph.by_iri.contains_key(text));
+            let is_said = is_key
+                || places.iter().any(|(_, cell)| std::ptr::eq(*cell, edge))
+                || is_modelled
+                    && (name.key == "type" || VOCABULARY.labels.has(name) && edge.text == entity.label)
                 || entity.unit.is_some() && VOCABULARY.units.has(name);
             let is_own_name = !is_modelled && name.place.is_some() && name.place == graph.place_of(id);
             if let Some(text) = edge.text.as_ref().filter(|_| is_own_name) {
@@ -242,6 +247,9 @@ impl<'a> Writer<'a> {
         let property = rdf::own(["field", &local]);
         (self.each)(is_a(&property, rdf_terms::PROPERTY.into()));
         (self.each)(triple(&property, rdfs::LABEL.into(), Literal::from(&*name.text)));
+        if let Some(unit) = note.and_then(|note| rdf::unit_iri(note.trim())) {
+            (self.each)(triple(&property, term(QUDT, "hasUnit"), unit));
+        }
         self.properties.entry(id).or_insert(property).clone()
     }
 

@@ -16,6 +16,8 @@ pub struct Table {
     pub key: usize,
     pub kind: Name,
     pub has_devices: bool,
+    /// The columns whose blanks were taken to mean "as above", each with their number.
+    pub filled: Vec<(usize, usize)>,
 }
 
 /// What an empty cell means.
@@ -65,10 +67,10 @@ impl Table {
             }
         }
         let (headings, kind) = (written.iter().map(|cell| Name::new(cell)).collect(), Name::of_rows(name));
-        let mut table = Table { headings, rows: kept, key: 0, kind, has_devices: false };
+        let mut table = Table { headings, rows: kept, key: 0, kind, has_devices: false, filled: Vec::new() };
         table.key = table.find_key()?;
         if blanks == Blanks::MayBeAsAbove {
-            fill_down(&table.headings, table.key, &mut table.rows, &dashes);
+            table.filled = fill_down(&table.headings, table.key, &mut table.rows, &dashes);
         }
         let (Vocabulary { identifiers, labels, topics, clients, aside, .. }, key) =
             (&*VOCABULARY, &table.headings[table.key]);
@@ -101,7 +103,8 @@ impl Table {
                 .or_else(|| with(&is_generic))
         };
         let is_of_others = self.kind.place.is_some() || aside.has(&self.kind);
-        let names_devices = |name: &Name| devices.has(name) || topics.has(name) || clients.has(name);
+        let names_devices =
+            |name: &Name| [devices, topics, clients, &VOCABULARY.addresses].iter().any(|list| list.has(name));
         let of_devices = || with(&|name| devices.has(name)).or_else(|| with(&names_devices));
         let leftmost = || {
             let found = with(&|name| !counters.has_key(&name.key))?;

@@ -243,11 +243,14 @@ impl<'a> Loader<'a> {
             let class = self.read_classes.entry(iri).or_insert_with(|| self.superclasses.read(iri));
             let Class { name, is_point, .. } = &*class;
             // An export has had to call a row of a table equipment.
-            let id = match resource.strip_prefix(OWN).filter(|rest| rest.starts_with("device:")) {
+            let id = match resource
+                .strip_prefix(OWN)
+                .filter(|rest| rest.starts_with("device:") || rest.starts_with("site:"))
+            {
                 Some(_) if iri.strip_prefix(BRICK) == Some("Equipment") => {
                     self.graph.intern("device", true, Name::class)
                 }
-                Some(_) if iri.starts_with(OWN) => {
+                Some(rest) if iri.starts_with(OWN) || rest.starts_with("site:") => {
                     self.graph.intern(&name.text, true, |_| Name { kinds: Vec::new(), ..name.clone() })
                 }
                 _ => self.graph.intern(&name.text, true, |_| name.clone()),

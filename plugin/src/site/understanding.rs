@@ -8,9 +8,22 @@ use foldhash::HashSet;
 use super::graph::{Entity, EntityId, Graph, Role};
 use super::source::Source;
 use super::table::{Table, is_usual};
+use super::vocabulary::VOCABULARY;
 use crate::lexicon::Units;
 
 const MAX_LISTED: usize = 6;
+
+/// What has been read into a file's tables, and may be meant otherwise.
+pub fn notes(source: &Source) -> impl Iterator<Item = String> {
+    source.tables.iter().flat_map(move |table| {
+        table.filled.iter().map(move |(column, count)| {
+            format!(
+                "{}: {count} cells under {:?} are taken to mean \"as above\"; write `-` where there is none",
+                source.name, table.headings[*column].text
+            )
+        })
+    })
+}
 
 /// Each starts with its file's name.
 pub fn warnings(graph: &Graph, sources: &[&Source]) -> Vec<String> {
@@ -50,7 +63,14 @@ fn of_table(table: &Table, is_joined: bool) -> Option<String> {
     };
     let (key, has_places) =
         (&table.headings[table.key], table.headings.iter().any(|name| name.place.is_some()));
-    if table.rows.is_empty() {
+    let addresses =
+        (0..table.headings.len()).filter(|column| VOCABULARY.addresses.has(&table.headings[*column]));
+    let mut addresses = addresses.flat_map(|column| table.rows.iter().map(move |row| &row[column]));
+    if let Some(date) = addresses.find(|cell| is_date(cell)) {
+        Some(format!(
+            "the address {date:?} looks like a date that a spreadsheet has made of it; format the column as text"
+        ))
+    } else if table.rows.is_empty() {
         Some(format!("there are no rows under the headings {}", headings()))
     } else if !is_joined && !table.headings.iter().any(is_usual) {
         Some(format!(
@@ -68,6 +88,13 @@ fn of_table(table: &Table, is_joined: bool) -> Option<String> {
     } else {
         None
     }
+}
+
+fn is_date(text: &str) -> bool {
+    let steps: Vec<_> = text.split(['.', '/', '-']).collect();
+    steps.len() == 3
+        && steps.iter().all(|step| step.parse::<u16>().is_ok())
+        && [steps[0], steps[2]].iter().any(|step| step.len() == 4 && ("1900".."2100").contains(step))
 }
 
 /// A model in which fewer than half of the entities have a part in the building.

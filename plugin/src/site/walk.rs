@@ -90,6 +90,8 @@ struct Course {
     place: Option<&'static Place>,
     has_risen_from_place: bool,
     is_aside: bool,
+    /// It has come from a point such as a zone's temperature.
+    is_about_served: bool,
 }
 
 impl<'a> Walk<'a> {
@@ -210,8 +212,9 @@ impl<'a> Walk<'a> {
 
     fn visit(&mut self, entity: EntityId, course: Course, mut reach: usize) -> Vec<Finding> {
         let (graph, place) = (self.graph, self.graph.place_of(entity));
-        let course = Course { place: place.or(course.place), ..course };
         let own = &graph.entities[entity];
+        let is_about_served = course.is_about_served || own.is_about_served;
+        let course = Course { place: place.or(course.place), is_about_served, ..course };
         own.iri
             .iter()
             .chain(own.edges.iter().filter_map(|edge| edge.text.as_ref()))
@@ -254,6 +257,12 @@ impl<'a> Walk<'a> {
         let mut open: Vec<_> = groups
             .filter(|edges| edges.len() <= MAX_BRANCHES && self.may_follow(&edges[0], course))
             .collect();
+        let role = |edges: &&[Edge]| edges[0].to.map(|(role, _)| role);
+        if course.is_about_served && open.iter().any(|edges| role(edges) == Some(Role::Serves)) {
+            let is_mounting =
+                |(role, to)| role == Role::Up && graph.place_of(to).is_some_and(|place| place.size < 3);
+            open.retain(|edges| !edges[0].to.is_some_and(is_mounting));
+        }
         match (self.options.find, self.term) {
             (Strategy::Guided, Some(term)) => {
                 let activation = |edges: &&[Edge]| {

@@ -94,6 +94,8 @@ fn write_summary(out: &mut impl Write, summary: &Value) -> io::Result<()> {
     writeln!(out, "\nEntities: {}. Devices among them: {}.", summary["entities"], summary["devices"])?;
     items(&summary["warnings"])
         .try_for_each(|warning| writeln!(out, "Warning: {}", warning.as_str().unwrap_or_default()))?;
+    items(&summary["notes"])
+        .try_for_each(|note| writeln!(out, "Note: {}", note.as_str().unwrap_or_default()))?;
     if summary["heard"].is_null() {
         return writeln!(out, "Name a capture, or - for standard input, to see which of them are heard.");
     }
