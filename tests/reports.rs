@@ -61,7 +61,7 @@ async fn the_present_is_sent_once_obeys_the_access_rules_and_outlasts_a_restart(
     let lines: Vec<_> = csv.lines().map(|line| line.rsplit_once(',').unwrap().0).collect();
     assert_eq!(
         lines,
-        ["device,room,temperature,temperature unit", "hall/left,Hall,30,°C", "vault/safe,'=Vault,30,°C"]
+        ["device,name,room,temperature,temperature unit", "left,left,Hall,30,°C", "safe,safe,'=Vault,30,°C"]
     );
     let text = web.send(&format!("GET /api/now?query={BY_ROOM}&format=table&topics=hall/#"), "").body;
     assert!(text.starts_with("ROOM  TEMPERATURE  AGE\nHall  25 °C "), "{text}");

@@ -211,7 +211,7 @@ async fn solutions_about_different_rooms_are_kept_apart() {
         assert_eq!(next(&mut client).await.1, json!({"sum": sum}));
         let all = web.get("alarms")["alarms"].take();
         assert_eq!(
-            all.as_array().unwrap().iter().filter(|alarm| alarm["state"] == "active").count(),
+            all.as_array().unwrap().iter().filter(|alarm| alarm["active"] == true).count(),
             alarms,
             "{all}"
         );

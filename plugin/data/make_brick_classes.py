@@ -32,7 +32,7 @@ def short_name(node: Node) -> str:
     """Empty for what is neither Brick's nor RealEstateCore's."""
     for namespace, prefix in PREFIXES.items():
         if isinstance(node, URIRef) and node.startswith(namespace):
-            return prefix + node.removeprefix(namespace)
+            return str(prefix + node.removeprefix(namespace))
     return ""
 
 

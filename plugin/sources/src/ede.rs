@@ -121,7 +121,7 @@ pub fn read(rows: &[Vec<String>], source: &mut Source) -> anyhow::Result<bool> {
             }
             // Nor is a value that can be set, if only its unit says what it is. Some makers mark all of theirs so.
             "Point" if key(cell(row, settable)).starts_with(['y', 'j', 't', '1']) => {
-                model.meaning(&point, &[&[description], &[name], &["command"]]);
+                model.meaning(&point, &[&[description], &[name], &["parameter"]]);
             }
             _ => model.meaning(&point, &[&[description], &[name]]),
         }

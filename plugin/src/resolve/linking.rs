@@ -137,8 +137,8 @@ impl<'a> ShapeBuilder<'a> {
         let overrules = |name: &&str| {
             let other = read(name, advice.site_unit);
             // A code such as `KA_HH_01` has words by chance.
-            let is_setting =
-                other.reading.is_setting && !name.contains(|c: char| c == '_' || c.is_ascii_digit());
+            let is_setting = read(name, None).reading.is_setting
+                && !name.contains(|c: char| c == '_' || c.is_ascii_digit());
             (is_setting || other.reading.quantity.as_ref().is_some_and(|own| own.name.ends_with("setpoint")))
                 .then_some(other)
         };

@@ -116,4 +116,8 @@ pub fn keep_best(found: &mut Vec<Finding>, min: f32) {
     found.retain(|one| Some(one.depth) == nearest);
     let least = best(found);
     found.retain(|one| one.score >= least);
+    // A search ends at the first kind of entity that answers: at a box, and not also at its damper.
+    let first =
+        found.first().map(|one| one.fact.name.clone()).filter(|name| name.is_class && name.place.is_none());
+    found.retain(|one| first.as_ref().is_none_or(|first| one.fact.name == *first));
 }

@@ -46,7 +46,7 @@ fn series(messages: &[(&str, &str, u64)], most: usize) -> Vec<String> {
 #[test]
 fn each_point_that_is_not_suspect_has_a_line_with_its_place() {
     let line = |measure, point, rest| {
-        format!(r"{measure},device=plant/boiler,floor=0,point={point},room=Plant\ room,site=Oak,{rest} T")
+        format!(r"{measure},device=boiler,floor=0,point={point},room=Plant\ room,site=Oak,{rest} T")
     };
     let all = [
         line("temperature", "flow_temp,role=supply", "unit=°C value=60"),
@@ -61,7 +61,7 @@ fn each_point_that_is_not_suspect_has_a_line_with_its_place() {
     );
     assert_eq!(
         lines("uptime", "plant/boiler", BOILER),
-        [r"value,device=plant/boiler,floor=0,point=uptime,room=Plant\ room,site=Oak value=9 T"]
+        [r"value,device=boiler,floor=0,point=uptime,room=Plant\ room,site=Oak value=9 T"]
     );
 }
 
