@@ -37,9 +37,10 @@ impl Model {
         let typed = statements.iter().filter(|[_, predicate, _]| predicate == "type");
         model.classes.extend(typed.map(|[subject, _, class]| (subject.clone(), class.clone())));
         for [subject, predicate, object] in statements {
-            let is_zone = model.classes.get(&subject).is_some_and(|class| class.ends_with("Zone"));
+            let is_zone = |name: &str| model.classes.get(name).is_some_and(|class| class.ends_with("Zone"));
             let (from, to) = match predicate.as_str() {
-                "hasPart" if is_zone => (subject, object),
+                "hasPart" if is_zone(&subject) => (subject, object),
+                "isPartOf" if is_zone(&object) => (object, subject),
                 "isPointOf" | "isPartOf" | "hasLocation" | "feeds" => (subject, object),
                 "hasPoint" | "hasPart" | "isLocationOf" | "isFedBy" => (object, subject),
                 _ => continue,
