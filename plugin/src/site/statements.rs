@@ -207,7 +207,6 @@ impl<'a> Writer<'a> {
             {
                 term(OWL, "sameAs")
             }
-
             Role::Up => graph.relation(id, graph.upwards(id, graph.place_of(to).is_some()), to),
             Role::Serves => graph.relation(id, "feeds", to),
             Role::Aside if graph.name(edge.name).key == "ishostedby" => graph.relation(id, "isHostedBy", to),
