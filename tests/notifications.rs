@@ -173,7 +173,7 @@ async fn a_hub_that_goes_down_with_a_hundred_devices_makes_one_notification() {
 fn mistakes_in_channels_and_their_rules_are_named() {
     let slack = chat("slack", "http://127.0.0.1/", "");
     for (config, cause) in [
-        (rule("r", STUFFY, "", "notify = 'nobody'"), "no [[channel]] has that name"),
+        (rule("r", STUFFY, "", "notify = 'nobody'"), "the config has no channel of that name"),
         (
             slack.clone() + &rule("r", "co2~ > 1 ppm", "", "notify = 'slack'\nrepeat_seconds = 60"),
             "only an alarm is repeated",

@@ -17,11 +17,12 @@ export class Refusal extends Error {
 
 /**
  * A browser may be set to store nothing.
- * @type {Pick<Storage, "getItem" | "setItem" | "removeItem">}
+ * @param {"localStorage" | "sessionStorage"} kind
+ * @returns {Pick<Storage, "getItem" | "setItem" | "removeItem">}
  */
-export const stored = (() => {
+export function storage(kind) {
   try {
-    return localStorage;
+    return window[kind];
   } catch {
     /** @type {Map<string, string>} */
     const map = new Map();
@@ -31,7 +32,9 @@ export const stored = (() => {
       removeItem: (key) => map.delete(key),
     };
   }
-})();
+}
+
+export const stored = storage("localStorage");
 
 /** @param {string | null} token */
 export function setToken(token) {
@@ -41,10 +44,28 @@ export function setToken(token) {
 
 export const hasToken = () => stored.getItem(TOKEN) !== null;
 
+/** @param {() => unknown} listener It is called when another tab logs in or out. */
+export function onTokenChange(listener) {
+  addEventListener("storage", ({ key }) => (key === TOKEN || key === null) && listener());
+}
+
 /** How far the gateway's clock is ahead of this one. A Pi's can be days off. */
 let skew = 0;
 
 export const now = () => Date.now() + skew;
+
+/** @type {Date | null} */
+let lastAnswer = null;
+
+/** @param {boolean} hasAnswered */
+function noteAnswer(hasAnswered) {
+  const banner = /** @type {HTMLElement} */ (document.getElementById("offline"));
+  if (hasAnswered) lastAnswer = new Date();
+  const age = lastAnswer ? ` What is shown is from ${lastAnswer.toLocaleTimeString()}, and may no longer be true.` : "";
+  const text = hasAnswered ? "" : `The gateway does not answer.${age} Trying again…`;
+  if (banner.textContent !== text) [banner.textContent, banner.hidden] = [text, hasAnswered];
+  document.body.classList.toggle("offline", !hasAnswered);
+}
 
 /**
  * @param {string} method
@@ -56,20 +77,19 @@ export const now = () => Date.now() + skew;
 async function request(method, route, parameters, body, signal) {
   const query = new URLSearchParams(Object.entries(parameters).map(([name, value]) => [name, String(value)]));
   const token = stored.getItem(TOKEN);
-  const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
   const response = await fetch(`api/${route}${query.size ? "?" : ""}${query}`, {
     method,
     signal,
     // Or the browser would put up a login box of its own.
     credentials: "omit",
     headers: token ? { Authorization: `Bearer ${token}` } : {},
-    body: body === undefined ? undefined : JSON.stringify(body),
+    body: body === undefined || body instanceof Blob ? body : JSON.stringify(body),
   }).catch((error) => {
-    if (signal?.aborted) throw error;
-    offline.hidden = false;
+    if (signal?.aborted && signal.reason.name !== "TimeoutError") throw error;
+    noteAnswer(false);
     throw new Refusal(0, { error: "the gateway does not answer" });
   });
-  offline.hidden = true;
+  noteAnswer(true);
   const ahead = Date.parse(response.headers.get("Date") ?? "") + 500 - Date.now();
   skew = Math.abs(ahead) > 2000 ? ahead : 0;
   if (response.ok) return response;
@@ -95,7 +115,14 @@ export async function get(route, parameters = {}, signal) {
  * @param {string} name
  */
 export async function download(route, parameters, name) {
-  const text = await (await request("GET", route, parameters, undefined)).text();
+  saveFile(await (await request("GET", route, parameters, undefined)).text(), name);
+}
+
+/**
+ * @param {string} text
+ * @param {string} name
+ */
+export function saveFile(text, name) {
   // As plain text, some browsers would add `.txt` to its name.
   const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: name }).click();

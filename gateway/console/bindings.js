@@ -1,6 +1,7 @@
 // The fields that a query's terms bind, those that they nearly do, and the slider between the two.
 
-import { card, deviceLink, empty, h, sentence, show } from "./dom.js";
+import { card, empty, h, sentence, show } from "./dom.js";
+import { deviceLink } from "./labels.js";
 import { amount, counted, number } from "./words.js";
 
 const SHOWN = 5;
@@ -17,6 +18,8 @@ export function bindings(onchange) {
   let leads = [];
   /** @type {string[]} */
   let terms = [];
+  /** @type {Trial | null} */
+  let loosest = null;
   let isHeld = false;
   /** @type {HTMLInputElement} */
   const slider = h("input", {
@@ -49,11 +52,18 @@ export function bindings(onchange) {
     const isIn = (/** @type {Lead} */ lead) => !lead.left_out && lead.score >= slider.valueAsNumber - 1e-6;
     const [within, near] = [leads.filter(isIn), leads.filter((lead) => !isIn(lead))];
     const below = near.filter((lead) => !lead.left_out).length;
+    const passing = loosest?.scores.filter(([score]) => score >= slider.valueAsNumber - 1e-6);
+    const count = passing?.reduce((sum, [, devices]) => sum + devices, 0) ?? 0;
+    const outcome = loosest
+      ? ` lets in ${counted(count, "device")}${loosest.matching > count ? `, and keeps out ${number(loosest.matching - count)}` : ""}.`
+      : terms.length > 1
+        ? ` is reached by ${counted(within.length, "kind")} of field, each taken alone.`
+        : ` lets in ${counted(within.length, "kind")} of field${below ? `, and keeps out ${number(below)}` : ""}.`;
     show(
       verdict,
       h("code", {}, `min=${slider.value}`),
-      ` lets in ${counted(within.length, "kind")} of field`,
-      below ? `, and keeps out ${number(below)}.` : ".",
+      outcome,
+      terms.length > 1 && " The scores of terms that go together are multiplied, and the product must reach it too.",
     );
     const byTerm = terms.filter((term) => within.some((lead) => lead.term === term));
     show(
@@ -73,8 +83,12 @@ export function bindings(onchange) {
 
   return {
     element: card("Fields that it binds", null, control, taken, missed),
-    /** @param {Trial} trial */
-    update(trial) {
+    /**
+     * @param {Trial} trial
+     * @param {Trial | null} atLeastMin The same query with the lowest `min`.
+     */
+    update(trial, atLeastMin) {
+      loosest = atLeastMin;
       [leads, terms] = [trial.fields, [...new Set(trial.predicates.map(({ term }) => term))]];
       if (!isHeld) slider.value = String(trial.options.min);
       show(

@@ -1,7 +1,7 @@
 // Lines over time, drawn to the width that there is.
 
 import { h, show, svg } from "./dom.js";
-import { amount, clock, number } from "./words.js";
+import { amount, clock, duration, number } from "./words.js";
 
 /**
  * @typedef {object} Drawing
@@ -10,7 +10,8 @@ import { amount, clock, number } from "./words.js";
  * @property {number} from
  * @property {number} until
  * @property {number} step
- * @property {Series["lines"]} lines
+ * @property {Line[]} lines
+ * @property {(source: string) => string} [nameOf]
  * @property {Series["spread"]} [spread] The least and the most of all sources.
  * @property {[string, string]} [truths] What 0 and 1 stand for.
  * @property {boolean} [fromZero]
@@ -31,9 +32,9 @@ export function chart(height) {
   function draw() {
     const width = element.clientWidth;
     if (!drawing || !width) return show(plot);
-    const { title, unit, from, until, step, lines, spread = [], truths } = drawing;
+    const { title, unit, from, until, step, lines, spread = [], truths, nameOf = String } = drawing;
     const all = [
-      ...lines.flatMap((line) => line.points.map(([, value]) => value)),
+      ...lines.flatMap((line) => samples(line, false).flatMap(({ least, most }) => [least, most])),
       ...spread.flatMap(([, least, most]) => [least, most]),
     ];
     const ticks = truths
@@ -54,25 +55,35 @@ export function chart(height) {
     function point(event) {
       const { clientX, clientY } = /** @type {PointerEvent} */ (event);
       const box = element.getBoundingClientRect();
-      const all = lines.flatMap(({ source, points }) =>
-        points.map(([time, value]) => ({
-          source,
-          time,
-          value,
-          far: Math.hypot(box.left + x(time) - clientX, box.top + y(value) - clientY),
-        })),
+      const all = lines.flatMap((line) =>
+        samples(line, !!truths).map((sample) => {
+          const [across, down] = [clientX - box.left - x(sample.time), clientY - box.top];
+          const far = Math.hypot(across, Math.max(0, y(sample.most) - down, down - y(sample.least)));
+          return { ...sample, source: line.source, far };
+        }),
       );
       const [nearest] = all.filter(({ far }) => far < 40).sort((a, b) => a.far - b.far);
       tip.hidden = !nearest;
       if (!nearest) return;
+      const { time, value, least, most, source } = nearest;
+      const said = (/** @type {number} */ one) => (truths ? label(one) : amount(Number(one.toPrecision(5)), unit));
       show(
         tip,
-        h("b", {}, truths ? label(nearest.value) : amount(Number(nearest.value.toPrecision(5)), unit)),
-        ` at ${clock(nearest.time)}`,
-        h("small", {}, nearest.source),
+        least === most
+          ? [h("b", {}, said(value)), ` at ${clock(time)}`]
+          : [
+              h("b", {}, truths ? `both ${said(least)} and ${said(most)}` : `${said(least)} to ${said(most)}`),
+              h(
+                "small",
+                {},
+                !truths && `mean ${said(value)}, `,
+                `in the ${duration(step / 1000)} up to ${clock(time)}`,
+              ),
+            ],
+        h("small", {}, nameOf(source)),
       );
       tip.style.left = `${Math.max(0, Math.min(width - tip.offsetWidth, x(nearest.time) - tip.offsetWidth / 2))}px`;
-      tip.style.top = `${y(nearest.value) - tip.offsetHeight - 8}px`;
+      tip.style.top = `${y(most) - tip.offsetHeight - 8}px`;
     }
 
     const grid = ticks.map((tick) => [
@@ -92,18 +103,19 @@ export function chart(height) {
           "stroke-width": Math.max(3, x(from + step) - x(from) + 1),
           d: spread.map(([time, least, most]) => `M${x(time)} ${y(least)}V${y(most)}`).join(""),
         }),
-        lines.map(({ points }, index) => {
-          const gap = longestGap(points, step);
-          const pieces = points.map(([time, value], at) => {
-            const isJoined = time - (points[at - 1]?.[0] ?? -Infinity) <= gap;
-            return isJoined ? `${truths ? `H${x(time)}V` : `L${x(time)} `}${y(value)}` : `M${x(time)} ${y(value)}h0`;
-          });
-          const dots = points.length <= 40 ? points : points.slice(-1);
+        lines.map((line, index) => {
+          const own = samples(line, !!truths);
+          const ranges = own.filter(({ least, most }) => least < most);
+          const dots = own.length <= 40 ? own : own.slice(-1);
           return svg(
             "g",
             { class: `line line-${index}` },
-            svg("path", { d: pieces.join("") }),
-            svg("path", { class: "dots", d: dots.map(([time, value]) => `M${x(time)} ${y(value)}h0`).join("") }),
+            svg("path", {
+              class: "range",
+              d: ranges.map(({ time, least, most }) => `M${x(time)} ${y(least)}V${y(most)}`).join(""),
+            }),
+            svg("path", { class: "course", d: course(own, line.misses ?? [], truths ? null : step, [x, y]) }),
+            svg("path", { class: "dots", d: dots.map(({ time, value }) => `M${x(time)} ${y(value)}h0`).join("") }),
           );
         }),
       ),
@@ -125,14 +137,42 @@ export function chart(height) {
 /** @param {number} value */
 const round = (value) => Math.round(value * 10) / 10;
 
+/** @typedef {{time: number, value: number, least: number, most: number}} Sample */
+
 /**
- * A line is broken where a device has missed several reports, or stopped matching.
- * @param {Point[]} points
- * @param {number} step
+ * @param {Line} line
+ * @param {boolean} isFlag A truth has no mean, so it is drawn as it last was.
+ * @returns {Sample[]}
  */
-function longestGap(points, step) {
-  const gaps = points.slice(1).map(([time], index) => time - (points[index]?.[0] ?? 0));
-  return 4 * Math.max(step, gaps.sort((a, b) => a - b)[gaps.length >> 1] ?? 0);
+function samples({ points, spread, last }, isFlag) {
+  return points.map(([time, mean], at) => {
+    const [, least = mean, most = mean] = spread?.[at] ?? [];
+    return { time, value: isFlag ? (last?.[at] ?? mean) : mean, least, most };
+  });
+}
+
+/**
+ * A line is broken where its device stopped matching. That of a number is also broken where several reports are
+ * missing, whereas a truth holds until the next one.
+ * @param {Sample[]} own
+ * @param {number[]} misses
+ * @param {number | null} step `null` for a truth.
+ * @param {[(time: number) => number, (value: number) => number]} scales
+ */
+function course(own, misses, step, [x, y]) {
+  const gaps = own.slice(1).map(({ time }, at) => time - (own[at]?.time ?? 0));
+  const longest = step === null ? Infinity : 4 * Math.max(step, gaps.sort((a, b) => a - b)[gaps.length >> 1] ?? 0);
+  const endOf = (/** @type {number} */ at) =>
+    misses.find((miss) => miss > (own[at]?.time ?? Infinity) && miss <= (own[at + 1]?.time ?? Infinity));
+  const pieces = own.map(({ time, value }, at) => {
+    const [earlier, end] = [own[at - 1], endOf(at)];
+    const isJoined = earlier && time - earlier.time <= longest && endOf(at - 1) === undefined;
+    const start = isJoined
+      ? `${step === null ? `H${x(time)}V` : `L${x(time)} `}${y(value)}`
+      : `M${x(time)} ${y(value)}h0`;
+    return step === null && end ? `${start}H${x(end)}` : start;
+  });
+  return pieces.join("");
 }
 
 /**

@@ -12,6 +12,7 @@ const MOST = 8;
 const SPELLINGS = new Map([
   ["pm2_5", "pm2.5"],
   ["volume", "volume total"],
+  ["temperature_setpoint", "setpoint"],
 ]);
 
 /** @type {Offer[]} */

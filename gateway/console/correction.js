@@ -2,11 +2,12 @@
 
 import { send } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { button, failure, field, h, select, toast } from "./dom.js";
-import { counted, quantityName, savedNote } from "./words.js";
+import { button, failure, field, h, select, toast, toastWithUndo } from "./dom.js";
+import { ignoreSecondClick } from "./steady.js";
+import { quantityName, savedNote } from "./words.js";
 
-/** @typedef {Omit<Correction, "topics" | "source" | "path">} Change */
 /** @typedef {{quantities: Quantity[], session: Session, done: () => unknown}} Setting */
+/** @typedef {(change: Change, isWhole: boolean) => Promise<unknown>} Apply A change that is not whole adds to the earlier correction. */
 
 const OTHER_UNITS = 2;
 
@@ -42,34 +43,37 @@ export const likelyQuantity = (withheld) => withheld?.likely.find((one) => one.q
  * @param {Correction | undefined} earlier What undoing brings back.
  * @param {Setting} setting
  */
-export async function save(correction, earlier, { session, done }) {
-  const { topics, source, path } = correction;
-  await send("PUT", "corrections", correction);
-  const undo = () =>
-    send("PUT", "corrections", { ...earlier, topics, source, path }).then(
-      () => (toast("Undone."), done()),
-      (error) => toast(failure(error)),
-    );
-  toast(savedNote(session), button("Undo", undo));
+export async function save(correction, earlier, setting) {
+  const { topics, source, model, path } = correction;
+  await saveAll([correction], [{ ...earlier, topics, source, model, path }], setting);
+}
+
+/**
+ * @param {Correction[]} corrections
+ * @param {Correction[]} undoing
+ * @param {Setting} setting
+ */
+export async function saveAll(corrections, undoing, { session, done }) {
+  ignoreSecondClick();
+  await send("PUT", "corrections", corrections);
+  ignoreSecondClick();
+  const name = corrections[0]?.path;
+  toastWithUndo(`${name ? `${name}: ` : ""}${savedNote(session)}`, () =>
+    send("PUT", "corrections", undoing).then(done),
+  );
   done();
 }
 
 /**
- * @param {Subject} subject
+ * @param {Doubted} subject
  * @param {Setting} setting
+ * @param {Apply} apply
  */
-export function correctionButtons(subject, setting) {
-  const { topics, source, path, name, quantity, unit, doubt, minor, withheld, scaling, earlier, inherited } = subject;
+export function correctionButtons(subject, setting, apply) {
+  const { name, quantity, unit, doubt, minor, withheld } = subject;
   const quick = (/** @type {string} */ label, /** @type {Change} */ change, attributes = {}) =>
-    button(
-      label,
-      () =>
-        save({ ...scaling, ...(earlier ?? inherited), topics, source, path, ...change }, earlier, setting).catch(
-          (error) => toast(failure(error)),
-        ),
-      attributes,
-    );
-  const other = (/** @type {string} */ label) => button(label, () => ask(subject, setting), { class: "quiet" });
+    button(label, () => apply(change, false).catch((error) => toast(failure(error))), attributes);
+  const other = (/** @type {string} */ label) => button(label, () => ask(subject, setting, apply), { class: "quiet" });
   const units = setting.quantities.find((one) => one.name === quantity)?.units ?? [];
   /** @type {import("./dom.js").Child} */
   let buttons = other("Correct…");
@@ -89,7 +93,7 @@ export function correctionButtons(subject, setting) {
     ];
   } else if (doubt && !minor) {
     buttons = [
-      button("It measures…", () => ask(subject, setting)),
+      button("It measures…", () => ask(subject, setting, apply)),
       quick("Fine as it is", { quantity: "none" }),
       quick("Ignore", { ignore: true }, { class: "quiet" }),
     ];
@@ -98,10 +102,11 @@ export function correctionButtons(subject, setting) {
 }
 
 /**
- * @param {Subject} subject
+ * @param {Doubted} subject
  * @param {Setting} setting
+ * @param {Apply} apply
  */
-function ask({ topics, source, path, name, quantity, unit, withheld, inverted, scaling, earlier }, setting) {
+function ask({ name, quantity, unit, withheld, inverted, scaling }, setting, apply) {
   quantity ??= likelyQuantity(withheld) ?? null;
   /** @type {[string, string][]} */
   const names = setting.quantities.map((one) => [one.name, quantityName(one.name)]);
@@ -140,15 +145,27 @@ function ask({ topics, source, path, name, quantity, unit, withheld, inverted, s
           offset: scaling?.offset,
         };
     const change = ignore.checked ? { ignore: true } : { quantity: kind.value, ...measure };
-    return save({ topics, source, path, ...change }, earlier, setting);
+    return apply(change, true);
   }
 
   draw();
   const content = [
-    h("small", {}, source ?? (topics.length > 1 ? `On ${counted(topics.length, "topic")}` : topics[0])),
     field("It measures", kind),
     details,
     h("label", { class: "check" }, ignore, "Ignore this field altogether"),
   ];
   openDialog(["Correct ", h("code", {}, name)], content, "Save", submit);
+}
+
+/** @param {Change} change */
+export function describe({ quantity, unit, scale, offset, invert, ignore }) {
+  const parts = [
+    ignore && "ignored",
+    quantity && (quantity === "none" ? "no measurement" : quantityName(quantity)),
+    unit && `sent in ${unit}`,
+    scale && `times ${scale}`,
+    offset && `plus ${offset}`,
+    invert && "the other way round",
+  ];
+  return parts.filter(Boolean).join(", ");
 }

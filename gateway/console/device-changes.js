@@ -3,6 +3,7 @@
 import { get, send } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { button, choice, field, h, select, show, toast } from "./dom.js";
+import { forgetLabels } from "./labels.js";
 import { amount, savedNote } from "./words.js";
 
 /** @typedef {(id: string) => void} Done It is given the device to show next, which may no longer exist. */
@@ -17,7 +18,7 @@ const SUGGESTED = 20;
  */
 export function changeButtons(device, session, follow) {
   /** @type {Done} */
-  const done = (id) => (toast(savedNote(session)), follow(id));
+  const done = (id) => (toast(savedNote(session)), forgetLabels(), follow(id));
   return [
     button("Rename…", () => rename(device, done)),
     button("Join…", () => join(device, done)),
@@ -28,7 +29,7 @@ export function changeButtons(device, session, follow) {
 
 /**
  * @param {string} verb
- * @param {Device} device
+ * @param {Label} device
  */
 const title = (verb, { name, device }) => [verb, " ", h("span", { class: "source" }, name ?? device)];
 
@@ -64,7 +65,9 @@ function join(device, done) {
     if (offered)
       show(
         others,
-        offered.map((other) => h("option", { value: other.device }, other.name)),
+        offered.map((other) =>
+          h("option", { value: other.device }, [other.name, other.room].filter(Boolean).join(", ")),
+        ),
       );
   }
 
@@ -158,10 +161,10 @@ function byField({ messages }) {
 }
 
 /**
- * @param {Device} device
+ * @param {Label} device
  * @param {Done} done
  */
-function forget(device, done) {
+export function forget(device, done) {
   const warning = h(
     "p",
     {},

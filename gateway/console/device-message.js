@@ -1,6 +1,6 @@
 // One of a device's last messages: what it sent, beside what was understood.
 
-import { correctionButtons } from "./correction.js";
+import { correctionButtons, save } from "./correction.js";
 import { card, empty, h, sentence } from "./dom.js";
 import { ago, amount, pair, quantityName } from "./words.js";
 
@@ -26,25 +26,19 @@ export function messageCard(message, device, setting) {
     const { withheld, role, confidence = 1 } = reading;
     // The overrides file has `?` for a path's `*`.
     const corrections = device.corrections.filter(
-      (one) => one.topics[0] === topic && one.path === path.replaceAll("*", "?"),
+      (one) => one.topics?.[0] === topic && one.path === path.replaceAll("*", "?"),
     );
     const stated = (/** @type {string} */ key) =>
       Number(new RegExp(`^${key} = (.+)$`, "m").exec(reading.override)?.[1]) || undefined;
-    const subject = {
-      scaling: { scale: stated("scale"), offset: stated("offset") },
-      topics: [topic],
-      source,
-      path,
-      name,
-      quantity,
-      unit,
-      doubt,
-      minor,
-      withheld,
-      inverted,
-      earlier: corrections.find((one) => (one.source ?? null) === source),
-      inherited: corrections.find((one) => !one.source),
-    };
+    // Stating a unit would otherwise end the scale that is in effect.
+    const scaling = { scale: stated("scale"), offset: stated("offset") };
+    const subject = { scaling, path, name, quantity, unit, doubt, minor, withheld, inverted };
+    const earlier = corrections.find((one) => (one.source ?? null) === source);
+    // One device's correction takes the place of what holds for all on its topic.
+    const standing = { ...scaling, ...(earlier ?? corrections.find((one) => !one.source)) };
+    /** @type {import("./correction.js").Apply} */
+    const apply = (change, isWhole) =>
+      save({ ...(isWhole ? {} : standing), topics: [topic], source, path, ...change }, earlier, setting);
     const mark = withheld
       ? "Withheld"
       : suspect
@@ -77,7 +71,7 @@ export function messageCard(message, device, setting) {
       "li",
       { "data-key": reading.path },
       understood,
-      setting.session.admin && correctionButtons(subject, setting),
+      setting.session.admin && correctionButtons(subject, setting, apply),
     );
     return { element, isMinor: !quantity && (!doubt || minor) };
   });

@@ -1,30 +1,38 @@
 // One device: its state, its points and topics, its last messages, and its corrections.
 
 import { download, get, poll, quantities, send } from "./api.js";
-import { save } from "./correction.js";
+import { describe, save } from "./correction.js";
 import { changeButtons } from "./device-changes.js";
 import { messageCard } from "./device-message.js";
+import { lastList } from "./devices.js";
 import { openDialog } from "./dialog.js";
 import { address, breakable, button, card, empty, failure, field, h, sentence, show, toast } from "./dom.js";
-import { ago, amount, clock, floorName, pair, presence, quantityName } from "./words.js";
+import { roomLink } from "./labels.js";
+import { ago, amount, clock, pair, placeName, presence, quantityName } from "./words.js";
 
 /** @param {Visit} visit */
 export async function device({ root, parameters, session, signal }) {
   const key = parameters.has("device") ? "device" : "source";
   const setting = { quantities: await quantities(), session, done: () => refresh() };
-  /** @type {Device | null} */
-  let known = null;
+  const asked = { [key]: parameters.get(key) ?? "" };
+  let tagEdits = Promise.resolve();
   const tag = h("input", { "aria-label": "A new tag", placeholder: "A new tag", maxlength: 64, required: true });
   const [title, changes] = [h("h1", { class: "source" }, parameters.get(key)), h("div", { class: "buttons" })];
   const [state, tags, body] = [h("p", { class: "summary" }), h("div", { class: "chips", id: "tags" }), h("div")];
 
-  /** @param {string[]} tags */
-  async function setTags(tags) {
-    if (!known) return;
-    await Promise.all(scopes(known).map((scope) => send("PUT", "tags", { ...scope, tags }))).then(
-      () => ((tag.value = ""), refresh()),
-      (error) => toast(failure(error)),
-    );
+  /**
+   * Each change waits for the last, and starts from the tags as they then are.
+   * @param {(tags: string[]) => string[]} change
+   */
+  function editTags(change) {
+    const edit = async () => {
+      /** @type {Device} */
+      const device = await get("device", asked);
+      const tags = change(device.own_tags);
+      await Promise.all(scopes(device).map((scope) => send("PUT", "tags", { ...scope, tags })));
+      refresh();
+    };
+    tagEdits = tagEdits.then(edit).catch((error) => toast(failure(error)));
   }
 
   /**
@@ -42,15 +50,17 @@ export async function device({ root, parameters, session, signal }) {
   }
 
   /** @param {Event} event */
-  const onsubmit = (event) => (
-    event.preventDefault(),
-    setTags([...(known?.own_tags ?? []), ...tag.value.split(",").filter((one) => one.trim())])
-  );
+  function onsubmit(event) {
+    event.preventDefault();
+    const added = tag.value.split(",").filter((one) => one.trim());
+    tag.value = "";
+    editTags((tags) => [...tags, ...added]);
+  }
   const form = session.admin && h("form", { class: "inline", onsubmit }, tag, h("button", {}, "Add"));
   const tagging = h("div", { class: "tagging", hidden: true }, tags, form);
   if (signal.aborted) return;
   root.append(
-    h("a", { href: address("devices") }, "← All devices"),
+    h("a", { href: address("devices", lastList(session).read()) }, "← Devices"),
     h("div", { class: "device-title" }, title, changes),
     state,
     tagging,
@@ -60,14 +70,16 @@ export async function device({ root, parameters, session, signal }) {
   /** @param {AbortSignal} round */
   async function load(round) {
     /** @type {Device} */
-    const device = await get("device", { [key]: parameters.get(key) ?? "" }, round);
-    const { name, own_tags, messages, corrections } = (known = device);
+    const device = await get("device", asked, round);
+    const { name, own_tags, messages, corrections } = device;
     show(title, name ?? device.device);
     show(changes, session.admin && changeButtons(device, session, follow));
     show(state, summary(device));
     tagging.hidden = false;
     const removal = (/** @type {string} */ name) =>
-      button("×", () => setTags(own_tags.filter((one) => one !== name)), { "aria-label": `Remove the tag ${name}` });
+      button("×", () => editTags((tags) => tags.filter((one) => one !== name)), {
+        "aria-label": `Remove the tag ${name}`,
+      });
     show(
       tags,
       device.tags.map((name) =>
@@ -115,22 +127,24 @@ function sharedSources({ messages, sources, shares_topic }, topic) {
 }
 
 /** @param {Device} device */
-function summary({ device, name, floor, room, heard, online, online_changed, context }) {
+function summary(device) {
+  const { name, floor, room, heard, online, online_changed, silent, context } = device;
   const others = context.filter(([name]) => !/^(floor|room)$/i.test(name)).slice(0, 12);
   return [
-    name !== null && name !== device && h("code", {}, device),
-    (room ?? floor) && h("b", {}, [room, floor && floorName(floor)].filter(Boolean).join(", ")),
-    online_changed && h("span", {}, presence(online), ` since ${clock(online_changed)}`),
+    (room ?? floor) && roomLink(device, placeName(device)),
+    (silent || online !== null) &&
+      h("span", {}, presence(device), online_changed && !(silent && online) && ` since ${clock(online_changed)}`),
     h("span", {}, "Heard ", ago(heard)),
     others.map(([name, value]) => pair(name, value)),
+    name !== null && name !== device.device && h("code", {}, device.device),
   ];
 }
 
 /** @param {Device} device */
 function pointsCard({ points }) {
-  const rows = points.map(({ point, quantity, value, unit, time, topic }) => {
+  const rows = points.map(({ point, quantity, value, unit, time, topic, stale }) => {
     const mark = value === null && h("span", { class: "badge warn" }, "Suspect");
-    const sample = h("div", {}, pair(quantityName(quantity), amount(value, unit)), mark);
+    const sample = h("div", {}, pair(quantityName(quantity), amount(value, unit), stale), mark);
     return h(
       "li",
       { "data-key": point },
@@ -167,7 +181,7 @@ function topicsCard(device) {
  */
 function correctionsCard(device, setting) {
   const rows = device.corrections.map((correction) => {
-    const { topics, source, path } = correction;
+    const { topics = [], source, path } = correction;
     const [topic = ""] = topics;
     const remove = () => save({ topics, source, path }, correction, setting).catch((error) => toast(failure(error)));
     const isForAll = !source && sharedSources(device, topic).length > 0;
@@ -175,7 +189,7 @@ function correctionsCard(device, setting) {
     return h(
       "li",
       {},
-      h("div", {}, h("code", {}, path || topic), describe(correction), scope && h("small", {}, scope)),
+      h("div", {}, h("code", {}, path || topic), h("small", {}, describe(correction)), scope && h("small", {}, scope)),
       setting.session.admin && button("Remove", remove, { class: "quiet" }),
     );
   });
@@ -194,17 +208,4 @@ function saveProfile({ device, name }) {
     field("File name", file, "It ends in .toml. With a built-in profile's name, it replaces that profile."),
   ];
   openDialog("Save as profile", content, "Download", () => download("profile", { device }, file.value));
-}
-
-/** @param {Correction} correction */
-function describe({ quantity, unit, scale, offset, invert, ignore }) {
-  const parts = [
-    ignore && "ignored",
-    quantity && (quantity === "none" ? "no measurement" : quantityName(quantity)),
-    unit && `sent in ${unit}`,
-    scale && `times ${scale}`,
-    offset && `plus ${offset}`,
-    invert && "the other way round",
-  ];
-  return h("small", {}, parts.filter(Boolean).join(", "));
 }

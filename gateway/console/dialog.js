@@ -1,12 +1,14 @@
 // A form in a dialog, which stays open with the gateway's reason if that refuses it.
 
 import { button, failure, h, show } from "./dom.js";
+import { ignoreSecondClick } from "./steady.js";
 
 /**
  * @param {import("./dom.js").Child} title
  * @param {import("./dom.js").Child} content
  * @param {string} verb On the button that submits it.
  * @param {() => Promise<unknown>} submit
+ * @returns That button.
  */
 export function openDialog(title, content, verb, submit) {
   const [fault, confirm] = [h("div"), h("button", { class: "primary" }, verb)];
@@ -16,12 +18,12 @@ export function openDialog(title, content, verb, submit) {
     event.preventDefault();
     confirm.disabled = true;
     submit().then(
-      () => dialog.close(),
+      () => (ignoreSecondClick(), dialog.close()),
       (error) => ((confirm.disabled = false), show(fault, failure(error))),
     );
   }
 
-  const cancel = button("Cancel", () => dialog.close());
+  const cancel = button("Cancel", () => (ignoreSecondClick(), dialog.close()));
   const form = h(
     "form",
     { class: "stack", onsubmit },
@@ -33,7 +35,9 @@ export function openDialog(title, content, verb, submit) {
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": "dialog-title", onclose: () => dialog.remove() }, form);
   document.querySelector("main")?.append(dialog);
+  ignoreSecondClick();
   dialog.showModal();
   // With nothing to fill in, a stray Enter must not confirm.
   if (document.activeElement === confirm) cancel.focus();
+  return confirm;
 }

@@ -1,5 +1,7 @@
 // Builds and updates elements. A string is always text, never markup.
 
+import { ignoreSecondClick } from "./steady.js";
+
 /** @typedef {Node | string | number | false | null | undefined | Children} Child */
 /** @typedef {Child[]} Children */
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: Event) => unknown)>} Attributes */
@@ -129,20 +131,22 @@ export function address(path, parameters = {}) {
 }
 
 /**
+ * Puts a page's settings in its address, so that a reload and Back return to them.
+ * @param {Visit} visit
+ * @param {Record<string, string>} changes An empty value takes one out.
+ */
+export function remember({ path, parameters, signal }, changes) {
+  // A click changes the address a moment before the visit ends, and that must not be changed back.
+  if (signal.aborted || location.hash.replace(/^#\/|\?.*/g, "") !== path) return;
+  Object.entries(changes).forEach(([name, value]) => parameters.set(name, value));
+  history.replaceState(null, "", address(path, Object.fromEntries(parameters)));
+}
+
+/**
  * A topic, which may wrap after each slash.
  * @param {string} topic
  */
 export const breakable = (topic) => topic.split(/(?<=\/)/).map((level) => [level, h("wbr")]);
-
-/**
- * A link to a device's page: by its id where that is known, since a source may be several devices'.
- * @param {{device?: string, source?: string, topic?: string}} sender
- * @param {string} label
- */
-export function deviceLink({ device, source, topic }, label = source ?? topic ?? "") {
-  const href = address("device", device ? { device } : { source: source ?? topic ?? "" });
-  return h("a", { class: "source", href, title: device ?? label }, breakable(label));
-}
 
 /**
  * @param {string} label
@@ -226,12 +230,80 @@ export function sentence(text) {
   return parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
 }
 
-let toastTimer = 0;
+const TOAST_MS = 15_000;
+const MOST_TOASTS = 3;
 
-/** @param {Children} children */
+/**
+ * Each stays for its own time, so that one Undo does not take the place of another.
+ * @param {Children} children
+ */
 export function toast(...children) {
-  const place = /** @type {HTMLElement} */ (document.getElementById("toast"));
-  place.replaceChildren(h("div", {}, children));
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => place.replaceChildren(), 10_000);
+  const [place, own] = [/** @type {HTMLElement} */ (document.getElementById("toast")), h("div", {}, children)];
+  const lasting = [...place.children].filter((one) => one.querySelector("button")).slice(1 - MOST_TOASTS);
+  place.replaceChildren(...lasting, own);
+  setTimeout(() => own.remove(), TOAST_MS);
+}
+
+/**
+ * @param {string} text
+ * @param {() => Promise<unknown>} undo
+ */
+export function toastWithUndo(text, undo) {
+  /** @param {Event} event */
+  function onclick(event) {
+    ignoreSecondClick();
+    /** @type {HTMLElement} */ (event.currentTarget).parentElement?.remove();
+    undo().then(
+      () => toast("Undone."),
+      (error) => toast(failure(error)),
+    );
+  }
+  toast(h("span", {}, text), button("Undo", onclick));
+}
+
+/**
+ * Buttons for a list that is shown a page at a time.
+ * @param {{offset: number, size: number, count: number}} page
+ * @param {(offset: number) => unknown} go
+ */
+export function pager({ offset, size, count }, go) {
+  const turn = (/** @type {string} */ label, /** @type {number} */ to) =>
+    button(label, () => go(to), { disabled: to < 0 || to >= count });
+  const range = [offset + 1, Math.min(offset + size, count), count].map((one) => one.toLocaleString("en"));
+  return (
+    count > size &&
+    h(
+      "div",
+      { class: "buttons pager" },
+      turn("Previous", offset - size),
+      turn("Next", offset + size),
+      h("small", {}, `${range[0]} to ${range[1]} of ${range[2]}`),
+    )
+  );
+}
+
+/**
+ * The first cell of each row is its heading.
+ * @param {string} label
+ * @param {Child[]} headings
+ * @param {Child[][]} rows
+ */
+export function table(label, headings, rows) {
+  const line = (/** @type {Child[]} */ [first, ...rest]) =>
+    h(
+      "tr",
+      {},
+      h("th", { scope: "row" }, first),
+      rest.map((cell) => h("td", {}, cell)),
+    );
+  const head = h(
+    "tr",
+    {},
+    headings.map((heading) => h("th", { scope: "col" }, heading)),
+  );
+  return h(
+    "div",
+    { class: "table", role: "region", "aria-label": label, tabindex: 0 },
+    h("table", {}, h("thead", {}, head), h("tbody", {}, rows.map(line))),
+  );
 }

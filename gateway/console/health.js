@@ -2,7 +2,8 @@
 
 import { get, now, poll } from "./api.js";
 import { chart, legendEntry } from "./chart.js";
-import { address, card, empty, failure, h, sentence, show } from "./dom.js";
+import { address, card, empty, failure, h, remember, show } from "./dom.js";
+import { problemNotice } from "./problems.js";
 import { bytes, counted, duration, number } from "./words.js";
 
 /** @type {Record<string, string>} */
@@ -48,9 +49,10 @@ const STORES = [
 const SMOOTHING = 10;
 
 /** @param {Visit} visit */
-export function health({ root, session, signal }) {
+export function health(visit) {
+  const { root, session, signal } = visit;
   const [verdict, tiles, drops, space, links] = [
-    h("div"),
+    h("div", { id: "verdict", class: "stack" }),
     h("dl", { class: "tiles" }),
     h("div", { id: "drops" }),
     h("div", { class: "stack" }),
@@ -58,7 +60,7 @@ export function health({ root, session, signal }) {
   ];
   const rates = chart(200);
   const legend = h("ul", { class: "legend" }, legendEntry(0, "Received"), legendEntry(1, "Delivered"));
-  const left = [card("Messages a second", legend, rates.element), session.admin && clientsCard(signal)];
+  const left = [card("Messages a second", legend, rates.element), session.admin && clientsCard(visit)];
   const right = [
     card("Drops and refusals", h("small", {}, "Since the start"), drops),
     card("Space", null, space),
@@ -76,19 +78,14 @@ export function health({ root, session, signal }) {
   async function load(round) {
     /** @type {Health} */
     const health = await get("health", {}, round);
-    const { figures, limits, free_bytes, storage_fault, overrides_fault } = health;
+    const { figures, limits, free_bytes, problems } = health;
     const bridges = Object.keys(figures).flatMap((name) => /^bridges\/(.+)\/connected$/.exec(name)?.[1] ?? []);
-    const down = bridges.filter((name) => !figures[`bridges/${name}/connected`]);
-    const faults = [
-      storage_fault && `messages are routed, but cannot be stored: ${storage_fault}`,
-      overrides_fault && `the console's corrections and rules are not in effect: ${overrides_fault}`,
-      ...down.map((name) => `the bridge \`${name}\` is down. Its messages wait for it.`),
-    ].filter((fault) => typeof fault === "string");
     body.hidden = false;
     show(
       verdict,
-      faults.map((fault) => h("p", { class: "notice bad" }, sentence(fault))),
-      faults.length === 0 && h("p", { class: "notice good" }, `All is running. This is tildemq ${session.version}.`),
+      problems.map(problemNotice),
+      problems.length === 0 &&
+        h("p", { class: "notice good reassurance" }, `All is running. This is tildemq ${session.version}.`),
     );
 
     const lines = Object.entries({ Received: health.rates.received, Delivered: health.rates.delivered }).map(
@@ -196,14 +193,16 @@ function bridge(name, figures) {
   );
 }
 
-/** @param {AbortSignal} signal */
-function clientsCard(signal) {
+/** @param {Visit} visit */
+function clientsCard(visit) {
   const list = h("div", { id: "clients" });
+  /** @type {HTMLInputElement} */
   const search = h("input", {
     type: "search",
     "aria-label": "Search the clients",
     placeholder: "Search",
-    oninput: () => refresh(),
+    value: visit.parameters.get("search"),
+    oninput: () => (remember(visit, { search: search.value }), refresh()),
   });
   /** @param {AbortSignal} round */
   async function load(round) {
@@ -215,7 +214,7 @@ function clientsCard(signal) {
       found > clients.length && h("small", {}, `and ${number(found - clients.length)} more, which a search will find`),
     );
   }
-  const refresh = poll(signal, 4000, load, (error) => show(list, failure(error)));
+  const refresh = poll(visit.signal, 4000, load, (error) => show(list, failure(error)));
   return card("Clients and their queries", h("div", {}, search), list);
 }
 
@@ -224,7 +223,7 @@ function client({ id, user, connected, waiting_bytes, subscriptions, filters }) 
   const shown = filters.slice(0, 8).map((filter) => {
     const [, query] = /\$match\/([^/]+)/.exec(filter) ?? [];
     const code = h("code", {}, filter);
-    return query ? h("a", { href: address("", { q: query }) }, code) : code;
+    return query ? h("a", { href: address("query", { q: query }) }, code) : code;
   });
   const notes = [
     user && `user ${user}`,

@@ -1,65 +1,81 @@
-// What a query delivers, as it comes.
+// The devices that match a query now, or what a situation delivers as it comes.
 
 import { get, now, watch } from "./api.js";
-import { button, card, deviceLink, empty, failure, h, show } from "./dom.js";
-import { quoted, typedUnit, withOption } from "./query-text.js";
-import { trend } from "./trend.js";
-import { ago, ending, number, values } from "./words.js";
+import { button, card, empty, failure, h, pager, show } from "./dom.js";
+import { deviceLink } from "./labels.js";
+import { withOption } from "./query-text.js";
+import { steadyList } from "./steady.js";
+import { ago, counted, ending, number, presence, values } from "./words.js";
 
-const SHOWN = 8;
-const KEPT = 200;
+export const PAGE = 25;
+const KEPT_EVENTS = 10_000;
 /** However fast they come, the page is drawn this often. */
 const DRAWING_MS = 500;
 
-/** @param {AbortSignal} signal */
-export function matches(signal) {
+/** @param {Delivery} delivery */
+const eventKey = ({ device, source, topic, state, events }) =>
+  JSON.stringify([device, source ?? topic, state, events?.[0]?.time]);
+
+/**
+ * @param {AbortSignal} signal
+ * @param {() => unknown} reload Asks for the present matches again, from `offset()` on.
+ */
+export function matches(signal, reload) {
   /**
-   * The oldest first. A plain query has one for each source of each device.
+   * A situation's, the oldest first.
    * @type {Map<string, Delivery>}
    */
-  let latest = new Map();
-  let [isPaused, showsAll, isLive, isSituation, dropped] = [false, false, false, false, 0];
+  let events = new Map();
+  /** @type {Trial | null} */
+  let present = null;
+  let [isPaused, isLive, isSituation, dropped, offset] = [false, false, false, 0, 0];
   /** @type {unknown} */
   let fault = null;
   let round = new AbortController();
-  const [chart, list, status] = [trend(signal), h("div", { id: "matches" }), h("div", { class: "beside" })];
+  const [rows, below, status] = [
+    h("ul", { class: "rows" }),
+    h("div", { class: "stack" }),
+    h("div", { class: "beside" }),
+  ];
+  const steady = steadyList(rows, (/** @type {Delivery} */ one) =>
+    isSituation ? eventKey(one) : (one.device ?? one.topic),
+  );
 
   /** @param {Delivery} delivery */
   function keep(delivery) {
-    const { device, source, topic, state, events } = delivery;
-    const key = JSON.stringify([device, source ?? topic, isSituation && [state, events?.[0]?.time]]);
-    latest.delete(key);
-    latest.set(key, { time: new Date(now()).toISOString(), ...delivery });
-    if (latest.size > KEPT) latest.delete(latest.keys().next().value ?? "");
+    events.delete(eventKey(delivery));
+    events.set(eventKey(delivery), { time: new Date(now()).toISOString(), ...delivery });
+    if (events.size > KEPT_EVENTS) events.delete(events.keys().next().value ?? "");
+  }
+
+  /** @param {number} to */
+  function turn(to) {
+    [offset, isPaused] = [to, false];
+    steady.reset();
+    if (isSituation) draw();
+    else [present] = [null, reload()];
   }
 
   function draw() {
     const pause = button(isPaused ? "Resume" : "Pause", () => ((isPaused = !isPaused), draw()), { class: "quiet" });
-    show(
-      status,
-      h(
-        "span",
-        { class: `badge ${isLive && !isPaused ? "good" : ""}` },
-        isPaused ? "Paused" : isLive ? "Live" : "Connecting",
-      ),
-      pause,
+    const state = isPaused ? "Paused" : isLive ? "Live" : "Connecting";
+    show(status, h("span", { class: `badge ${state === "Live" ? "good reassurance" : ""}` }, state), pause);
+    if (isPaused || document.hidden || !present) return;
+    const count = isSituation ? events.size : present.matching;
+    if (offset > 0 && offset >= count) return turn(0);
+    const listed = steady.arrange(
+      isSituation ? [...events.values()].reverse().slice(offset, offset + PAGE) : present.latest,
     );
-    if (isPaused || document.hidden) return;
-    chart.draw();
-    const all = [...latest].reverse();
     show(
-      list,
+      rows,
+      listed.map(({ key, item, isGone }) => row(key, item, isGone && !isSituation)),
+    );
+    show(
+      below,
       fault !== null && failure(fault),
-      all.length === 0 && empty("Nothing matches yet. Matches appear here as they come."),
-      h(
-        "ul",
-        { class: "rows" },
-        all.slice(0, showsAll ? KEPT : SHOWN).map(([key, delivery]) => row(key, delivery)),
-      ),
-      all.length > SHOWN &&
-        button(showsAll ? "Show fewer" : `Show the latest ${all.length}`, () => ((showsAll = !showsAll), draw()), {
-          class: "quiet",
-        }),
+      listed.length === 0 && empty("Nothing matches yet. Matches appear here as they come."),
+      pager({ offset, size: PAGE, count }, turn),
+      present.absent.count > 0 && absent(present.absent),
       dropped > 0 &&
         h("small", {}, `${number(dropped)} came too fast to be shown. Other subscribers are not affected.`),
     );
@@ -68,59 +84,58 @@ export function matches(signal) {
   const timer = setInterval(draw, DRAWING_MS);
   signal.addEventListener("abort", () => (clearInterval(timer), round.abort()));
   return {
-    element: [chart.element, card("Matches", status, list)],
+    element: card("Matches", status, h("div", { id: "matches" }, rows, below)),
+    offset: () => (isSituation ? 0 : offset),
     stop: () => round.abort(),
+    update: (/** @type {Trial} */ trial) => ((present = trial), draw()),
     /**
      * @param {string} typed
      * @param {Trial} trial
      */
-    start(typed, trial) {
+    start(typed, { situation }) {
       round.abort();
-      const own = (round = new AbortController()).signal;
-      const query = withOption(typed, "since", null);
-      [latest, isPaused, isLive, isSituation, dropped, fault] = [new Map(), false, false, trial.situation, 0, null];
-      trial.latest.sort((a, b) => Date.parse(a.time ?? "") - Date.parse(b.time ?? "")).forEach(keep);
-      const readings = isSituation ? firstReadings(trial) : withOption(query, "format", null);
-      const drawsOwn = readings === query;
-      void chart.start(readings);
-      const on = {
-        open: () => ([isLive, fault] = [true, null]),
-        delivery: (/** @type {Delivery} */ one) => (keep(one), drawsOwn && chart.add(one)),
-        dropped: (/** @type {number} */ count) => (dropped += count),
-        closed: (/** @type {unknown} */ error) => ([isLive, fault] = [false, error]),
-      };
-      if (!drawsOwn) void watch(readings, own, { open() {}, delivery: chart.add, dropped() {}, closed() {} });
+      const [own, query] = [(round = new AbortController()).signal, withOption(typed, "since", null)];
+      [events, isPaused, isLive, isSituation, dropped, offset] = [new Map(), false, !situation, situation, 0, 0];
+      fault = null;
+      steady.reset();
+      if (!situation) return;
       /** @type {Promise<{deliveries: Delivery[]}>} */
-      const past = isSituation ? get("history", { query, limit: 50 }, own) : Promise.resolve({ deliveries: [] });
-      void watch(query, own, on);
+      const past = get("history", { query, limit: 50 }, own);
+      void watch(query, own, {
+        open: () => ([isLive, fault] = [true, null]),
+        delivery: keep,
+        dropped: (count) => (dropped += count),
+        closed: (error) => ([isLive, fault] = [false, error]),
+      });
       past.then(
-        ({ deliveries }) => {
-          const live = [...latest.values()];
-          [...deliveries, ...live].forEach(keep);
-        },
+        ({ deliveries }) => [...deliveries, ...events.values()].forEach(keep),
         () => null,
       );
-      draw();
     },
   };
 }
 
-/**
- * A situation's chart is of what its first term reads.
- * @param {Trial} trial
- */
-function firstReadings({ predicates: [first] }) {
-  if (!first || first.term === "*") return "*";
-  return `${quoted(first.term)}${first.approximate ? "~" : ""}${first.unit ? ` as ${typedUnit(first.unit)}` : ""}`;
+/** @param {Listing<Label>} listing */
+function absent({ count, devices }) {
+  const rows = devices.map((device) => h("li", {}, h("div", {}, deviceLink(device)), presence(device)));
+  return h(
+    "details",
+    { class: "more", id: "absent" },
+    h("summary", {}, `${counted(count, "silent or offline device")} matched when last heard`),
+    h("ul", { class: "rows" }, rows),
+    count > devices.length && h("small", {}, `and ${number(count - devices.length)} more`),
+  );
 }
 
 /**
  * @param {string} key
  * @param {Delivery} delivery
+ * @param {boolean} isGone
  */
-function row(key, delivery) {
+function row(key, delivery, isGone) {
   const { state, score, time } = delivery;
   const badge = state === "fired" ? h("span", { class: "badge warn" }, "Began") : ending(delivery);
-  const when = h("small", {}, ago(time), h("span", {}, `score ${score.toFixed(2)}`));
-  return h("li", { "data-key": key }, h("div", {}, h("div", {}, badge, values(delivery)), deviceLink(delivery)), when);
+  const when = h("small", {}, ago(time), h("span", {}, isGone ? "No longer matches" : `score ${score.toFixed(2)}`));
+  const what = h("div", {}, h("div", {}, badge, values(delivery)), deviceLink(delivery));
+  return h("li", { "data-key": key, class: isGone && "gone" }, what, when);
 }

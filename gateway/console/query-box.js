@@ -108,6 +108,8 @@ export function queryBox(label, text, signal, onchange) {
     input.ariaInvalid = String(error !== null);
     if (!(error instanceof Error)) return show(fault);
     const [letters, at] = [[...input.value.trim()], ((error instanceof Refusal && error.column) || 0) - 1];
+    // The suggestions hide an error in the word that they would complete, and give way to one before it.
+    if (letters.slice(0, Math.max(at, 0)).join("").length < (offered[0]?.from ?? 0) - 1) offer([]);
     const word = /^\S*/u.exec(letters.slice(at).join(""))?.[0] ?? "";
     const place =
       at >= 0 &&

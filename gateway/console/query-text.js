@@ -1,12 +1,14 @@
 // Small changes to a query's text. The gateway alone says what it means.
 
 const RESERVED = /\b(and|or|not|as|for|by|over|then|within|while)\b/i;
+/** An apostrophe within a word starts no quotation. */
+const QUOTED = /"(?:[^"\\]|\\.)*"?|(?<![\p{L}\p{N}])'(?:[^'\\]|\\.)*'?|“(?:[^”\\]|\\.)*”?/gu;
 
 /**
  * The same length, with what is in quotes blanked out.
  * @param {string} query
  */
-export const masked = (query) => query.replace(/"(?:[^"\\]|\\.)*"?/g, (quoted) => "_".repeat(quoted.length));
+export const masked = (query) => query.replace(QUOTED, (quoted) => "_".repeat(quoted.length));
 
 /** @param {string} text */
 export function quoted(text) {
@@ -36,3 +38,12 @@ export function withOption(query, name, value) {
  * @param {string} query
  */
 export const filter = (query) => `$match/${query.trim().replace(/[/+#]/g, encodeURIComponent)}/#`;
+
+/**
+ * What a query adds to keep to one room or floor.
+ * @param {Place} place
+ * @param {Places["terms"]} terms
+ */
+export function placeCondition({ room, floor }, terms) {
+  return (room ? `, ${terms.room} = ${quoted(room)}` : "") + (floor ? `, ${terms.floor} = ${quoted(floor)}` : "");
+}

@@ -1,16 +1,16 @@
-// The first page: a query, what it binds, and what it delivers.
+// A query, what it binds, and what it delivers.
 
-import { Refusal, get, poll, stored } from "./api.js";
+import { Refusal, get, poll } from "./api.js";
 import { bindings, isWithheld } from "./bindings.js";
 import { term } from "./completion.js";
-import { address, button, empty, h, sentence, show } from "./dom.js";
-import { matches } from "./matches.js";
+import { address, button, empty, h, remember, sentence, show } from "./dom.js";
+import { draft } from "./drafts.js";
+import { PAGE, matches } from "./matches.js";
 import { queryBox } from "./query-box.js";
-import { quoted, withOption } from "./query-text.js";
+import { quoted, typedUnit, withOption } from "./query-text.js";
 import { snippets } from "./snippets.js";
+import { trend } from "./trend.js";
 import { counted, number } from "./words.js";
-
-const LAST_QUERY = "tildemq query";
 
 /** Each is offered if the site has that quantity. */
 const EXAMPLES = [
@@ -21,6 +21,17 @@ const EXAMPLES = [
   ["power", "Heavy loads", "power~ > 1 kW"],
   ["temperature", "Silent sensors", "silent(temperature~) for 30 min"],
 ];
+
+/**
+ * A situation's chart is of the first quantity that it reads.
+ * @param {Trial} trial
+ */
+function firstReadings({ predicates }) {
+  const first =
+    predicates.find((one) => one.quantity) ?? predicates.find((one) => one.operator !== "=") ?? predicates[0];
+  if (!first || first.term === "*") return "*";
+  return `${quoted(first.term)}${first.approximate ? "~" : ""}${first.unit ? ` as ${typedUnit(first.unit)}` : ""}`;
+}
 
 /** @param {[term: string, leads: Lead[]]} withheld */
 function withheldNotice([term, leads]) {
@@ -35,24 +46,27 @@ function withheldNotice([term, leads]) {
 }
 
 /** @param {Visit} visit */
-export async function query({ root, parameters, session, signal }) {
-  let text = parameters.get("q") ?? stored.getItem(LAST_QUERY) ?? "";
+export async function query(visit) {
+  const { root, parameters, session, signal } = visit;
+  /** @type {ReturnType<typeof draft<string>>} */
+  const last = draft(session, "query");
+  let text = parameters.get("q") ?? last.read() ?? "";
   /** The query that the results are of. */
   let shown = "";
   const box = queryBox("Query", text, signal, (typed) => {
     text = typed;
-    stored.setItem(LAST_QUERY, text);
-    history.replaceState(null, "", address("", { q: text }));
+    last.write(text);
+    remember(visit, { q: text });
     retry();
   });
   const [examples, summary] = [h("div", { class: "chips" }), h("p", { class: "summary" })];
-  const live = matches(signal);
+  const [chart, live] = [trend(visit), matches(signal, () => retry())];
   const bound = bindings((min) => box.set(withOption(box.input.value, "min", min === 0.5 ? null : String(min))));
   const uses = snippets(session);
   const results = h(
     "div",
     { class: "columns", hidden: true },
-    h("div", {}, live.element, uses.element),
+    h("div", {}, chart.element, live.element, uses.element),
     h("div", {}, bound.element),
   );
   const advice = h("div", { id: "advice" });
@@ -68,9 +82,15 @@ export async function query({ root, parameters, session, signal }) {
   /** @param {AbortSignal} round */
   async function load(round) {
     results.hidden ||= !text;
-    if (!text) return (box.complain(null), show(summary), show(advice), live.stop(), (shown = ""));
+    if (!text) return (box.complain(null), show(summary), show(advice), live.stop(), chart.stop(), (shown = ""));
     /** @type {Trial} */
-    const trial = await get("trial", { query: text }, round);
+    const trial = await get("trial", { query: text, offset: shown === text ? live.offset() : 0, limit: PAGE }, round);
+    // The scores of several terms are multiplied, so only whole matches show what a `min` lets in.
+    /** @type {Trial | null} */
+    const loosest =
+      trial.predicates.length > 1 && !trial.situation
+        ? await get("trial", { query: withOption(text, "min", "0.2"), limit: 0 }, round)
+        : null;
     box.complain(null);
     [results.hidden, results.inert] = [false, false];
     const found = trial.situation
@@ -94,14 +114,16 @@ export async function query({ root, parameters, session, signal }) {
         !trial.fields.some(isWithheld) &&
         trial.warnings.map(({ warning }) => h("p", { class: "notice" }, sentence(warning))),
     );
-    bound.update(trial);
+    bound.update(trial, loosest);
     if (shown !== text) {
       shown = text;
       live.start(text, trial);
+      chart.start(trial.situation ? firstReadings(trial) : withOption(withOption(text, "since", null), "format", null));
       uses.update(text);
     }
+    live.update(trial);
   }
-  const retry = poll(signal, 5000, load, (error) => {
+  const retry = poll(signal, 1000, load, (error) => {
     box.complain(error);
     results.inert = error instanceof Refusal && error.status === 400;
     show(summary);

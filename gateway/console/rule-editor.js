@@ -1,146 +1,260 @@
-// Makes or changes a rule, and tries it against the history first.
+// Makes or changes a rule: from a question with blanks to fill in, or from a query.
 
-import { actionForm } from "./action-form.js";
+import { actionForm, minutesInput, noChannels } from "./action-form.js";
 import { get, poll, send } from "./api.js";
-import { address, button, card, deviceLink, empty, failure, field, h, select, sentence, show, toast } from "./dom.js";
+import { address, button, card, failure, field, h, select, sentence, show, toast } from "./dom.js";
+import { draft } from "./drafts.js";
 import { queryBox } from "./query-box.js";
-import { withOption } from "./query-text.js";
-import { clock, counted, ending, values } from "./words.js";
+import { masked, withOption } from "./query-text.js";
+import { compose, questionForm, recognise, showQuestions } from "./question-form.js";
+import { ALL_QUESTIONS } from "./questions.js";
+import { ruleTrial } from "./rule-trial.js";
+
+/** @typedef {{rule: Rule, isFree: boolean, revision?: string}} Edit `revision` is that of the rule that was opened. */
 
 /** @type {[string, string][]} */
-const SPANS = [
-  ["1h", "1 hour"],
-  ["24h", "24 hours"],
-  ["7d", "7 days"],
+const SEVERITIES = [
+  ["none", "No alarm"],
+  ["low", "Low"],
+  ["medium", "Medium"],
+  ["high", "High"],
+  ["critical", "Critical"],
 ];
-/** @type {Action} */
-const USUAL_ACTION = { publish: "alarms/{{source}}", payload: "{{rule}}" };
+
+/** @param {Action[]} actions */
+const usualSeverity = (actions) =>
+  actions.length > 0 && actions.every((one) => one.set !== undefined) ? "none" : "medium";
+
+/** @param {string} query */
+function reachOf(query) {
+  const text = masked(query).replaceAll("divided by", "");
+  if (/\bby (?!\*|source)/.test(text))
+    return "It sets those in the place concerned. Devices with no such place are not watched.";
+  const isOfSite = /\bby \*|every=|^\s*(sum|avg|min|max|count|increase)\(/.test(text);
+  return isOfSite ? "It sets all such devices of the site." : "It sets only the device that reported it.";
+}
+
+/**
+ * @param {URLSearchParams} parameters
+ * @param {Places} places
+ * @param {Channels["channels"]} channels
+ * @returns {Edit}
+ */
+function newRule(parameters, places, [channel]) {
+  const question = ALL_QUESTIONS.find(({ id }) => id === parameters.get("question"));
+  const notifying = channel ? [{ notify: channel.name }] : [];
+  if (!question) {
+    const action = channel ? notifying : [{ publish: "alarms/{{source}}", payload: "{{rule}}" }];
+    return { rule: { name: "", query: parameters.get("query") ?? "", action }, isFree: true };
+  }
+  const { title: name, when, severity, action } = question;
+  const query = compose({ question, values: { when } }, places, !!action);
+  return { rule: { name, query, severity, action: action ? [action] : notifying }, isFree: false };
+}
 
 /** @param {Visit} visit */
-export async function ruleEditor({ root, parameters, session, signal }) {
-  /** @type {{rules: RuleStatus[]}} */
-  const { rules } = await get("rules", {}, signal);
-  const earlier = rules.find(({ rule }) => rule.name === parameters.get("name"));
-  /** @type {Rule} */
-  const rule = earlier?.rule ?? { name: "", query: parameters.get("query") ?? "", action: [USUAL_ACTION] };
+export async function ruleEditor(visit) {
+  const { root, parameters, session, signal } = visit;
+  const opened = parameters.get("name");
+  if (opened === null && !parameters.has("question") && !parameters.has("query")) return showQuestions(root);
+  /** @type {[{rules: RuleStatus[]}, Places, Channels]} */
+  const [{ rules }, places, { channels }] = await Promise.all([
+    opened === null ? { rules: [] } : get("rules", {}, signal),
+    get("places", {}, signal),
+    get("channels", {}, signal),
+  ]);
+  const earlier = rules.find(({ rule }) => rule.name === opened);
+  /** @type {ReturnType<typeof draft<Edit>>} */
+  const unsaved = draft(session, `rule ${parameters}`);
+  const kept = unsaved.read();
+  const fresh =
+    opened === null
+      ? newRule(parameters, places, channels)
+      : earlier && { rule: earlier.rule, isFree: false, revision: earlier.revision };
+  const edit = kept ?? fresh;
+  root.append(h("h1", {}, opened === null ? "New rule" : "Edit the rule"));
+  if (!edit) return root.append(failure(`there is no rule called “${opened}”. It may have been renamed or deleted.`));
+  const startAgain = () => (unsaved.write(undefined), dispatchEvent(new Event("hashchange")));
+  if (kept)
+    root.append(
+      h(
+        "p",
+        { class: "summary" },
+        "These changes are not saved yet.",
+        button("Discard them", startAgain, { class: "quiet" }),
+      ),
+    );
+  root.append(ruleForm(visit, edit, { places, channels, isOfConfig: !!earlier?.in_config, keep: unsaved.write }));
+}
 
+/**
+ * @param {Visit} visit
+ * @param {Edit} edit
+ * @param {{places: Places, channels: Channels["channels"], isOfConfig: boolean, keep: (edit: Edit | undefined) => unknown}} setting
+ */
+function ruleForm({ parameters, session, signal }, { rule, isFree, revision }, { places, channels, isOfConfig, keep }) {
+  const filled = isFree ? undefined : recognise(rule, places);
+  let guided = filled && questionForm(filled, places, session);
+  /** Whether what it watches has an end, as far as the gateway has said. */
+  let clears = !rule.query.includes("every=");
+  let [checkedQuery, timer] = ["", 0];
   const name = h("input", {
     value: rule.name,
     required: true,
-    readonly: earlier?.in_config,
+    readonly: isOfConfig,
     placeholder: "Such as: Server room too hot",
   });
-  const box = queryBox("What to watch for", rule.query, signal, () => check());
-  const cooldown = h("input", {
-    type: "number",
-    min: 0,
-    step: "any",
-    value: rule.cooldown_seconds && rule.cooldown_seconds / 60,
-    placeholder: "0",
-  });
+  const box = queryBox("What to watch for", rule.query, signal, () => (changed(), check()));
   const topics = h("input", {
-    value: rule.topics,
+    value: rule.topics === "#" ? "" : rule.topics,
     placeholder: "All of them",
     autocapitalize: "none",
     spellcheck: "false",
   });
-  const span = select(SPANS, "24h", { "aria-label": "How far back" });
-  const [pace, places, actions, fault] = [h("div"), h("small"), h("div", { class: "stack" }), h("div")];
-  const outcome = h(
-    "div",
-    { id: "rehearsal", role: "status" },
-    empty("See when this rule would have fired, and what it would have sent. Nothing is sent."),
-  );
+  const [cooldown, severity] = [
+    minutesInput(rule.cooldown_seconds),
+    select(SEVERITIES, rule.severity ?? usualSeverity(rule.action)),
+  ];
+  const [advice, names, written, actions, fault] = [
+    h("div", { class: "stack" }),
+    h("small"),
+    h("code", { id: "written" }),
+    h("div", { class: "stack" }),
+    h("div"),
+  ];
+  const alarm = field("Alarm", severity, "An alarm stays listed until it has ended and somebody has acknowledged it.");
+  const [free, blanks] = [
+    h("div", { class: "field" }, h("label", { for: "query" }, "What to watch for"), box.element),
+    h("div", { class: "stack" }),
+  ];
   /** @type {Set<ReturnType<typeof actionForm>>} */
   const forms = new Set();
+  const trial = ruleTrial(() => checked(false));
 
   /** @param {Action} action */
   function addAction(action) {
-    const form = actionForm(action, () => (forms.delete(form), form.element.remove()));
-    forms.add(form);
-    actions.append(form.element);
+    const own = actionForm(action, channels, () => (forms.delete(own), own.element.remove(), changed()));
+    forms.add(own);
+    actions.append(own.element);
   }
 
   /** @returns {Rule} */
-  const read = () => ({
-    name: name.value.trim(),
-    query: box.input.value.trim(),
-    topics: topics.value.trim() || "#",
-    cooldown_seconds: Math.round(Number(cooldown.value) * 60),
-    severity: rule.severity,
-    action: [...forms].map((form) => form.read()),
-  });
+  function read() {
+    const action = [...forms].map((one) => one.read());
+    // A rule that says no more than the first release could read keeps the overrides file at its first version.
+    const isImplied = action.length > 0 && rule.severity === undefined && severity.value === usualSeverity(action);
+    return {
+      name: name.value.trim(),
+      query: guided?.read(action.some((one) => one.set !== undefined)) ?? box.input.value.trim(),
+      topics: topics.value.trim() || "#",
+      cooldown_seconds: cooldown.seconds(),
+      severity: clears && !isImplied ? severity.value : undefined,
+      action,
+    };
+  }
+
+  /** Brings the parts of the form into line with each other. */
+  function update() {
+    const { query, action } = read();
+    [alarm.hidden, free.hidden, blanks.hidden] = [!clears, !!guided, !guided];
+    [names.hidden, box.input.required] = [
+      !action.some((one) => one.publish !== undefined || one.webhook !== undefined),
+      !guided,
+    ];
+    show(written, query);
+    forms.forEach((one) => one.update({ clears, isAlarm: clears && severity.value !== "none", reach: reachOf(query) }));
+  }
+
+  function changed() {
+    update();
+    keep({ rule: read(), isFree: !guided, revision });
+    trial.reset();
+    show(fault);
+    clearTimeout(timer);
+    if (guided && read().query !== checkedQuery) timer = setTimeout(check, 250);
+  }
 
   /** @param {AbortSignal} round */
   async function load(round) {
-    const query = box.input.value.trim();
-    /** @type {Trial | null} */
-    const trial = query ? await get("trial", { query }, round) : null;
+    const { query } = read();
+    checkedQuery = query;
+    // The form itself says what is missing in a blank.
+    if (!query || blanks.querySelector(":invalid")) return (box.complain(null), show(advice));
+    /** @type {Trial} */
+    const found = await get("trial", { query, topics: topics.value.trim() || "#", limit: 0 }, round);
+    clears = found.clears;
     box.complain(null);
+    update();
     const once = button("Act only when it begins", () => box.set(withOption(query, "on", "change")));
+    const isUnbound =
+      !found.predicates.some(({ term }) => term === "*") &&
+      found.fields.every((lead) => lead.left_out ?? lead.score < found.options.min);
     show(
-      pace,
-      trial &&
-        !trial.clears &&
-        h("div", { class: "notice" }, "As it is, this acts on every reading that matches. ", once),
-      trial?.fields.every((lead) => lead.left_out ?? lead.score < trial.options.min)
-        ? h("p", { class: "notice" }, "No device that has been heard has such a field.")
-        : trial?.warnings.map(({ warning }) => h("p", { class: "notice" }, sentence(warning))),
+      advice,
+      !found.situation && h("div", { class: "notice" }, "As it is, this acts on every reading that matches. ", once),
+      isUnbound
+        ? h("p", { class: "notice" }, "No device that has been heard reports this. The rule will wait for one.")
+        : found.warnings.map(({ term, warning }) =>
+            h(
+              "p",
+              { class: "notice" },
+              guided ? `No device gives “${term}” as this rule needs it.` : sentence(warning),
+            ),
+          ),
     );
-    const names = new Set([
-      ...(trial?.predicates.map(({ term }) => term) ?? []).filter((term) => term !== "*"),
-      "source",
-      "state",
-      "time",
-      "rule",
-    ]);
+    const terms = found.predicates.map(({ term }) => term).filter((term) => term !== "*");
+    const offered = new Set([...terms, "text", "device_name", "source", "state", "time", "rule"]);
     show(
-      places,
+      names,
       "A topic or a message can hold ",
-      [...names].map((one) => [h("code", {}, `{{${one}}}`), " "]),
+      [...offered].map((one) => [h("code", {}, `{{${one}}}`), " "]),
     );
   }
-  const check = poll(signal, 30_000, load, (error) => (box.complain(error), show(pace)));
 
-  async function rehearse() {
-    show(outcome, empty("Reading the history…"));
-    const period = SPANS.find(([value]) => value === span.value)?.[1];
-    try {
-      /** @type {Rehearsal} */
-      const { firings, latest, complete } = await send(
-        "POST",
-        "rules/trial",
-        { ...read(), name: name.value.trim() || "New rule" },
-        { since: span.value },
-      );
-      show(
-        outcome,
-        h(
-          "p",
-          {},
-          h(
-            "b",
-            {},
-            firings
-              ? `It would have fired ${firings === 1 ? "once" : counted(firings, "time")}`
-              : "It would not have fired",
-          ),
-          ` in the last ${period?.replace(/^1 /, "")}.`,
-        ),
-        !complete &&
-          h("p", { class: "notice" }, "There was too much to read in ten seconds, so this is only the earliest part."),
-        h("ul", { class: "rows scrolling", tabindex: latest.length > 0 && 0 }, latest.reverse().map(firing)),
-      );
-    } catch (error) {
-      show(outcome, failure(error));
-    }
+  /** @param {unknown} error */
+  const complain = (error) =>
+    guided ? show(advice, failure(withoutColumn(error))) : (box.complain(error), show(advice));
+
+  /**
+   * The rule, once the gateway has said what its query allows and the form has no complaint.
+   * @param {boolean} needsName
+   */
+  async function checked(needsName) {
+    const isRead = await load(signal).then(
+      () => true,
+      (error) => (complain(error), false),
+    );
+    name.required = needsName;
+    const isValid = isRead && form.reportValidity();
+    name.required = true;
+    if (!isRead) advice.scrollIntoView({ block: "center" });
+    if (!isValid) return null;
+    const own = read();
+    if (own.action.length > 0 || (clears && severity.value !== "none")) return own;
+    refuse(`this rule would do nothing. Add an action${clears ? ", or choose an alarm" : ""}.`);
+    return null;
+  }
+
+  /** @param {unknown} error */
+  function refuse(error) {
+    show(fault, failure(error));
+    fault.scrollIntoView({ block: "nearest" });
   }
 
   /** @param {Event} event */
   async function onsubmit(event) {
     event.preventDefault();
+    saving.disabled = true;
     try {
-      await send(earlier ? "PUT" : "POST", "rules", read(), earlier ? { name: rule.name } : {});
+      const own = await checked(true);
+      if (!own) return;
+      await send(
+        revision ? "PUT" : "POST",
+        "rules",
+        own,
+        revision ? { name: parameters.get("name") ?? "", revision } : {},
+      );
+      keep(undefined);
       toast(
         session.saves
           ? "The rule is saved, and running."
@@ -148,75 +262,90 @@ export async function ruleEditor({ root, parameters, session, signal }) {
       );
       location.hash = address("situations");
     } catch (error) {
-      show(fault, failure(error));
-      fault.scrollIntoView({ block: "nearest" });
+      refuse(error);
+    } finally {
+      saving.disabled = false;
     }
   }
 
+  function editQuery() {
+    const { query } = read();
+    guided = undefined;
+    blanks.replaceChildren();
+    box.set(query);
+    box.input.focus();
+  }
+
+  if (guided)
+    blanks.append(
+      guided.element,
+      h(
+        "details",
+        { class: "more" },
+        h("summary", {}, "Its query"),
+        h("div", { class: "stack" }, written, h("div", {}, button("Edit it as a query", editQuery))),
+      ),
+    );
   rule.action.forEach(addAction);
-  const watching = card(
-    "Watch",
-    null,
+  const further = h(
+    "details",
+    { class: "more", open: !!(rule.cooldown_seconds || topics.value) },
+    h("summary", {}, "More settings"),
     h(
       "div",
-      { class: "stack" },
-      field("Name", name, earlier?.in_config && "This rule is in the config file. What you save here takes its place."),
-      h("div", { class: "field" }, h("label", { for: "query" }, "What to watch for"), box.element),
-      pace,
-      h(
-        "div",
-        { class: "pair-of-fields" },
-        field("Cool-down, in minutes", cooldown, "The least time between two firings for one device or room."),
-        field("Only these topics", topics, "A filter such as kitchen/#."),
+      { class: "pair-of-fields" },
+      field("Cool-down (minutes)", cooldown.input, "The least time between two firings for one device or room."),
+      field("Only these topics", topics, "A filter such as kitchen/#."),
+    ),
+  );
+  const naming = field(
+    "Name",
+    name,
+    isOfConfig && "This rule is in the config file. What you save here takes its place.",
+  );
+  const adding = button(
+    "Add an action",
+    () => (addAction(channels[0] ? { notify: channels[0].name } : { publish: "" }), changed()),
+  );
+  const saving = h("button", { class: "primary" }, "Save the rule");
+  const cancel = h(
+    "a",
+    { class: "button quiet", href: address("situations"), onclick: () => keep(undefined) },
+    "Cancel",
+  );
+  /** @type {HTMLFormElement} */
+  const form = h(
+    "form",
+    { class: "columns even", novalidate: true, onsubmit, oninput: changed },
+    h(
+      "div",
+      {},
+      card("Watch", null, h("div", { class: "stack" }, naming, blanks, free, advice, further)),
+      card(
+        "Act",
+        adding,
+        h(
+          "div",
+          { class: "stack" },
+          alarm,
+          actions,
+          guided && rule.action.length === 0 && channels.length === 0 && noChannels(),
+          names,
+        ),
       ),
     ),
+    h("div", {}, trial.element, h("div", { class: "stack" }, fault, h("div", { class: "buttons" }, saving, cancel))),
   );
-  const acting = card(
-    "Act",
-    button("Add an action", () => addAction(USUAL_ACTION)),
-    h("div", { class: "stack" }, actions, places),
+  // A field that is wrong cannot say so while it is folded away.
+  form.addEventListener(
+    "invalid",
+    ({ target }) => further.contains(/** @type {Node} */ (target)) && (further.open = true),
+    true,
   );
-  const trying = card(
-    "Try it first",
-    h("div", { class: "inline" }, span, button("Try against history", rehearse)),
-    outcome,
-  );
-  const saving = h(
-    "div",
-    { class: "stack" },
-    fault,
-    h(
-      "div",
-      { class: "buttons" },
-      h("button", { class: "primary" }, "Save the rule"),
-      h("a", { class: "button quiet", href: address("situations") }, "Cancel"),
-    ),
-  );
-  root.append(
-    h("h1", {}, earlier ? "Edit the rule" : "New rule"),
-    h("form", { class: "columns even", onsubmit }, h("div", {}, watching, acting), h("div", {}, trying, saving)),
-  );
-  if (!earlier) name.focus();
+  update();
+  const check = poll(signal, 30_000, load, complain);
+  return form;
 }
 
-/** @param {Rehearsal["latest"][number]} firing */
-function firing({ time, delivery, actions }) {
-  /** @type {(target?: string, payload?: string) => HTMLElement} */
-  const deed = (target, payload) =>
-    h("small", { class: "deed" }, "→ ", h("code", {}, target), " ", payload?.slice(0, 160));
-  const deeds = actions.flatMap(({ publish, webhook, notify, restore, commands, skipped, payload, error }) => {
-    if (error) return [h("p", { class: "notice bad" }, sentence(error))];
-    if (restore) return [deed(restore, "gets back what it had")];
-    if (!commands) return [deed(publish ?? webhook ?? notify, payload)];
-    const refusals = (skipped ?? []).map(({ device, reason }) =>
-      h("p", { class: "notice" }, `Nothing for ${device}: ${reason}.`),
-    );
-    return [...commands.map((command) => deed(command.topic, command.payload)), ...refusals];
-  });
-  return h(
-    "li",
-    {},
-    h("div", {}, h("div", {}, ending(delivery), values(delivery)), deviceLink(delivery), deeds),
-    h("small", {}, clock(time)),
-  );
-}
+/** @param {unknown} error */
+const withoutColumn = (error) => (error instanceof Error ? error.message.replace(/^column \d+: /, "") : error);

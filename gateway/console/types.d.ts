@@ -6,6 +6,10 @@ interface Session {
   user: string | null;
   admin: boolean;
   operator: boolean;
+  /** Whether they may see the health page. */
+  health: boolean;
+  overrides_broken: boolean;
+  zone: string | null;
   has_users: boolean;
   saves: boolean;
   mqtt: { address: string | null; port: number; tls: boolean } | null;
@@ -15,6 +19,7 @@ interface Session {
 /** What a page is given. `signal` is aborted when the user leaves it. */
 interface Visit {
   root: HTMLElement;
+  path: string;
   parameters: URLSearchParams;
   session: Session;
   signal: AbortSignal;
@@ -96,6 +101,10 @@ interface Trial {
   complete: boolean;
   devices: number;
   matching: number;
+  /** How many devices match with each score. */
+  scores: [score: number, devices: number][];
+  /** Those that matched when they were last heard, and are now silent or offline. */
+  absent: Listing<Label>;
   latest: Delivery[];
   fields: Lead[];
 }
@@ -121,36 +130,114 @@ interface Suggestions {
 
 type Point = [time: number, value: number];
 
+interface Line {
+  source: string;
+  points: Point[];
+  spread?: Series["spread"];
+  /** The last value of each step. */
+  last?: number[];
+  /** Times at which the source reported, and did not match. */
+  misses?: number[];
+}
+
 interface Series {
   term: string | null;
   unit: string | null;
   is_flag: boolean;
   sources: number;
+  left_out: number;
+  earlier: number;
   complete: boolean;
   from: number;
   until: number;
   step: number;
-  lines: { source: string; points: Point[]; spread?: Series["spread"] }[];
+  lines: Line[];
   spread: [time: number, least: number, most: number][];
 }
 
-interface DeviceHead {
+interface Place {
+  floor: string | null;
+  room: string | null;
+}
+
+interface Places {
+  rooms: Place[];
+  /** How a query names them at this site. */
+  terms: { floor: string; room: string };
+}
+
+interface Label extends Place {
   device: string;
   name: string | null;
+  heard: string;
+  /** `null` for a device that has no will and no availability topic. */
+  online: boolean | null;
+  /** It should have been heard again by now. */
+  silent: boolean;
+}
+
+/** Only the first of `count` are listed. */
+interface Listing<T> {
+  count: number;
+  devices: T[];
+}
+
+interface RoomState extends Place {
+  devices: number;
+  absent: number;
+  readings: number;
+  least: number | null;
+  mean: number | null;
+  most: number | null;
+}
+
+interface Overview {
+  devices: number;
+  quantities: Record<string, number>;
+  unit: string | null;
+  is_flag: boolean;
+  other_units: number;
+  rooms: RoomState[];
+  offline: Listing<Label>;
+  silent: Listing<Label>;
+  low_battery: Listing<Label & { battery_level: number | null }>;
+  to_review: number;
+  withheld: number;
+}
+
+interface SiteReading {
+  files: string[];
+  devices: number;
+  rows: (Place & { device: string; name: string | null })[];
+  warnings: string[];
+  notes: string[];
+  heard: number;
+  unplaced: Listing<Label>;
+}
+
+interface ReportRow {
+  group: string;
+  values: Record<string, Value>;
+  units?: Record<string, string>;
+}
+
+interface TableReport {
+  from: string;
+  time: string;
+  partial?: boolean;
+  rows: ReportRow[];
+}
+
+interface DeviceHead extends Label {
   /** That of its sources which has the most measurements. */
   source: string;
   sources: string[];
-  /** `null` for a device that has no will and no availability topic. */
-  online: boolean | null;
   online_changed: string | null;
-  floor: string | null;
-  room: string | null;
   tags: string[];
-  heard: string;
 }
 
 interface DeviceRow extends DeviceHead {
-  values: { name: string; value: Value; unit: string | null; quantity: string | null }[];
+  values: { name: string; value: Value; unit: string | null; quantity: string | null; stale: boolean }[];
   doubts: number;
   fault: string | null;
 }
@@ -159,6 +246,8 @@ interface DeviceList {
   heard: number;
   to_review: number;
   found: number;
+  /** Those of all the devices that were found. */
+  quantities: string[];
   devices: DeviceRow[];
 }
 
@@ -198,6 +287,8 @@ interface Sample {
   time: string;
   topic: string;
   path: string;
+  /** It should have been sent again by now. */
+  stale: boolean;
 }
 
 interface DeviceMessage {
@@ -212,10 +303,36 @@ interface DeviceMessage {
   remarks: string[];
 }
 
-interface Correction {
-  topics: string[];
+interface Model {
+  topic: string;
+  with: string[];
+  except: string[];
+}
+
+interface Correction extends Change {
+  topics?: string[];
   source?: string | null;
+  model?: Model;
   path: string;
+}
+
+interface Outcome {
+  quantity: string | null;
+  value: Value;
+  unit: string | null;
+  doubt: string | null;
+}
+
+/** A field that a correction would change. An outcome is `null` where the field is ignored. */
+interface Changed extends Label {
+  topic: string;
+  source: string | null;
+  path: string;
+  before: Outcome | null;
+  after: Outcome | null;
+}
+
+interface Change {
   quantity?: string;
   unit?: string;
   scale?: number;
@@ -234,10 +351,8 @@ interface Device extends DeviceHead {
   own_tags: string[];
 }
 
-/** A field that can be corrected, on one topic or on many. */
-interface Subject {
-  topics: string[];
-  source: string | null;
+/** A field that can be corrected. */
+interface Doubted {
   path: string;
   name: string;
   quantity: string | null;
@@ -247,15 +362,20 @@ interface Subject {
   withheld?: Withheld;
   inverted?: boolean;
   /** What is in effect, which stating a unit would otherwise end. */
-  scaling?: Pick<Correction, "scale" | "offset">;
-  earlier?: Correction;
-  /** What holds for every device on a shared topic, which a correction of one takes the place of. */
-  inherited?: Correction;
+  scaling?: Pick<Change, "scale" | "offset">;
+}
+
+interface Question extends Doubted {
+  count: number;
+  examples: Example[];
+  members: { topic: string; source: string | null }[];
+  model: Model | null;
 }
 
 interface Review {
   found: number;
-  fields: (Subject & { count: number; examples: Example[] })[];
+  withheld: number;
+  questions: Question[];
   undecodable: { source: string; device: string; fault: string }[];
 }
 
@@ -269,6 +389,8 @@ interface Action {
   headers?: Record<string, string>;
   notify?: string;
   after_seconds?: number;
+  repeat_seconds?: number;
+  topics?: string;
   set?: string;
   to?: unknown;
   restore?: boolean;
@@ -287,9 +409,10 @@ interface RuleStatus {
   rule: Rule;
   in_config: boolean;
   in_overrides: boolean;
+  revision: string;
   firings: number;
   last: { time: string; delivery: Delivery } | null;
-  fault: { time: string; cause: string } | null;
+  fault: { time: string; cause: string; recovered: string | null } | null;
   warnings: Warning[] | null;
 }
 
@@ -323,7 +446,18 @@ interface Situation {
   active: Delivery[];
 }
 
+interface Problem {
+  kind: "storage" | "overrides" | "reload" | "site" | "rule" | "channel" | "sparql" | "bridge" | "export";
+  /** Only admins are given these two. */
+  name: string | null;
+  cause: string | null;
+  connected?: boolean;
+  /** How many messages have found no room in its spool since one last did. */
+  dropping?: number;
+}
+
 interface Health {
+  problems: Problem[];
   uptime_seconds: number;
   rates: { received: number[]; delivered: number[] };
   limits: Record<string, number | null>;
@@ -352,6 +486,8 @@ interface AlarmSubject {
   floor: string | null;
   device: string | null;
   device_name: string | null;
+  /** `silent`, `offline`, `unchanged`, `command`, or an aggregate's function. */
+  form: string | null;
 }
 
 interface AlarmValues {
@@ -369,17 +505,20 @@ interface Signature {
 
 interface Alarms {
   count: number;
+  active: number;
   zone: string | null;
-  alarms: (AlarmSubject & {
-    state: "unacknowledged" | "acknowledged" | "returned" | "shelved";
-    active: boolean;
-    since: string;
-    fired: AlarmValues;
-    now: AlarmValues | null;
-    cleared: { time: string; reason: string | null } | null;
-    acknowledged: Signature | null;
-    shelved: (Signature & { until: string }) | null;
-  })[];
+  alarms: Alarm[];
+}
+
+interface Alarm extends AlarmSubject {
+  state: "unacknowledged" | "acknowledged" | "returned" | "shelved";
+  active: boolean;
+  since: string;
+  fired: AlarmValues;
+  now: AlarmValues | null;
+  cleared: { time: string; reason: string | null } | null;
+  acknowledged: Signature | null;
+  shelved: (Signature & { until: string }) | null;
 }
 
 interface AlarmLog {

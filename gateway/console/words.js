@@ -104,9 +104,25 @@ export function floorName(floor) {
 export const savedNote = ({ saves }) =>
   saves ? "Saved, and in effect." : "In effect until the gateway stops, since it has no data folder.";
 
-/** @param {boolean | null} online */
-export const presence = (online) =>
-  online !== null && h("span", { class: `badge ${online ? "good" : "bad"}` }, online ? "Online" : "Offline");
+/** @param {Label} device */
+export function presence({ online, silent, heard }) {
+  if (online === false) return h("span", { class: "badge bad" }, "Offline");
+  if (silent) return h("span", { class: "badge warn" }, `Silent for ${duration((now() - Date.parse(heard)) / 1000)}`);
+  return online && h("span", { class: "badge good" }, "Online");
+}
+
+/** @param {string} text */
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/**
+ * What false and true are called.
+ * @param {string} term
+ * @returns {[string, string]}
+ */
+export const truthNames = (term) => (/contact|window|door/i.test(term) ? ["closed", "open"] : ["no", "yes"]);
+
+/** @param {Place} place */
+export const placeName = ({ room, floor }) => [room, floor && floorName(floor)].filter(Boolean).join(", ");
 
 /**
  * Marks a clearing. Unless its condition has ended, the trouble may well go on, so it says why and is not green.
@@ -121,8 +137,17 @@ export function ending({ state, reason = "condition" }) {
 /**
  * @param {string} name
  * @param {string} value
+ * @param {boolean} isStale
  */
-export const pair = (name, value) => h("span", { class: "pair" }, h("span", {}, name), " ", h("b", {}, value));
+export const pair = (name, value, isStale = false) =>
+  h(
+    "span",
+    { class: `pair ${isStale ? "stale" : ""}` },
+    h("span", {}, name),
+    " ",
+    h("b", {}, value),
+    isStale && h("span", {}, " (old)"),
+  );
 
 /**
  * @param {Delivery} delivery

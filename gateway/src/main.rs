@@ -19,6 +19,7 @@ mod diagnostics;
 mod event_streams;
 mod export;
 mod export_settings;
+mod files;
 mod history;
 mod home_assistant;
 mod http;

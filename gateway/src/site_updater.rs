@@ -17,36 +17,55 @@ const FETCHES_AT_ONCE: usize = 8;
 #[derive(Clone)]
 pub struct SiteUpdater {
     sources: Arc<Mutex<Sources>>,
+    /// A copy, since the sources stay locked while a large file is read.
+    faults: Arc<Mutex<Vec<String>>>,
     broker: Broker,
 }
 
 impl SiteUpdater {
     /// The broker's engine has the site of these sources already.
     pub fn new(sources: Sources, broker: Broker) -> SiteUpdater {
-        sources
-            .files
-            .faults()
-            .for_each(|(_, fault)| tracing::error!("a site file is left out until it is mended: {fault}"));
-        SiteUpdater { sources: Arc::new(sources.into()), broker }
+        let faults: Vec<String> = sources.faults().map(String::from).collect();
+        faults
+            .iter()
+            .for_each(|fault| tracing::error!("a site file is left out until it is mended: {fault}"));
+        SiteUpdater { sources: Arc::new(sources.into()), faults: Arc::new(faults.into()), broker }
+    }
+
+    pub fn faults(&self) -> Vec<String> {
+        self.faults.lock().clone()
+    }
+
+    /// It blocks while the sources are in use.
+    pub fn with_sources<T>(&self, look: impl FnOnce(&Sources) -> T) -> T {
+        look(&self.sources.lock())
+    }
+
+    /// As [`Self::update`], on this thread.
+    pub fn change(&self, change: impl FnOnce(&mut Sources, &Broker) -> bool) {
+        let mut sources = self.sources.lock();
+        if change(&mut sources, &self.broker) {
+            set_site(&self.broker, sources.site());
+        }
+        *self.faults.lock() = sources.faults().map(String::from).collect();
     }
 
     /// `change` returns whether the site has to be joined again.
     async fn update(&self, change: impl FnOnce(&mut Sources, &Broker) -> bool + Send + 'static) {
-        let SiteUpdater { sources, broker } = self.clone();
-        let work = move || {
-            let mut sources = sources.lock();
-            if change(&mut sources, &broker) {
-                set_site(&broker, sources.site());
-            }
-        };
-        let _ = spawn_blocking(work).await;
+        let updater = self.clone();
+        let _ = spawn_blocking(move || updater.change(change)).await;
     }
 
-    pub async fn reload(&self, Sources { name, mut files, bases, .. }: Sources) {
+    pub async fn reload(&self, Sources { name, upload, mut files, bases, .. }: Sources) {
         self.update(move |sources, _| {
             files.faults().for_each(|(_, fault)| log_reread_failure(fault));
             files.inherit(std::mem::take(&mut sources.files));
             sources.documents.retain(|url| bases.iter().any(|base| base.holds(url)));
+            match upload.fault {
+                Some(fault) => log_reread_failure(sources.upload.fault.insert(fault)),
+                None if upload.is_stored() => sources.upload = upload,
+                None => {}
+            }
             (sources.name, sources.files, sources.bases) = (name, files, bases);
             true
         })

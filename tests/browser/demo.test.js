@@ -2,28 +2,23 @@
 
 import assert from "node:assert/strict";
 import { exec } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { after, before, test } from "node:test";
 import { promisify } from "node:util";
 
-import { DESKTOP, shows, startBrowser, startGateway, withPage } from "./rig.js";
+import { DESKTOP, click, confirm, shows, startGateway, withPage } from "./rig.js";
 
-let browser, gateway;
-before(async () => ([browser, gateway] = [await startBrowser(), await startGateway(["demo"])]));
-after(() => Promise.all([browser.close(), gateway.stop()]));
+let gateway;
+before(async () => (gateway = await startGateway({ command: "demo" })));
+after(() => gateway.stop());
 
 const using = (name, work) =>
-  test(name, () =>
-    withPage(browser, gateway, { ...DESKTOP, permissions: ["clipboard-read", "clipboard-write"] }, work),
-  );
-const overrides = () => readFileSync(`${gateway.folder}/data/overrides.toml`, "utf8");
-const ask = (page, query) => page.goto(`/#/?${new URLSearchParams({ q: query })}`);
+  test(name, () => withPage(gateway, { ...DESKTOP, permissions: ["clipboard-read", "clipboard-write"] }, work));
+const ask = (page, query) => page.goto(`/#/query?${new URLSearchParams({ q: query })}`);
 const match = (page, source) => page.locator("#matches li", { hasText: source });
-const click = (place, name) => place.getByRole("button", { name, exact: true }).click();
 
 using("a query is written by keyboard from the site's words, and matches", async (page) => {
   await page.waitForTimeout(3000);
-  await page.goto("/");
+  await page.goto("/#/query");
   await shows(page.locator("#matches li"), "temperature");
   const box = page.getByRole("combobox");
   const take = async (typed, offer) => {
@@ -84,7 +79,7 @@ using("one click corrects a unit, and the match changes", async (page) => {
   await other.getByLabel("A new tag").fill("Wellness");
   await other.keyboard.press("Enter");
   await shows(other.locator("#tags"), "wellness");
-  assert.match(overrides(), /\[\[matching.field\]\]\ntopic = "sauna\/probe"\npath = "temp"\nunit = "°F"\n/);
+  assert.match(gateway.overrides(), /\[\[matching.field\]\]\ntopic = "sauna\/probe"\npath = "temp"\nunit = "°F"\n/);
   await other.close();
 
   await report();
@@ -99,7 +94,8 @@ using("an unrecognised field is given its meaning from the review, and that can 
   await click(entry, "It measures…");
   await page.getByRole("dialog").getByLabel("It measures").selectOption("temperature");
   await page.getByLabel("Multiply it by").fill("0.1");
-  await click(page, "Save");
+  await confirm(page, "Save");
+  await confirm(page, "Apply");
   await entry.waitFor({ state: "detached" });
   const device = await (await fetch(`${gateway.url}/api/device?source=plant/b`)).json();
   assert.equal(device.messages[0].readings[0].value, 21.5);
@@ -120,7 +116,7 @@ using("a rule is tried against the history, saved, seen to fire, edited and dele
   await click(page, "Save the rule");
   const rule = page.locator("#rules li", { hasText: "Radon" });
   await shows(rule, "Has not fired");
-  assert.match(overrides(), /\[\[rule\]\]\nname = "Radon"\nquery = "radon > 300; on=change"\n/);
+  assert.match(gateway.overrides(), /\[\[rule\]\]\nname = "Radon"\nquery = "radon > 300; on=change"\n/);
 
   const alarm = promisify(exec)(`mosquitto_sub -h 127.0.0.1 -p ${gateway.port} -t 'alarms/cellar/#' -C 1 -W 30`);
   await page.getByRole("link", { name: "Health" }).click();
@@ -143,7 +139,7 @@ using("a rule is tried against the history, saved, seen to fire, edited and dele
   await shows(rule, "publishes on alarms/radon");
   await click(page, "Delete Radon");
   await rule.waitFor({ state: "detached" });
-  assert.doesNotMatch(overrides(), /Radon/);
+  assert.doesNotMatch(gateway.overrides(), /Radon/);
 });
 
 using("a device named as markup shows as text on every page", async (page) => {
@@ -162,6 +158,10 @@ using("a device named as markup shows as text on every page", async (page) => {
     ["device", { device: name }, "h1"],
     ["review", {}, "#review"],
     ["situations", {}, "#active"],
+    ["", {}, "#floors"],
+    ["room", { room: name }, "#devices"],
+    ["alarms", {}, "#log"],
+    ["rule", { question: "hot" }, "select"],
     ["health", {}, "#clients"],
   ];
   for (const [path, parameters, place] of pages) {

@@ -1,31 +1,18 @@
 // Devices that have several topics or share one, and what an admin can do to them.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { after, before, test } from "node:test";
-import axe from "axe-core";
 
-import { DESKTOP, shows, startBrowser, startGateway, withPage } from "./rig.js";
+import { DESKTOP, click, confirm, go, inspect, shows, startGateway, withPage } from "./rig.js";
 
-let browser, gateway;
-before(async () => ([browser, gateway] = [await startBrowser(), await startGateway(["serve"])]));
-after(() => Promise.all([browser.close(), gateway.stop()]));
+let gateway;
+before(async () => (gateway = await startGateway()));
+after(() => gateway.stop());
 
-const using = (name, work) => test(name, () => withPage(browser, gateway, DESKTOP, work));
-const overrides = () => readFileSync(`${gateway.folder}/data/overrides.toml`, "utf8");
-const go = (page, path, parameters) => page.goto(`/#/${path}?${new URLSearchParams(parameters)}`);
-const click = (place, name) => place.getByRole("button", { name, exact: true }).click();
-const get = async (route, parameters) =>
-  (await fetch(`${gateway.url}/api/${route}?${new URLSearchParams(parameters)}`)).json();
-const listed = async (search) => (await get("devices", { search })).devices.map(({ device }) => device);
+const using = (name, work) => test(name, () => withPage(gateway, DESKTOP, work));
+const listed = async (search) => (await gateway.get("devices", { search })).devices.map(({ device }) => device);
 const temperature = async (device) =>
-  (await get("device", { device })).points.find(({ quantity }) => quantity === "temperature").value;
-
-/** Submits the open dialog, and waits until the gateway has accepted it. */
-async function confirm(page, verb) {
-  await click(page.getByRole("dialog"), verb);
-  await page.getByRole("dialog").waitFor({ state: "detached" });
-}
+  (await gateway.get("device", { device })).points.find(({ quantity }) => quantity === "temperature").value;
 
 using("a device's topics are one entry, with its points and whether it is online", async (page) => {
   await gateway.publish("tele/pump/LWT", "Online");
@@ -56,8 +43,8 @@ using("a device is renamed, a bad name is refused, and an empty one takes the na
   await page.getByRole("textbox", { name: "Name" }).fill(name);
   await confirm(page, "Save");
   await shows(page.locator("h1"), name);
-  assert.ok(overrides().includes(`id = "attic/probe"\nname = "${name}"\n`));
-  assert.match(overrides(), /^version = 2$/m);
+  assert.ok(gateway.overrides().includes(`id = "attic/probe"\nname = "${name}"\n`));
+  assert.match(gateway.overrides(), /^version = 2$/m);
 
   await go(page, "devices", { search: "loft" });
   await page.getByRole("link", { name }).click();
@@ -66,7 +53,7 @@ using("a device is renamed, a bad name is refused, and an empty one takes the na
   await page.getByRole("textbox", { name: "Name" }).fill("");
   await confirm(page, "Save");
   await shows(page.locator("h1"), "attic/probe");
-  assert.equal((await get("device", { device: "attic/probe" })).name, null);
+  assert.equal((await gateway.get("device", { device: "attic/probe" })).name, null);
 });
 
 using("two devices are joined, and the join is undone", async (page) => {
@@ -105,13 +92,11 @@ using("a topic is moved off to a device of its own", async (page) => {
   await click(page, "Move topics");
   await page.getByRole("checkbox", { name: "shed/humidity" }).check();
   await page.getByLabel("That device's id").fill("hygrometer");
-  await page.evaluate(axe.source);
-  const { violations } = await page.evaluate(() => window.axe.run("dialog", { preload: false }));
-  assert.deepEqual(violations, []);
+  await inspect(page, "split", { fullPage: false });
   await confirm(page, "Split");
   await page.locator("#topics li", { hasText: "shed/humidity" }).waitFor({ state: "detached" });
-  assert.deepEqual((await get("device", { device: "shed" })).topics, ["shed/temperature"]);
-  assert.deepEqual((await get("device", { device: "hygrometer" })).topics, ["shed/humidity"]);
+  assert.deepEqual((await gateway.get("device", { device: "shed" })).topics, ["shed/temperature"]);
+  assert.deepEqual((await gateway.get("device", { device: "hygrometer" })).topics, ["shed/humidity"]);
 });
 
 using("a field tells a topic's devices apart", async (page) => {
@@ -154,7 +139,7 @@ using("corrections and tags reach one device of a shared topic, and all of its o
   const body = JSON.stringify({ device: "flue/probe", into: "kiln/k1" });
   assert.ok((await fetch(`${gateway.url}/api/device/join`, { method: "POST", body })).ok);
   const values = async () =>
-    (await get("device", { device: "kiln/k1" })).messages.map((one) => one.readings.at(-1).value);
+    (await gateway.get("device", { device: "kiln/k1" })).messages.map((one) => one.readings.at(-1).value);
 
   await go(page, "device", { device: "kiln/k1" });
   const [shared, own] = ["kiln/up", "flue/probe"].map((name) =>
@@ -177,15 +162,16 @@ using("corrections and tags reach one device of a shared topic, and all of its o
   await page.keyboard.press("Enter");
   await shows(page.locator("#tags"), "pottery");
   assert.deepEqual(await listed("pottery"), ["kiln/k1"]);
-  const { messages } = await get("device", { device: "kiln/k1" });
+  const { messages } = await gateway.get("device", { device: "kiln/k1" });
   assert.deepEqual(
     messages.map(({ tags }) => tags.includes("pottery")),
     [true, true],
   );
 
   await go(page, "review", {});
-  const entry = page.locator("#review .rows > li", { hasText: "kiln/up/k2" });
+  const entry = page.locator("#review .rows > li", { hasText: "kiln/k2" });
   await click(entry, "°C is right");
+  await confirm(page, "Apply");
   await entry.waitFor({ state: "detached" });
   assert.deepEqual([await values(), await temperature("kiln/k2")], [[10, 15], 59]);
 });
@@ -199,16 +185,16 @@ using("two devices on one topic have a match, a line and a situation each", asyn
     { device_id: "east", radon: 400 },
     { device_id: "west", radon: 500 },
   ]);
-  await shows(page.locator("#matches li"), /radon 400\s*cellar\/up\/east/);
-  await shows(page.locator("#matches li"), /radon 500\s*cellar\/up\/west/);
+  await shows(page.locator("#matches li"), /radon 400\s*cellar\/east/);
+  await shows(page.locator("#matches li"), /radon 500\s*cellar\/west/);
 
   await go(page, "situations", {});
-  await shows(page.locator("#active summary"), /radon 400\s*cellar\/east/);
-  await shows(page.locator("#active summary"), /radon 500\s*cellar\/west/);
+  await shows(page.locator("#active summary"), /cellar\/east.*radon 400/);
+  await shows(page.locator("#active summary"), /cellar\/west.*radon 500/);
 
   await page.goBack();
-  await shows(page.locator(".legend"), /cellar\/up\/east.*cellar\/up\/west/);
-  await page.locator(".legend a", { hasText: "cellar/up/west" }).click();
+  await shows(page.locator(".legend"), /cellar\/east.*cellar\/west/);
+  await page.locator(".legend a", { hasText: "cellar/west" }).click();
   await shows(page.locator(".message .fields"), "radon 500");
   assert.equal(await page.locator("h1").textContent(), "cellar/west");
 

@@ -1,45 +1,84 @@
 // A gateway with users.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { after, before, test } from "node:test";
 
-import { BINARY, PHONE, shows, startBrowser, startGateway, withPage } from "./rig.js";
+import { click, go, inspect, lacks, logIn, onEachScreen, shows } from "./rig.js";
 
-let browser, gateway;
-before(async () => {
-  browser = await startBrowser();
-  gateway = await startGateway(["serve", "--config", "tildemq.toml"], (cwd) => {
-    execFileSync(BINARY, ["init", "--user", "ann"], { cwd, input: "ann's", stdio: "pipe" });
-    execFileSync(BINARY, ["user", "add", "bob"], { cwd, input: "bob's", stdio: "pipe" });
-  });
-});
-after(() => Promise.all([browser.close(), gateway.stop()]));
+const CONFIG = `password_file = "passwords"
+[console]
+admins = ["ann"]
+[[access]]
+user = "ann"
+read = ["#"]
+write = ["#"]
+[[access]]
+user = "bob"
+read = ["bob/#"]
+`;
+const USERS = { files: { "tildemq.toml": CONFIG, passwords: "" }, users: ["ann", "bob"] };
 
-test("the first user is an admin, another can only look, and a login outlasts a reload of the page", () =>
-  withPage(browser, gateway, PHONE, async (page) => {
-    const logIn = async (user, password) => {
-      await page.getByLabel("User name").fill(user);
-      await page.getByLabel("Password").fill(password);
-      await page.keyboard.press("Enter");
-    };
-    await page.goto("/#/situations");
-    await logIn("ann", "wrong");
+onEachScreen(
+  "a restricted user sees their own alarm among many, and nothing that they cannot use",
+  USERS,
+  async (page, gateway) => {
+    await gateway.call("POST", "rules", { name: "Hot", query: "temperature~ > 26 °C; on=change", severity: "low" });
+    await gateway.publish("bob/probe", { temp_c: 30 });
+    await gateway.publish(
+      "hub/up",
+      Array.from({ length: 30 }, (_, at) => ({ device_id: `d${at}`, temp_c: 31 })),
+    );
+    await go(page, "situations");
+    await logIn(page, "bob", "wrong");
     await shows(page.getByRole("alert"), "password is wrong");
-    await page.screenshot({ path: "target/screenshots/login-phone-light.png" });
-    await logIn("ann", "ann's");
-    await page.getByRole("link", { name: "New rule" }).waitFor();
-    await page.reload();
-    await page.getByRole("button", { name: "Log out ann" }).click();
-    await logIn("bob", "bob's");
+    await inspect(page, "login");
+    await logIn(page, "bob");
+    await shows(page.locator("#active"), "bob/probe");
     await shows(page.locator("#rules"), "An admin can see");
-    assert.equal(await page.getByRole("link", { name: "New rule" }).count(), 0);
-    await page.getByRole("link", { name: "Try a query" }).click();
-    await shows(page.locator("main"), "No device has been heard yet");
+    assert.deepEqual(await page.locator("nav a").allTextContents(), [
+      "Overview",
+      "Alarms",
+      "Rules",
+      "Devices",
+      "Energy",
+      "Query",
+    ]);
+    for (const [path, place] of [
+      ["", "#alarms"],
+      ["alarms", "#log"],
+      ["device?device=bob/probe", "#topics"],
+    ]) {
+      await page.goto(`/#/${path}`);
+      await shows(page.locator(place), "bob/probe");
+      assert.doesNotMatch(await page.locator("main").textContent(), /hub\//);
+      assert.deepEqual(await page.locator("main button").allTextContents(), []);
+    }
+    await go(page, "health");
+    await shows(page.getByRole("alert"), "This page is for the gateway's admins");
+  },
+);
 
-    const publish = ["-h", "127.0.0.1", "-p", gateway.port, "-u", "ann", "-P", "ann's", "-q", "1"];
-    execFileSync("mosquitto_pub", [...publish, "-t", "porch/probe", "-m", '{"temp":5}']);
-    await page.goto("/#/device?device=porch/probe");
-    await shows(page.locator("#points"), "temperature");
-    assert.deepEqual(await page.locator("main button").allTextContents(), []);
-  }));
+onEachScreen(
+  "a login outlasts a reload, a new one keeps the rule form, and logging out clears every tab",
+  USERS,
+  async (page, gateway) => {
+    await gateway.publish("secret/probe", { temp_c: 21 });
+    await go(page, "rule", { question: "hot" });
+    await logIn(page, "ann");
+    await page.getByLabel("Above").fill("31");
+    await page.reload();
+    await page.getByLabel("Name").fill("Sauna");
+    await gateway.restart();
+    await logIn(page, "ann");
+    assert.equal(await page.getByLabel("Above").inputValue(), "31");
+    assert.equal(await page.getByLabel("Name").inputValue(), "Sauna");
+
+    // The form of a rule asks the gateway for nothing that would show the end of the login.
+    const other = await page.context().newPage();
+    await go(other, "devices");
+    await shows(other.locator("#devices"), "secret/probe");
+    await page.route("**/api/**", (route) => route.abort("aborted"));
+    await click(other, "Log out ann");
+    await lacks(page.locator("main"), "New rule");
+    await lacks(other.locator("main"), "secret");
+  },
+);

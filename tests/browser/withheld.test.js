@@ -1,17 +1,16 @@
 // Readings that are probably wrong: where they show, how they are settled, and the profile that comes of it.
 
 import assert from "node:assert/strict";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { after, before, test } from "node:test";
 
-import { DESKTOP, shows, startBrowser, startGateway, withPage } from "./rig.js";
+import { DESKTOP, click, confirm, shows, startGateway, withPage } from "./rig.js";
 
-let browser, gateway;
-before(async () => ([browser, gateway] = [await startBrowser(), await startGateway(["serve"])]));
-after(() => Promise.all([browser.close(), gateway.stop()]));
+let gateway;
+before(async () => (gateway = await startGateway()));
+after(() => gateway.stop());
 
-const using = (name, work) => test(name, () => withPage(browser, gateway, DESKTOP, work));
-const click = (place, name) => place.getByRole("button", { name, exact: true }).click();
+const using = (name, work) => test(name, () => withPage(gateway, DESKTOP, work));
 const labels = (place) => place.getByRole("button").allTextContents();
 const row = (page, text) => page.locator(".fields > li", { hasText: text });
 
@@ -23,10 +22,11 @@ using("a query says what is withheld, and one answer in the review delivers it",
   assert.doesNotMatch(await page.locator("#missed").textContent(), /kWh/);
   await page.getByRole("link", { name: "Review withheld readings" }).click();
   const entry = row(page, "total_energy");
-  await shows(entry, /may be energy.*Nothing states its unit.*sent 3412870It/);
+  await shows(entry, /What unit is total_energy in.*Nothing states its unit.*sent 3412870It/);
   assert.deepEqual(await page.locator("#review h2").allTextContents(), ["Withheld", "Guessed units"]);
   assert.deepEqual(await labels(entry), ["It is in Wh", "It is in kWh", "It is in tenths of a kWh", "Other…"]);
   await click(entry, "It is in Wh");
+  await confirm(page, "Apply");
   await entry.waitFor({ state: "detached" });
   await page.goBack();
   await shows(page.locator("#matches li"), /energy 3,412.87\skWh/);
@@ -39,7 +39,8 @@ using("Other… starts from the guess", async (page) => {
   await click(row(page, "garage/clamp"), "Other…");
   assert.equal(await page.getByRole("dialog").getByLabel("It measures").inputValue(), "current");
   await page.getByLabel("Multiply it by").fill("0.01");
-  await click(page, "Save");
+  await confirm(page, "Save");
+  await confirm(page, "Apply");
   await row(page, "garage/clamp").waitFor({ state: "detached" });
   await page.goto("/#/device?device=garage/clamp");
   await shows(page.locator("#points"), /current 4.12\sA/);
@@ -83,14 +84,12 @@ using("a device's corrections are saved as a profile, which another gateway appl
   assert.equal(download.suggestedFilename(), "shed-clamp.toml");
   const text = readFileSync(await download.path());
 
-  const other = await startGateway(["serve", "--config", "tildemq.toml"], (folder) => {
-    mkdirSync(`${folder}/profiles`);
-    writeFileSync(`${folder}/profiles/shed-clamp.toml`, text);
-    writeFileSync(`${folder}/tildemq.toml`, 'profile_folder = "profiles"\n');
+  const other = await startGateway({
+    files: { "profiles/shed-clamp.toml": text, "tildemq.toml": 'profile_folder = "profiles"\n' },
   });
   try {
     await other.publish("barn/clamp", payload);
-    await withPage(browser, other, DESKTOP, async (page) => {
+    await withPage(other, DESKTOP, async (page) => {
       await page.goto("/#/device?device=barn/clamp");
       await shows(row(page, "current"), /current 0.412\sAUnit from profile/);
     });

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use tildemq_plugin::introspection::Summary;
 
 use super::call::{self, ApiError, ApiResult, Call};
+use super::device::is_in;
 use super::logins::Identity;
 use crate::alarms::{Alarm, Entry, Event, Operation, Signature, Subject};
 use crate::history::time_at;
@@ -45,7 +46,7 @@ fn signature(Signature { time: when, user, note }: &Signature) -> Value {
 fn describe(id: i64, Subject { rule, severity, summary, .. }: &Subject, kind: Kind, clock: &Clock) -> Value {
     json!({
         "id": id, "rule": Some(rule).filter(|rule| !rule.is_empty()), "severity": severity, "text": wording::line(kind, summary, clock),
-        "place": wording::place(summary), "room": summary.room, "floor": summary.floor,
+        "place": wording::place(summary), "room": summary.room, "floor": summary.floor, "form": summary.form,
         "device": summary.device, "device_name": summary.name.as_ref().or(summary.device.as_ref()),
     })
 }
@@ -54,6 +55,13 @@ fn describe(id: i64, Subject { rule, severity, summary, .. }: &Subject, kind: Ki
 #[serde(deny_unknown_fields)]
 struct Page {
     limit: Option<usize>,
+    #[serde(default)]
+    offset: usize,
+    /// Of the list: only those that are active and not shelved.
+    #[serde(default)]
+    active: bool,
+    floor: Option<String>,
+    room: Option<String>,
     /// Of the log: only entries below this number, and only this alarm's.
     before: Option<i64>,
     id: Option<i64>,
@@ -68,15 +76,22 @@ impl Page {
 pub fn list(call: &Call) -> ApiResult {
     let (page, mut pipeline): (Page, _) = (call.parameters()?, call.api.broker.pipeline());
     let clock = pipeline.local_clock();
-    let (count, alarms) = pipeline.with_rules(|rules, context| {
+    let (counts, alarms) = pipeline.with_rules(|rules, context| {
         let is_wanted = |alarm: &Alarm| {
-            is_visible(&call.identity, &alarm.subject) && page.id.is_none_or(|id| id == alarm.id)
+            let Summary { floor, room, .. } = &alarm.subject.summary;
+            is_visible(&call.identity, &alarm.subject)
+                && page.id.is_none_or(|id| id == alarm.id)
+                && is_in(&page.room, room.as_deref())
+                && (floor.is_none() || is_in(&page.floor, floor.as_deref()))
         };
         let mut all: Vec<_> = rules.alarms.all().filter(|(_, alarm)| is_wanted(alarm)).collect();
         tiny_sort::stable::sort_by_key(&mut all, |(_, alarm)| {
             (alarm.state(), std::cmp::Reverse((alarm.subject.severity, alarm.subject.summary.time)))
         });
-        let listed = all.iter().take(page.limit()).map(|((rule, group), alarm)| {
+        let is_active = |alarm: &Alarm| alarm.cleared.is_none() && alarm.shelved.is_none();
+        let counts = [all.len(), all.iter().filter(|(_, alarm)| is_active(alarm)).count()];
+        all.retain(|(_, alarm)| !page.active || is_active(alarm));
+        let listed = all.iter().skip(page.offset).take(page.limit()).map(|((rule, group), alarm)| {
             let query = rules.rules().find(|(own, ..)| own.name == *rule).map(|(_, query, _)| query);
             let latest = alarm.cleared.clone().or_else(|| context.engine.summary_now(query?, group));
             let latest = latest.filter(|latest| may_see(&call.identity, &alarm.subject.topics, latest));
@@ -98,10 +113,12 @@ pub fn list(call: &Call) -> ApiResult {
             }
             listed
         });
-        (all.len(), listed.collect::<Vec<_>>())
+        (counts, listed.collect::<Vec<_>>())
     });
     drop(pipeline);
-    call::json(&json!({"count": count, "alarms": alarms, "zone": clock.zone.iana_name()}))
+    call::json(
+        &json!({"count": counts[0], "active": counts[1], "alarms": alarms, "zone": clock.zone.iana_name()}),
+    )
 }
 
 pub async fn log(call: Call) -> ApiResult {
@@ -114,7 +131,7 @@ pub async fn log(call: Call) -> ApiResult {
                 && page.id.is_none_or(|id| id == entry.alarm)
                 && is_visible(&call.identity, &entry.subject)
         };
-        let listed = entries.filter(is_wanted).take(page.limit()).map(
+        let listed = entries.filter(is_wanted).skip(page.offset).take(page.limit()).map(
             |(number, Entry { alarm, event, by, until, subject })| {
                 let mut listed = describe(
                     alarm,

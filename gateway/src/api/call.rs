@@ -21,6 +21,13 @@ use crate::http::reply::{self, Response};
 use crate::topic;
 
 const JSON_BYTES: usize = 256 << 10;
+/// Serde's errors name Rust's types.
+const TYPE_NAMES: [(&str, &str); 4] = [
+    ("expected u8", "expected a whole number from 0 to 255"),
+    ("expected u32", "expected a whole number from 0 to 4294967295"),
+    ("expected i64", "expected a whole number"),
+    ("expected f64", "expected a number"),
+];
 
 pub type ApiResult = Result<Response, ApiError>;
 
@@ -72,8 +79,15 @@ pub async fn body(request: &mut Request, most: usize) -> Result<Bytes, ApiError>
 }
 
 pub async fn json_body<T: DeserializeOwned>(request: &mut Request) -> Result<T, ApiError> {
-    let text = tildemq_sources::text::decode(&body(request, JSON_BYTES).await?);
-    serde_json::from_str(&text).map_err(|error| ApiError::bad(format_args!("in the body's JSON: {error}")))
+    parse_json(&tildemq_sources::text::decode(&body(request, JSON_BYTES).await?))
+}
+
+pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T, ApiError> {
+    serde_json::from_str(text).map_err(|error| {
+        let plain =
+            TYPE_NAMES.iter().fold(error.to_string(), |text, (name, words)| text.replace(name, words));
+        ApiError::bad(format_args!("in the body's JSON: {plain}"))
+    })
 }
 
 pub fn json(content: &impl Serialize) -> ApiResult {

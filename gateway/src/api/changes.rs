@@ -1,33 +1,18 @@
-//! `/api/corrections`, `/api/tags` and `/api/overrides`. A change is checked, then saved, and only then put into effect.
+//! `/api/tags` and `/api/overrides`. A change is checked, then saved, and only then put into effect.
 
 use std::path::Path;
 
 use hyper::StatusCode;
-use tildemq_plugin::uplink::is_readings;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use super::call::{self, ApiError, ApiResult, Call};
-use crate::devices::LastMessage;
-use crate::history::Entry;
+use crate::files;
 use crate::http::reply;
-use crate::overrides::{self, Correction, Draft, Overrides, Tagging};
+use crate::overrides::{self, Draft, Overrides, Tagging};
 use crate::rules::Rename;
 
 const MAX_BYTES: usize = 2 << 20;
-
-pub async fn correct(mut call: Call) -> ApiResult {
-    call.require_admin()?;
-    let correction: Correction = call::json_body(&mut call.request).await?;
-    let is_relayed = |entry: Entry<'_>| {
-        correction.topics.iter().any(|topic| topic == entry.topic) && is_readings(entry.payload)
-    };
-    let last = call.api.broker.pipeline().last_messages().all();
-    if last.iter().filter_map(LastMessage::entry).any(is_relayed) {
-        return Err(ApiError::bad("this device's readings come from its site's gateway; correct them there"));
-    }
-    change(call, None, move |draft, _| draft.correct(&correction).map_err(ApiError::bad)).await
-}
 
 pub async fn tag(mut call: Call) -> ApiResult {
     call.require_admin()?;
@@ -40,6 +25,13 @@ pub fn show(call: &Call) -> ApiResult {
     Ok(reply::text(StatusCode::OK, call.api.broker.overrides().text.clone()))
 }
 
+/// A line number would refer to a file that has not been written.
+pub fn without_line(error: anyhow::Error) -> ApiError {
+    let text = error.to_string();
+    let cause = text.split_once(", line ").and_then(|(_, rest)| rest.split_once(": "));
+    ApiError::bad(cause.map_or(&*text, |(_, cause)| cause))
+}
+
 /// Edits the overrides file as it is on disk now, so that changes made by hand are kept. `edit` also gets its parsed
 /// contents.
 pub async fn change(
@@ -50,7 +42,7 @@ pub async fn change(
     let api = call.api;
     // This runs to the end even if the client disconnects, so that the file and the running gateway agree.
     let work = move || {
-        let (mut fault, broker, path) =
+        let (_editing, broker, path) =
             (api.editing.blocking_lock(), &api.broker, api.settings().overrides_path.clone());
         let name = path.as_deref().unwrap_or(Path::new(overrides::NAME));
         let parse = |text| {
@@ -73,23 +65,13 @@ pub async fn change(
                 "the overrides would pass their limit of 2 MiB",
             ));
         }
-        // A line number would refer to a file that has not been written.
-        let without_line = |error: anyhow::Error| {
-            ApiError::bad(
-                error
-                    .to_string()
-                    .split_once(", line ")
-                    .and_then(|(_, rest)| rest.split_once(": "))
-                    .map_or(error.to_string(), |(_, cause)| cause.into()),
-            )
-        };
         let changed = parse(text).map_err(without_line)?;
         path.iter()
-            .try_for_each(|path| overrides::write(path, &changed.text))
+            .try_for_each(|path| files::replace(path, changed.text.as_bytes()))
             .map_err(|error| ApiError::new(StatusCode::INSUFFICIENT_STORAGE, error))?;
         Handle::current().block_on(broker.prepare_for(&changed.rules));
         broker.pipeline().set_overrides(changed, rename);
-        *fault = None;
+        api.faults.lock().overrides = None;
         call::done()
     };
     spawn_blocking(work).await.map_err(ApiError::failed)?

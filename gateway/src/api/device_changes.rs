@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::call::{self, ApiError, ApiResult, Call};
 use super::changes::change;
-use super::device_view::{Device, with_device_view};
+use super::device::Device;
+use super::device_view::with_device_view;
 use crate::overrides::Draft;
 
 async fn find(call: &Call, device: &str) -> Result<Device, ApiError> {

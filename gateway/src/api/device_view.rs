@@ -1,9 +1,7 @@
 //! The devices' last messages, as read by a snapshot of the engine. One request uses the view at a time.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
@@ -12,6 +10,7 @@ use tildemq_plugin::{Engine, Event, QueryId};
 use tokio::runtime::Handle;
 
 use super::call::{ApiError, Call};
+use super::device::{Device, Timing};
 use crate::broker::Broker;
 use crate::devices::{LastMessage, Presence};
 use crate::diagnostics::text;
@@ -36,6 +35,8 @@ pub struct DeviceView {
     revision: Revision,
     messages: Vec<LastMessage>,
     presences: HashMap<Arc<str>, Presence>,
+    /// When the messages were taken, by the steady clock.
+    uptime: Duration,
     /// By kind of message, those of its parts, with the engine revision at which they were last checked.
     summaries: HashMap<u64, (Revision, Vec<Arc<KindSummary>>)>,
     /// Interned, so that devices of one model share a list.
@@ -66,6 +67,13 @@ pub struct KindSummary {
     pub fields: Arc<[FieldSummary]>,
 }
 
+impl KindSummary {
+    /// Its source, if that is one of several on its topic.
+    pub fn shared_source(&self) -> Option<&str> {
+        self.shares_topic.then_some(&self.source)
+    }
+}
+
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct FieldSummary {
     pub path: String,
@@ -77,6 +85,10 @@ pub struct FieldSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub withheld: Option<Withheld>,
     pub minor: bool,
+    #[serde(skip)]
+    pub is_regular: bool,
+    #[serde(skip)]
+    pub is_keyed: bool,
 }
 
 pub fn is_minor(field: &Field<'_>) -> bool {
@@ -92,52 +104,6 @@ pub fn is_minor(field: &Field<'_>) -> bool {
             [last_word, field.name].iter().any(|word| is_listed("word", &word.to_lowercase()))
         }
         Some(Doubt::Withheld) | None => false,
-    }
-}
-
-/// A device's messages, newest first. Each has a field that no later message on its topic has.
-pub struct Device {
-    pub messages: Vec<(LastMessage, Arc<KindSummary>)>,
-    pub presence: Option<Presence>,
-    /// The kinds of the messages that have no other device's parts.
-    pub own_kinds: Vec<u64>,
-}
-
-impl Device {
-    pub fn summaries(&self) -> impl Iterator<Item = &KindSummary> {
-        self.messages.iter().map(|(_, summary)| &**summary)
-    }
-
-    pub fn id(&self) -> &str {
-        &self.messages[0].1.device
-    }
-
-    pub fn name(&self) -> Option<&str> {
-        self.summaries().find_map(|summary| summary.name.as_deref())
-    }
-
-    /// The one that has the most measurements.
-    pub fn source(&self) -> &str {
-        let measured =
-            |summary: &KindSummary| summary.fields.iter().filter(|field| field.quantity.is_some()).count();
-        let main = self.summaries().max_by_key(|summary| (measured(summary), Reverse(&summary.source)));
-        main.map_or("", |summary| &summary.source)
-    }
-
-    pub fn sources(&self) -> Vec<&str> {
-        BTreeSet::from_iter(self.summaries().map(|summary| summary.source.as_str())).into_iter().collect()
-    }
-
-    pub fn topics(&self) -> Vec<&str> {
-        BTreeSet::from_iter(self.summaries().map(|summary| summary.topic.as_str())).into_iter().collect()
-    }
-
-    pub fn floor(&self) -> Option<&str> {
-        self.summaries().find_map(|summary| summary.floor.as_deref())
-    }
-
-    pub fn room(&self) -> Option<&str> {
-        self.summaries().find_map(|summary| summary.room.as_deref())
     }
 }
 
@@ -166,21 +132,13 @@ impl DeviceViewCache {
             outdated => {
                 let summaries = outdated.map(|view| view.summaries).unwrap_or_default();
                 let (revision, snapshot) = EngineSnapshot::of(&self.broker)?;
-                DeviceView {
-                    snapshot,
-                    revision,
-                    messages: Vec::new(),
-                    presences: HashMap::default(),
-                    summaries,
-                    field_lists: HashSet::default(),
-                }
+                DeviceView { summaries, ..DeviceView::new(revision, snapshot) }
             }
         };
         if !std::mem::replace(&mut self.has_restored, true) {
             self.recall(&mut view.snapshot);
         }
-        view.messages = self.broker.pipeline().last_messages().all();
-        view.presences = self.broker.pipeline().presences().all();
+        view.load(&self.broker);
         if view.summaries.len() > view.messages.len() + view.messages.len() / 4 {
             let kinds: HashSet<u64> =
                 view.messages.iter().filter_map(|last| Some(last.entry()?.kind)).collect();
@@ -200,7 +158,7 @@ impl DeviceViewCache {
                 (snapshot.engine.replay(snapshot.any, &input.message()), number_at(kept.arrived));
             let (fault, kind, themes) =
                 (event.decode_error().map(|error| error.to_string()), event.kind(), &kept.themes.join(","));
-            if event.has_readings() || fault.is_some() {
+            if event.has_fields() || fault.is_some() {
                 self.broker.pipeline().last_messages().recall(
                     &Entry {
                         kind,
@@ -253,7 +211,21 @@ impl EngineSnapshot {
 }
 
 impl DeviceView {
+    pub fn new(revision: Revision, snapshot: EngineSnapshot) -> DeviceView {
+        let (messages, presences, uptime, summaries, field_lists) = Default::default();
+        DeviceView { snapshot, revision, messages, presences, uptime, summaries, field_lists }
+    }
+
+    /// Takes the messages for one call of [`Self::devices`].
+    pub fn load(&mut self, broker: &Broker) {
+        let mut pipeline = broker.pipeline();
+        (self.messages, self.presences) = (pipeline.last_messages().all(), pipeline.presences().all());
+        self.uptime = pipeline.router().clock().uptime_at(Instant::now());
+    }
+
     pub fn devices(&mut self, is_visible: impl Fn(&str) -> bool) -> Vec<Device> {
+        let timing =
+            Timing { now: (self.uptime, SystemTime::now()), stale: self.snapshot.engine.stale_times() };
         let mut messages = Vec::new();
         for last in std::mem::take(&mut self.messages) {
             let Some(kind) = last.entry().filter(|entry| is_visible(entry.topic)).map(|entry| entry.kind)
@@ -300,6 +272,7 @@ impl DeviceView {
                 messages: has_news.map(|(_, last, summary)| (last.clone(), summary.clone())).collect(),
                 presence: self.presences.get(own[0].2.device.as_str()).cloned(),
                 own_kinds: own.iter().filter_map(|(kind, ..)| *kind).collect(),
+                timing,
             }
         };
         messages.chunk_by(|a, b| a.2.device == b.2.device).map(device).collect()
@@ -346,6 +319,8 @@ fn summary(part: Part<'_>, topic: &str, field_lists: &mut HashSet<Arc<[FieldSumm
             doubt: field.doubt,
             withheld: field.withheld,
             minor,
+            is_regular: field.is_regular,
+            is_keyed: field.is_keyed,
         });
     }
     let fields = field_lists.get(fields.as_slice()).cloned().unwrap_or_else(|| fields.into());

@@ -1,14 +1,14 @@
-//! `/api/devices`, `/api/device` and `/api/review`.
+//! `/api/devices`, `/api/device` and `/api/devices/labels`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use hyper::StatusCode;
 use serde::Deserialize;
-use serde_json::{Value, json};
-use tildemq_plugin::introspection::natural_order;
+use serde_json::{Map, Value, json};
 
 use super::call::{self, ApiError, ApiResult, Call};
-use super::device_view::{Device, EngineSnapshot, KindSummary, is_minor, with_device_view};
+use super::device::{Device, is_in, missing_last, place_key};
+use super::device_view::{EngineSnapshot, KindSummary, is_minor, with_device_view};
 use crate::devices::LastMessage;
 use crate::history::time_at;
 use crate::overrides::Draft;
@@ -19,36 +19,45 @@ const SHOWN_MESSAGES: usize = 40;
 const SHOWN_FIELDS: usize = 200;
 const MAX_POINTS: usize = 1_000;
 const SHOWN_BYTES: usize = 8 << 10;
-const MAX_DOUBTS: usize = 200;
-/// As many as one correction can name.
-const TOPICS_PER_DOUBT: usize = 1_000;
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Page {
     search: String,
+    /// An empty one means that none is known.
+    floor: Option<String>,
+    room: Option<String>,
     offset: usize,
     limit: usize,
 }
 
 impl Default for Page {
     fn default() -> Page {
-        Page { search: String::new(), offset: 0, limit: 100 }
+        Page { search: String::new(), floor: None, room: None, offset: 0, limit: 100 }
     }
 }
 
 pub async fn list(call: Call) -> ApiResult {
-    let (Page { search, offset, limit }, is_visible) = (call.parameters()?, call.visibility("#")?);
+    let (Page { search, floor, room, offset, limit }, is_visible) =
+        (call.parameters()?, call.visibility("#")?);
     with_device_view(&call, move |view| {
         let mut devices = view.devices(is_visible);
         let (total, search) = (devices.len(), search.to_lowercase());
-        let to_review = devices.iter().filter(|device| doubts(device) > 0 || fault(device).is_some()).count();
+        let to_review = devices.iter().filter(|device| needs_review(device)).count();
+
+ devices.retain(|device| is_in(&floor, device.floor()) && is_in(&room, device.room()));
         devices.retain(|device| search.trim().is_empty() || mentions(device, &search));
-        devices.sort_by_cached_key(|device| [device.floor(), device.room(), device.name().or(Some(device.id()))].map(missing_last));
+        devices.sort_by_cached_key(Device::order);
         let page = devices.iter().skip(offset).take(limit.min(MAX_DEVICES)).map(|device| row(device, &mut view.snapshot));
-        call::json(&json!({"heard": total, "to_review": to_review, "found": devices.len(), "devices": page.collect::<Vec<_>>()}))
+        let fields = devices.iter().flat_map(Device::summaries).flat_map(|summary| summary.fields.iter());
+        let quantities: BTreeSet<_> = fields.filter_map(|field| field.quantity.as_ref()).collect();
+        call::json(&json!({"quantities": quantities, "heard": total, "to_review": to_review, "found": devices.len(), "devices": page.collect::<Vec<_>>()}))
     })
     .await
+}
+
+pub fn needs_review(device: &Device) -> bool {
+    doubts(device) > 0 || fault(device).is_some()
 }
 
 fn doubts(device: &Device) -> usize {
@@ -59,7 +68,7 @@ fn doubts(device: &Device) -> usize {
         .count()
 }
 
-fn fault(device: &Device) -> Option<&str> {
+pub fn fault(device: &Device) -> Option<&str> {
     device.messages.iter().find_map(|(last, _)| last.fault.as_deref())
 }
 
@@ -67,7 +76,8 @@ fn fault(device: &Device) -> Option<&str> {
 /// with a 2.
 fn mentions(device: &Device, search: &str) -> bool {
     let mut texts: Vec<_> = device.sources().into_iter().chain([device.id()]).chain(device.name()).collect();
-    texts.extend(is_online(device).map(|is_online| if is_online { "online" } else { "offline" }));
+    texts.extend(device.is_online().map(|is_online| if is_online { "online" } else { "offline" }));
+    texts.extend(device.is_silent().then_some("silent"));
     for summary in device.summaries() {
         texts.extend(
             [&summary.topic]
@@ -85,14 +95,13 @@ fn mentions(device: &Device, search: &str) -> bool {
                 .map(String::as_str),
         );
     }
-    let plain = |text: &str| text.to_lowercase().replace('_', " ");
     let (all, floor, mut words) =
-        (plain(&texts.join(" ")), device.floor().map(plain), search.split_whitespace().peekable());
+        (place_key(&texts.join(" ")), device.floor().map(place_key), search.split_whitespace().peekable());
     while let Some(word) = words.next() {
         let is_found = match words.next_if(|next| word == "floor" && next.parse::<i32>().is_ok()) {
             Some(number) => floor.as_ref().is_some_and(|floor| floor.split(' ').any(|own| own == number)),
             None => {
-                all.contains(&plain(word))
+                all.contains(&place_key(word))
                     || floor.as_ref().is_some_and(|floor| format!("floor {floor}").contains(word))
             }
         };
@@ -103,10 +112,6 @@ fn mentions(device: &Device, search: &str) -> bool {
     true
 }
 
-fn missing_last(text: Option<&str>) -> (bool, (i64, String)) {
-    (text.is_none(), natural_order(text.unwrap_or_default()))
-}
-
 fn arrival_time(last: &LastMessage) -> Option<String> {
     Some(call::time(time_at(last.entry()?.arrival)))
 }
@@ -114,16 +119,10 @@ fn arrival_time(last: &LastMessage) -> Option<String> {
 fn head(device: &Device) -> Value {
     let tags: BTreeSet<_> = device.summaries().flat_map(|summary| &summary.tags).collect();
     let since = device.presence.as_ref().map(|presence| call::time(time_at(presence.since)));
-    json!({
-        "device": device.id(), "name": device.name(), "source": device.source(), "sources": device.sources(),
-        "floor": device.floor(), "room": device.room(), "tags": tags, "heard": arrival_time(&device.messages[0].0),
-        "online": is_online(device), "online_changed": since,
-    })
-}
-
-/// `None` for a device that has no will and no availability topic.
-fn is_online(device: &Device) -> Option<bool> {
-    device.presence.as_ref().map(|presence| presence.offline.is_none())
+    let mut head = device.label();
+    (head["source"], head["sources"]) = (device.source().into(), device.sources().into());
+    (head["tags"], head["online_changed"]) = (json!(tags), since.into());
+    head
 }
 
 /// Each point's latest sample.
@@ -137,6 +136,7 @@ fn points(device: &Device, snapshot: &mut EngineSnapshot) -> Vec<Value> {
                     let sample = json!({
                         "point": part.point_name(&field), "quantity": field.quantity, "value": field.value, "unit": field.unit,
                         "time": call::time(time_at(time)), "topic": summary.topic, "path": field.path,
+                        "stale": field.is_regular && device.is_overdue(last),
                     });
                     latest.insert(field.point, (time, sample));
                 }
@@ -157,8 +157,9 @@ fn row(device: &Device, snapshot: &mut EngineSnapshot) -> Value {
             {
                 let (name, value) = (field.quantity.unwrap_or(field.name), abbreviate(field.value));
                 let is_diagnostic = name.starts_with("battery") || name.starts_with("signal");
+                let is_stale = field.is_regular && device.is_overdue(last);
                 let shown =
-                    || json!({"name": name, "value": value, "unit": field.unit, "quantity": field.quantity});
+                    || json!({"name": name, "value": value, "unit": field.unit, "quantity": field.quantity, "stale": is_stale});
                 values
                     .entry((field.quantity.is_none(), is_diagnostic, name.to_owned()))
                     .or_insert_with(shown);
@@ -255,42 +256,26 @@ fn message(last: &LastMessage, summary: &KindSummary, snapshot: &mut EngineSnaps
     Some(shown)
 }
 
-/// Withheld readings, guessed units and unrecognised fields. Those that are alike on several devices are one entry.
-pub async fn review(call: Call) -> ApiResult {
-    let is_visible = call.visibility("#")?;
+/// The labels of some devices, each asked for by its id or by one of its sources.
+pub async fn labels(mut call: Call) -> ApiResult {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Asked {
+        devices: BTreeSet<String>,
+    }
+    let (Asked { devices: asked }, is_visible) =
+        (call::json_body(&mut call.request).await?, call.visibility("#")?);
     with_device_view(&call, move |view| {
-        let (devices, mut groups) = (view.devices(is_visible), BTreeMap::<_, BTreeMap<_, _>>::new());
-        for (last, summary) in devices.iter().flat_map(|device| &device.messages) {
-            for field in summary.fields.iter().filter(|field| field.doubt.is_some()) {
-                let group =
-                    groups.entry((field, summary.shares_topic.then_some(&summary.source))).or_default();
-                group.entry(&summary.topic).or_insert((last, summary));
+        let (devices, mut labels) = (view.devices(is_visible), Map::new());
+        let by_source =
+            devices.iter().flat_map(|device| device.summaries().map(move |own| (&*own.source, device)));
+        // An id comes last, and so wins over another device's source.
+        for (key, device) in by_source.chain(devices.iter().map(|device| (device.id(), device))) {
+            if asked.contains(key) {
+                labels.insert(key.into(), device.label());
             }
         }
-        let mut groups: Vec<_> = groups.into_iter().collect();
-        tiny_sort::stable::sort_by_key(&mut groups, |((field, _), members)| {
-            (field.minor, field.doubt, std::cmp::Reverse(members.len()))
-        });
-        let listed = groups.iter().take(MAX_DOUBTS).map(|((field, source), members)| {
-            let examples = members.values().take(2).filter_map(|(last, summary)| {
-                let found = view.snapshot.read_part(last, summary, |part| {
-                    part.fields().find(|own| own.path == field.path).map(
-                        |own| json!({"source": summary.source, "device": summary.device, "value": abbreviate(own.value), "unit": own.unit}),
-                    )
-                });
-                found.flatten()
-            });
-            let (mut entry, examples) = (json!(field), examples.collect());
-            (entry["source"], entry["count"], entry["examples"]) =
-                (json!(source), members.len().into(), examples);
-            entry["topics"] = json!(members.keys().take(TOPICS_PER_DOUBT).collect::<Vec<_>>());
-            entry
-        });
-        let unread = devices
-            .iter()
-            .filter_map(|device| Some(json!({"source": device.source(), "device": device.id(), "fault": fault(device)?})));
-        let (listed, unread): (Vec<_>, Vec<_>) = (listed.collect(), unread.take(MAX_DOUBTS).collect());
-        call::json(&json!({"found": groups.len(), "fields": listed, "undecodable": unread}))
+        call::json(&json!({"labels": labels}))
     })
     .await
 }

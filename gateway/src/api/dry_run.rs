@@ -1,6 +1,7 @@
 //! `/api/trial`: runs a query over each device's last messages.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,8 @@ use tildemq_plugin::QueryId;
 use tildemq_plugin::introspection::{Lead, Trial};
 
 use super::call::{self, ApiError, ApiResult, Call};
-use super::device_view::{Device, EngineSnapshot, with_device_view};
+use super::device::Device;
+use super::device_view::{EngineSnapshot, with_device_view};
 use super::devices::abbreviate;
 use crate::delivery::as_object;
 use crate::rules::every_topic;
@@ -25,10 +27,13 @@ const LATEST_BYTES: usize = 128 << 10;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct QueryParameters {
-    pub query: String,
+struct Parameters {
+    query: String,
     #[serde(default = "every_topic")]
-    pub topics: String,
+    topics: String,
+    #[serde(default)]
+    offset: usize,
+    limit: Option<usize>,
 }
 
 #[derive(Default)]
@@ -40,67 +45,88 @@ struct Members {
 }
 
 pub async fn get(call: Call) -> ApiResult {
-    let QueryParameters { query, topics } = call.parameters()?;
+    let Parameters { query, topics, offset, limit } = call.parameters()?;
     let is_visible = call.visibility(&topics)?;
     // The console cancels the request when the user types on, which ends the work.
     let request_alive = Arc::new(());
     let request_handle = Arc::downgrade(&request_alive);
     with_device_view(&call, move |view| {
-        let (trial, devices) = (view.snapshot.engine.trial(&query)?, view.devices(&is_visible));
+        let (trial, mut devices) = (view.snapshot.engine.trial(&query)?, view.devices(&is_visible));
+        devices.sort_by_cached_key(Device::order);
         let engine = &mut view.snapshot.engine;
         // The explanation is written for MQTT, where an unescaped slash would end the query.
         let explanation = engine.explain(&query.replace('/', "%2F"), |_| false);
         let read: Value = serde_json::from_slice(&explanation).map_err(ApiError::failed)?;
         let id = engine.subscribe(&query)?;
         let (is_situation, can_clear) = (engine.is_situation(id), engine.can_clear(id));
-        let (deadline, mut examined) = (Instant::now() + TIME_LIMIT, 0);
-        let in_time = devices.iter().take_while(|_| request_handle.strong_count() > 0 && Instant::now() < deadline);
-        let (leads, matching, latest) = examine(in_time.inspect(|_| examined += 1), &mut view.snapshot, &trial, id);
+        let (deadline, page) = (Instant::now() + TIME_LIMIT, offset..offset.saturating_add(limit.unwrap_or(usize::MAX)));
+        let mut found = Findings { page, ..Findings::default() };
+        for device in devices.iter().take_while(|_| request_handle.strong_count() > 0 && Instant::now() < deadline) {
+            found.examine(device, &mut view.snapshot, (&trial, id));
+        }
         view.snapshot.engine.unsubscribe(id);
+        let scores: Vec<_> = found.scores.iter().map(|(score, count)| (f64::from(*score) / 1000.0, count)).collect();
         let whole = json!({
             "read_as": read["read_as"], "predicates": read["predicates"], "options": read["options"],
-            "situation": is_situation, "clears": can_clear,
-            "complete": examined == devices.len(), "devices": examined, "matching": matching, "fields": listed(leads),
+            "situation": is_situation, "clears": can_clear, "complete": found.examined == devices.len(),
+            "devices": found.examined, "matching": found.matching, "scores": scores, "fields": listed(found.leads),
+            "absent": {"count": found.absent, "devices": found.absent_labels},
             "warnings": view.snapshot.engine.warnings(&query, &is_visible),
         });
-        call::json(&call::with_deliveries(&whole, "latest", &latest)?)
+        call::json(&call::with_deliveries(&whole, "latest", &found.latest)?)
     })
     .await
 }
 
-/// The leads, how many devices match, and the first few of those matches.
-fn examine<'a>(
-    devices: impl Iterator<Item = &'a Device>,
-    snapshot: &mut EngineSnapshot,
-    trial: &Trial,
-    query: QueryId,
-) -> (BTreeMap<Lead, Members>, usize, Vec<Vec<u8>>) {
-    let (mut leads, mut matching, mut latest, mut bytes) =
-        (BTreeMap::<Lead, Members>::new(), BTreeSet::new(), Vec::new(), 0);
-    for (position, device) in (1..).zip(devices) {
-        for (last, summary) in &device.messages {
-            snapshot.read_part(last, summary, |part| {
-                part.leads(trial, |lead, value, unit| {
-                    if leads.len() >= MAX_LEADS && !leads.contains_key(&lead) {
-                        return;
-                    }
-                    let members = leads.entry(lead).or_default();
-                    if std::mem::replace(&mut members.last, position) != position {
-                        members.count += 1;
-                        let example = || json!({"source": summary.source, "device": summary.device, "room": device.room(), "value": abbreviate(value), "unit": unit});
-                        members.examples.extend((members.count <= EXAMPLES).then(example));
-                    }
-                });
-                let Some(delivery) = part.render(query) else { return };
-                if matching.insert(position) && bytes < LATEST_BYTES {
-                    let object = as_object(delivery, &summary.topic);
-                    bytes += object.len();
-                    latest.push(object);
+#[derive(Default)]
+struct Findings {
+    /// The positions of the matches that are listed.
+    page: Range<usize>,
+    examined: usize,
+    leads: BTreeMap<Lead, Members>,
+    matching: usize,
+    /// How many devices match with each score, in thousandths.
+    scores: BTreeMap<u16, usize>,
+    latest: Vec<Vec<u8>>,
+    latest_bytes: usize,
+    /// The devices that matched when they were last heard, and are now offline or silent.
+    absent: usize,
+    absent_labels: Vec<Value>,
+}
+
+impl Findings {
+    fn examine(&mut self, device: &Device, snapshot: &mut EngineSnapshot, (trial, query): (&Trial, QueryId)) {
+        self.examined += 1;
+        let (is_absent, mut best) = (device.is_absent(), None);
+        let is_listed = !is_absent && self.page.contains(&self.matching) && self.latest_bytes < LATEST_BYTES;
+        device.read(snapshot, |part, summary, recency| {
+            part.leads(trial, |lead, value, unit| {
+                if self.leads.len() >= MAX_LEADS && !self.leads.contains_key(&lead) {
+                    return;
+                }
+                let members = self.leads.entry(lead).or_default();
+                if std::mem::replace(&mut members.last, self.examined) != self.examined {
+                    members.count += 1;
+                    let example = || json!({"source": summary.source, "device": summary.device, "room": device.room(), "value": abbreviate(value), "unit": unit});
+                    members.examples.extend((members.count <= EXAMPLES).then(example));
                 }
             });
+            let Some(score) = part.score(query, recency) else { return };
+            if is_listed && best.is_none() && let Some(delivery) = part.render(query) {
+                self.latest.push(as_object(delivery, &summary.topic));
+                self.latest_bytes += self.latest.last().map_or(0, Vec::len);
+            }
+            best = best.max(Some(score));
+        });
+        let Some(score) = best else { return };
+        if is_absent {
+            self.absent += 1;
+            self.absent_labels.extend((self.absent <= EXAMPLES).then(|| device.label()));
+        } else {
+            self.matching += 1;
+            *self.scores.entry(score).or_default() += 1;
         }
     }
-    (leads, matching.len(), latest)
 }
 
 fn listed(leads: BTreeMap<Lead, Members>) -> Vec<Value> {

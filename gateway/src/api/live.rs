@@ -8,20 +8,29 @@ use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use hyper::{StatusCode, header};
+use serde::Deserialize;
 
 use super::call::{ApiError, ApiResult, Call};
-use super::dry_run::QueryParameters;
 use crate::broker::EventStream;
 use crate::event_streams::StreamRefusal;
 use crate::http::reply::{self, Response};
+use crate::rules::every_topic;
 
 /// Deliveries are batched, which also bounds how many are rendered for one reader in a second.
 const BATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// A comment shows that a quiet connection is alive, to either end.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Parameters {
+    query: String,
+    #[serde(default = "every_topic")]
+    topics: String,
+}
+
 pub fn get(call: &Call) -> ApiResult {
-    let QueryParameters { query, topics } = call.parameters()?;
+    let Parameters { query, topics } = call.parameters()?;
     call.visibility(&topics).map(drop)?;
     let opened = call.api.broker.event_stream(
         &query,

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::call::{self, ApiError, ApiResult, Call};
-use super::{AdvertisedListener, Api};
+use super::{AdvertisedListener, Api, health};
 use crate::access::{Denial, Login, Peer, Rights};
 use crate::http::{ConnectionInfo, Request, authorization, credentials, guard};
 
@@ -156,6 +156,9 @@ pub fn describe(Call { api, identity, .. }: &Call) -> ApiResult {
         "user": identity.login.user(),
         "admin": identity.is_admin,
         "operator": identity.is_operator,
+        "health": health::may_see(identity),
+        "overrides_broken": api.faults.lock().overrides.is_some(),
+        "zone": api.broker.with_engine(|engine| engine.zone()).iana_name(),
         "has_users": api.broker.has_users(),
         "saves": api.settings().overrides_path.is_some(),
         "mqtt": mqtt,

@@ -7,6 +7,8 @@ mod assets;
 mod call;
 mod changes;
 mod channels;
+mod corrections;
+mod device;
 mod device_changes;
 mod device_view;
 mod devices;
@@ -15,16 +17,21 @@ mod health;
 mod ingest;
 mod live;
 mod logins;
+mod model;
 mod monitoring;
 mod now;
+mod overview;
+mod places;
 mod profile;
 mod readings;
+mod review;
 mod rule_trial;
 mod rules;
 mod search;
 mod series;
 mod set;
 mod settings;
+mod site;
 mod sparql;
 mod vocabulary;
 
@@ -41,8 +48,10 @@ use tokio::sync::Semaphore;
 use crate::broker::Broker;
 use crate::http::reply::Response;
 use crate::http::{self, ConnectionInfo, Handler, Request, guard};
+use crate::site_updater::SiteUpdater;
 use call::{ApiError, ApiResult, Call};
 use device_view::DeviceViewCache;
+use health::FileFaults;
 use logins::Sessions;
 pub use settings::Settings;
 
@@ -96,8 +105,10 @@ pub struct Api {
     searches: Arc<Semaphore>,
     /// Apart from the searches, so that a slow query holds up none of the console.
     sparql: Arc<Semaphore>,
-    /// Locked while the overrides change. It holds the error that keeps their file from being used, if any.
-    pub editing: tokio::sync::Mutex<Option<String>>,
+    site: SiteUpdater,
+    /// Locked while the overrides or the uploaded site file change.
+    pub editing: tokio::sync::Mutex<()>,
+    pub faults: Mutex<FileFaults>,
 }
 
 impl Handler for Api {
@@ -119,6 +130,7 @@ impl Handler for Api {
 impl Api {
     pub fn new(
         broker: Broker,
+        site: SiteUpdater,
         settings: RuntimeSettings,
         advertised_listener: Option<AdvertisedListener>,
         overrides_fault: Option<String>,
@@ -131,7 +143,9 @@ impl Api {
             sessions: Sessions::default(),
             searches: Semaphore::new(MAX_CONCURRENT_SEARCHES).into(),
             sparql: Semaphore::new(MAX_CONCURRENT_SEARCHES).into(),
-            editing: overrides_fault.into(),
+            site,
+            editing: Default::default(),
+            faults: FileFaults { overrides: overrides_fault, reload: None }.into(),
         })
     }
 
@@ -205,8 +219,18 @@ impl Api {
             ("POST", "device/join") => device_changes::join(call).await,
             ("POST", "device/split") => device_changes::split(call).await,
             ("GET", "profile") => profile::get(call).await,
-            ("GET", "review") => devices::review(call).await,
-            ("PUT", "corrections") => changes::correct(call).await,
+            ("POST", "devices/labels") => devices::labels(call).await,
+            ("GET", "places") => places::get(call).await,
+            ("GET", "overview") => overview::get(call).await,
+            ("GET", "review") => review::fields(call).await,
+            ("GET", "review/questions") => review::questions(call).await,
+            ("GET", "corrections") => corrections::list(&call),
+            ("PUT", "corrections") => corrections::put(call).await,
+            ("POST", "corrections/trial") => corrections::trial(call).await,
+            ("GET", "site") => site::get(call).await,
+            ("PUT", "site") => site::put(call).await,
+            ("DELETE", "site") => site::delete(call).await,
+            ("POST", "site/trial") => site::trial(call).await,
             ("PUT", "tags") => changes::tag(call).await,
             ("GET", "overrides") => changes::show(&call),
             ("GET", "situations") => rules::situations(&call),

@@ -4,47 +4,48 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use hyper::{Method, StatusCode};
+use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tildemq_plugin::introspection::Active;
 use tildemq_plugin::topic_matches;
 
 use super::call::{self, ApiError, ApiResult, Call};
 use super::changes::change;
 use super::device_view::with_device_view;
+use crate::broker::Broker;
 use crate::delivery::Trigger;
 use crate::diagnostics::Faults;
 use crate::pipeline::StandingQuery;
-use crate::rules::{Rename, Rule};
+use crate::rules::{Fault, Record, Rename, Rule};
 
 /// The rules that are not reached in this time have `null` for their warnings.
 const WARNINGS_TIME: Duration = Duration::from_secs(3);
 const MAX_RULES: usize = 1_000;
-/// A delivery lists at most so many of its events.
-const LISTED_EVENTS: usize = 20;
-
-/// Those of a delivery's messages, if it lists them all.
-fn topics_of(delivery: &Value) -> Option<Vec<&str>> {
-    let events = delivery["events"].as_array()?;
-    let is_whole = events.len() < LISTED_EVENTS && delivery.get("aggregate").is_none();
-    events.iter().map(|event| event["topic"].as_str()).collect::<Option<_>>().filter(|_| is_whole)
-}
 
 pub fn situations(Call { api, identity, .. }: &Call) -> ApiResult {
-    let listed =
-        api.broker.pipeline().standing_queries(identity.is_admin).into_iter().filter_map(|standing| {
-            let StandingQuery { rule, client, query, topics, active } = standing;
-            let (count, latest) = active.map(|active| (active.count, active.latest))?;
-            let shown = latest.into_iter().map(Trigger::from);
-            let shown = shown.filter(|one| {
-                identity.is_admin || identity.rights.may_see_result(&topics, topics_of(&one.facts()))
-            });
-            let shown: Vec<_> = shown.map(Trigger::into_object).collect();
-            let count =
-                if identity.is_admin || identity.rights.may_read_all(&topics) { count } else { shown.len() };
-            let whole = json!({"rule": rule, "client": client, "query": query, "count": count});
-            (count > 0).then(|| call::with_deliveries(&whole, "active", &shown))
-        });
+    let all = api.broker.pipeline().standing_queries((!identity.is_admin).then_some(&identity.rights));
+    let listed = all.into_iter().filter_map(|StandingQuery { rule, client, query, active, .. }| {
+        let Active { count, latest } = active.filter(|active| active.count > 0)?;
+        let shown: Vec<_> = latest.into_iter().map(|one| Trigger::from(one).into_object()).collect();
+        let whole = json!({"rule": rule, "client": client, "query": query, "count": count});
+        Some(call::with_deliveries(&whole, "active", &shown))
+    });
     call::json(&BTreeMap::from([("situations", listed.collect::<Result<Vec<_>, _>>()?)]))
+}
+
+/// Changes with anything in the rule.
+fn revision(rule: &Rule) -> String {
+    hex::encode(&digest(&SHA256, json!(rule).to_string().as_bytes()).as_ref()[..8])
+}
+
+/// What is wrong with a rule, or last was.
+pub fn fault(broker: &Broker, rule: &Rule, record: &Record) -> Option<Value> {
+    let is_known = |name: &str| broker.pipeline().rule_runner().alarms.outbox.channel(name).is_some();
+    let unheard = rule.check_channels(&is_known).err().map(|cause| (SystemTime::now(), cause, None));
+    let noted = |Fault { time, cause, recovered, .. }: &Fault| (*time, cause.clone(), *recovered);
+    let (time, cause, recovered) = unheard.or(record.fault(rule).map(noted))?;
+    Some(json!({"time": call::time(time), "cause": cause, "recovered": recovered.map(call::time)}))
 }
 
 /// For admins, since an action may hold a secret.
@@ -66,14 +67,11 @@ pub async fn list(call: Call) -> ApiResult {
     })
     .await?;
     let listed = rules.into_iter().map(|(rule, record, is_in_config)| {
-        let last = record
-            .last
+        let fault = fault(&call.api.broker, &rule, &record);
+        let last = record.last
             .map(|(time, trigger)| json!({"time": call::time(time.time()), "delivery": trigger.facts()}));
-        let is_known = |name: &str| call.api.broker.pipeline().rule_runner().alarms.outbox.channel(name).is_some();
-        let unheard = rule.check_channels(&is_known).err().map(|cause| (SystemTime::now(), cause));
-        let fault = unheard.or(record.fault).map(|(time, cause)| json!({"time": call::time(time), "cause": cause}));
         json!({
-            "in_config": is_in_config, "in_overrides": overrides.has_rule(&rule.name),
+            "in_config": is_in_config, "in_overrides": overrides.has_rule(&rule.name), "revision": revision(&rule),
             "rule": rule, "firings": record.firings, "last": last, "fault": fault, "warnings": warnings.next(),
         })
     });
@@ -104,16 +102,19 @@ struct Named {
 
 /// POST adds a rule. PUT replaces the one that the URL names, or else the one of the same name.
 pub async fn save(mut call: Call) -> ApiResult {
-    let (Named { name }, rule) = (call.parameters()?, checked_rule(&mut call).await?);
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Replaced {
+        name: Option<String>,
+        /// It is replaced only if it still has this one.
+        revision: Option<String>,
+    }
+    let (Replaced { name, revision: expected }, rule) = (call.parameters()?, checked_rule(&mut call).await?);
     let earlier = (call.request.method() == Method::PUT).then(|| name.unwrap_or_else(|| rule.name.clone()));
-    let of_config: Vec<_> = call
-        .api
-        .broker
-        .pipeline()
-        .rules()
-        .into_iter()
+    let running = call.api.broker.pipeline().rules().into_iter();
+    let of_config: BTreeMap<_, _> = running
         .filter(|(.., is_in_config)| *is_in_config)
-        .map(|(rule, ..)| rule.name)
+        .map(|(rule, ..)| (rule.name.clone(), rule))
         .collect();
     let rename = earlier.clone().map(|from| Rename { from, to: rule.name.clone() });
     change(call, rename, move |draft, overrides| {
@@ -121,9 +122,16 @@ pub async fn save(mut call: Call) -> ApiResult {
             |cause: String| Err(ApiError::new(StatusCode::CONFLICT, cause)),
             earlier.as_ref() == Some(&rule.name),
         );
-        if !keeps_name && (overrides.has_rule(&rule.name) || of_config.contains(&rule.name)) {
+        let present =
+            overrides.rules.iter().chain(of_config.values()).find(|own| Some(&own.name) == earlier.as_ref());
+        if expected.is_some() && expected != present.map(revision) {
+            let change = if present.is_some() { "changed" } else { "renamed or deleted" };
+            return conflict(format!(
+                "this rule has been {change} since it was opened, so nothing was saved"
+            ));
+        } else if !keeps_name && (overrides.has_rule(&rule.name) || of_config.contains_key(&rule.name)) {
             return conflict(format!("there is a rule called `{}` already", rule.name));
-        } else if !keeps_name && earlier.as_ref().is_some_and(|name| of_config.contains(name)) {
+        } else if !keeps_name && earlier.as_ref().is_some_and(|name| of_config.contains_key(name)) {
             return conflict("a rule of the config file keeps its name".into());
         } else if overrides.rules.len() >= MAX_RULES
             && !earlier.as_ref().is_some_and(|name| overrides.has_rule(name))

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
-use foldhash::HashSet;
 use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 use tildemq_plugin::introspection::Measure;
 use tildemq_plugin::rollup::{Drawn, Point};
@@ -27,7 +27,8 @@ struct Step {
     mean: f64,
     least: f64,
     most: f64,
-    /// The latest arrival.
+    /// The latest value, and when it was measured.
+    last: f64,
     time: i64,
 }
 
@@ -36,11 +37,20 @@ impl Step {
         self.count += other.count;
         self.mean += (other.mean - self.mean) * other.count / self.count;
         (self.least, self.most) = (self.least.min(other.least), self.most.max(other.most));
-        self.time = self.time.max(other.time);
+        if other.time >= self.time {
+            (self.last, self.time) = (other.last, other.time);
+        }
     }
 }
 
 type Steps = BTreeMap<i64, Step>;
+
+#[derive(Default)]
+struct Line {
+    steps: Steps,
+    /// By step, the last time at which the source had the query's fields and did not match.
+    misses: BTreeMap<i64, i64>,
+}
 
 #[derive(Default)]
 struct Chart {
@@ -48,20 +58,47 @@ struct Chart {
     /// Of a step.
     length: i64,
     all: Steps,
-    lines: BTreeMap<String, Steps>,
+    lines: BTreeMap<String, Line>,
     sources: HashSet<u64>,
+    /// The sources that match with another term or unit than the one that is drawn.
+    left_out: HashSet<u64>,
+    /// The samples that arrived in the range, and are dated before it.
+    earlier: usize,
+    /// The last miss of each source that may yet get a line.
+    early_misses: HashMap<u64, i64>,
+}
+
+fn digest(source: &str) -> u64 {
+    FixedState::default().hash_one(source)
+}
+
+fn count(sources: &mut HashSet<u64>, source: &str) {
+    sources.extend((sources.len() < COUNTED_SOURCES).then(|| digest(source)));
 }
 
 impl Chart {
     fn add(&mut self, source: &str, step: Step) {
         let position = (step.time - self.from) / self.length;
-        self.sources
-            .extend((self.sources.len() < COUNTED_SOURCES).then(|| FixedState::default().hash_one(source)));
+        count(&mut self.sources, source);
         if self.lines.len() < LINES && !self.lines.contains_key(source) {
-            self.lines.insert(source.into(), Steps::new());
+            self.lines.insert(source.into(), Line::default());
+            if let Some(time) = self.early_misses.remove(&digest(source)) {
+                self.add_miss(source, time);
+            }
         }
-        for steps in [&mut self.all].into_iter().chain(self.lines.get_mut(source)) {
+        for steps in [&mut self.all].into_iter().chain(self.lines.get_mut(source).map(|line| &mut line.steps))
+        {
             steps.entry(position).and_modify(|own| own.add(step)).or_insert(step);
+        }
+    }
+
+    fn add_miss(&mut self, source: &str, time: i64) {
+        let has_room = self.lines.len() < LINES && self.early_misses.len() < COUNTED_SOURCES;
+        if let Some(line) = self.lines.get_mut(source) {
+            let latest = line.misses.entry((time - self.from) / self.length).or_insert(time);
+            *latest = time.max(*latest);
+        } else if has_room {
+            self.early_misses.insert(digest(source), time);
         }
     }
 }
@@ -81,7 +118,7 @@ fn draw_from_rollups(search: &mut Search, chart: &mut Chart) -> Option<(Drawn, i
     let drawn =
         search.engine.draw_from_rollups(search.query, &mut rows, span, &search.is_visible, &mut |point| {
             let Point { source, time, count, min, max, mean } = point;
-            chart.add(source, Step { count: count.into(), mean, least: min, most: max, time });
+            chart.add(source, Step { count: count.into(), mean, least: min, most: max, last: mean, time });
         });
     Some((drawn?, end))
 }
@@ -101,26 +138,37 @@ pub async fn get(call: Call) -> ApiResult {
         if start <= until {
             search.visit(|entry, event| {
                 for part in event.parts() {
-                    // A batch's samples are drawn at their own times.
-                    let time = if event.parts().len() > 1 { part.time().min(entry.arrival) } else { entry.arrival };
+                    let (time, mut has_matched) = (part.time().min(entry.arrival), false);
                     part.measure(query, |Measure { term, value, unit, is_flag }| {
+                        has_matched = true;
                         let drawn = drawn.get_or_insert_with(|| (term.to_owned(), unit.map(String::from), is_flag));
-                        if (drawn.0.as_str(), drawn.1.as_deref()) == (term, unit) && time >= start {
-                            chart.add(part.source(), Step { count: 1.0, mean: value, least: value, most: value, time });
+                        if (drawn.0.as_str(), drawn.1.as_deref()) != (term, unit) {
+                            count(&mut chart.left_out, part.source());
+                        } else if time < from {
+                            chart.earlier += 1;
+                        } else if time >= start {
+                            let step = Step { count: 1.0, mean: value, least: value, most: value, last: value, time };
+                            chart.add(part.source(), step);
                         }
                     });
+                    if !has_matched && time >= start && part.could_match(query) {
+                        chart.add_miss(part.source(), time);
+                    }
                 }
             });
         }
-        let points = |steps: &Steps| steps.values().map(|step| json!([step.time / 1000, step.mean])).collect::<Value>();
         let range = |step: &Step| json!([step.time / 1000, step.least, step.most]);
         let spread = |steps: &Steps| steps.values().map(range).collect::<Value>();
-        let line = |(source, steps): (&String, &Steps)| {
-            json!({"source": source, "points": points(steps), "spread": spread(steps)})
+        let line = |(source, Line { steps, misses }): (&String, &Line)| {
+            let points: Value = steps.values().map(|step| json!([step.time / 1000, step.mean])).collect();
+            let last: Value = steps.values().map(|step| step.last).collect();
+            let misses: Value = misses.values().map(|time| time / 1000).collect();
+            json!({"source": source, "points": points, "spread": spread(steps), "last": last, "misses": misses})
         };
         let (term, unit, is_flag) = drawn.map_or((None, None, false), |(term, unit, is_flag)| (Some(term), unit, is_flag));
         call::json(&json!({
             "term": term, "unit": unit, "is_flag": is_flag, "sources": chart.sources.len(),
+            "left_out": chart.left_out.difference(&chart.sources).count(), "earlier": chart.earlier,
             "complete": search.is_complete(), "from": from / 1000, "until": until / 1000,
             "step": chart.length / 1000, "lines": chart.lines.iter().map(line).collect::<Value>(), "spread": spread(&chart.all),
         }))

@@ -77,7 +77,7 @@ async fn stay_connected(handle: BridgeHandle, remote: Remote) {
         let start = Instant::now();
         let Disconnection { cause, may_be_refusal, was_connected } = forwarder.run(node).await;
         let bridge_settings::Remote { host, port: number, .. } = node;
-        handle.warn(format_args!("no link to {host}:{number}: {cause}"));
+        handle.report_outage(format!("no link to {host}:{number}: {cause}"));
         if start.elapsed() > MAX_BACKOFF {
             (pause, failures) = (MIN_BACKOFF, 0);
         }

@@ -64,6 +64,10 @@ impl BridgeQueues {
         self.queues.iter().all(|queue| !queue.spool.is_draining())
     }
 
+    pub fn describe(&self) -> Vec<serde_json::Value> {
+        self.queues.iter().map(|queue| queue.spool.describe()).collect()
+    }
+
     pub fn metrics(&self) -> impl Iterator<Item = Metric> {
         self.queues.iter().flat_map(|queue| queue.spool.metrics())
     }

@@ -150,11 +150,11 @@ impl BridgeQueue {
 
     fn push_if_room(&self, outgoing: &records::Message, outcome: &mut Outcome) {
         outcome.has_subscriber = true;
-        if self.spool.bytes() >= self.most_bytes {
+        let is_full = self.spool.bytes() >= self.most_bytes;
+        if is_full || !self.store.has_room(Table::Spool, self.spool.bytes(), outgoing.payload.len()) {
             self.report.lost(Loss::SpoolFull, &self.spool.name);
-        } else if !self.store.has_room(Table::Spool, self.spool.bytes(), outgoing.payload.len()) {
-            self.report.lost(Loss::SpoolFull, &self.spool.name);
-            outcome.has_no_room = true;
+            self.spool.count_dropped();
+            outcome.has_no_room |= !is_full;
         } else {
             self.spool.push(outgoing);
             outcome.must_store = true;

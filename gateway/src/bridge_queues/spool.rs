@@ -2,6 +2,7 @@
 
 use bytestring::ByteString;
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use crate::destination::EXPORT;
@@ -14,6 +15,8 @@ pub struct Spool {
     /// Told of each message that is added.
     pub arrival: Notify,
     counts: Mutex<Counts>,
+    /// Why the link is down.
+    cause: Mutex<Option<String>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -23,6 +26,8 @@ struct Counts {
     bytes: u64,
     sent: u64,
     received: u64,
+    /// The messages that have found no room since one last did.
+    dropping: u64,
 }
 
 impl Spool {
@@ -32,6 +37,7 @@ impl Spool {
             name,
             store,
             arrival: Notify::new(),
+            cause: Mutex::default(),
             counts: Counts { messages, bytes, ..Counts::default() }.into(),
         }
     }
@@ -52,6 +58,7 @@ impl Spool {
     pub fn push(&self, message: &records::Message) {
         let (data, mut counts) = (records::encode(message), self.counts.lock());
         counts.messages += 1;
+        counts.dropping = 0;
         counts.bytes += data.len() as u64;
         self.store.spool(&self.name, data);
         self.arrival.notify_one();
@@ -67,6 +74,23 @@ impl Spool {
 
     pub fn set_connected(&self, is_connected: bool) {
         self.counts.lock().is_connected = is_connected;
+        self.cause.lock().take_if(|_| is_connected);
+    }
+
+    pub fn set_cause(&self, cause: String) {
+        *self.cause.lock() = Some(cause);
+    }
+
+    pub fn count_dropped(&self) {
+        self.counts.lock().dropping += 1;
+    }
+
+    /// For the health page.
+    pub fn describe(&self) -> Value {
+        let ((kind, name), counts) = (self.title(), *self.counts.lock());
+        // Once the spool has emptied, the next message will find room.
+        let dropping = if counts.is_connected && counts.messages == 0 { 0 } else { counts.dropping };
+        json!({"kind": kind, "name": name, "connected": counts.is_connected, "cause": *self.cause.lock(), "dropping": dropping})
     }
 
     pub fn count_received(&self) {
@@ -80,7 +104,7 @@ impl Spool {
 
     pub fn metrics(&self) -> impl Iterator<Item = Metric> {
         let (kind, name) = self.title();
-        let Counts { is_connected, messages, bytes, sent, received } = *self.counts.lock();
+        let Counts { is_connected, messages, bytes, sent, received, .. } = *self.counts.lock();
         [
             Metric::Gauge("connected", is_connected.into()),
             Metric::Gauge("spool/messages", messages),

@@ -68,6 +68,12 @@ impl BridgeHandle {
         *self.replays_until.lock() = Instant::now() + REPLAY_TIME;
     }
 
+    /// Logs why the link is down, and keeps that for the health page.
+    pub fn report_outage(&self, cause: String) {
+        self.warn(&cause);
+        self.spool.set_cause(cause);
+    }
+
     /// Logs it, unless the same was logged lately.
     pub fn warn(&self, text: impl Display) {
         let (kind, name) = self.spool.title();

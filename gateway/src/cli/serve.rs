@@ -201,7 +201,7 @@ impl Gateway {
             .min_by_key(|listener| Address(listener.address).is_loopback());
         let (has_tls, web_address) =
             (settings.tls.is_some(), web.as_ref().map(|socket| socket.local_addr()).transpose()?);
-        let api = Api::new(broker.clone(), settings, advertised_listener, overrides_fault);
+        let api = Api::new(broker.clone(), site.clone(), settings, advertised_listener, overrides_fault);
         if let Some((socket, address)) = web.zip(web_address) {
             let is_exposed = !Address(address).is_loopback();
             tracing::info!(
@@ -237,17 +237,18 @@ impl Gateway {
     async fn reload(&mut self) {
         let (flags, api) = (self.flags.clone(), self.api.clone());
         // Locked, so that the reload does not undo a change that the console makes meanwhile.
-        let mut overrides_fault = api.editing.lock().await;
+        let _editing = api.editing.lock().await;
         let loaded = tokio::task::spawn_blocking(move || Setup::load(&flags, LoadMode::Reload)).await;
         let mut setup = match loaded.map_err(Into::into).flatten() {
             Ok(setup) => setup,
             Err(error) => {
+                api.faults.lock().reload = Some(format!("{error:#}"));
                 return tracing::error!("the config was not reloaded, and the old one stays: {error:#}");
             }
         };
         (self.prepare)(&mut setup);
         log_warnings(&setup);
-        *overrides_fault = None;
+        *api.faults.lock() = Default::default();
         api.set_settings(api_settings(&setup));
         let Setup {
             config,

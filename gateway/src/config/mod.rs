@@ -87,7 +87,8 @@ impl Config {
         data: Option<&Path>,
     ) -> anyhow::Result<(Engine, Site)> {
         let (config, mut faults) = Config::read(path)?;
-        let site = config.sources(site_files, true, &mut faults).site();
+        let site =
+            config.sources(site_files, config.overrides_path(data).as_deref(), true, &mut faults).site();
         let engine = config.engine(&site, &mut faults);
         let mut engine = faults.finish(engine)?;
         Overrides::load(config.overrides_path(data).as_deref(), &mut engine, false)?;
@@ -169,7 +170,13 @@ impl Config {
     }
 
     /// An unusable site file is an error if a flag names it, or if `is_strict`.
-    fn sources(&self, from_flags: &[PathBuf], is_strict: bool, faults: &mut Faults) -> Sources {
+    fn sources(
+        &self,
+        from_flags: &[PathBuf],
+        overrides_path: Option<&Path>,
+        is_strict: bool,
+        faults: &mut Faults,
+    ) -> Sources {
         let listed = self.site.files.iter().map(|file| file.within(&self.path(Path::new(""))));
         let files = Files::open(from_flags.iter().cloned().map(Into::into).chain(listed));
         if self
@@ -185,7 +192,9 @@ impl Config {
         {
             faults.add("", fault);
         }
-        Sources::new(files, &self.site)
+        let upload = site::Upload::open(overrides_path);
+        upload.fault.iter().filter(|_| is_strict).for_each(|fault| faults.add("", fault));
+        Sources::new(upload, files, &self.site)
     }
 
     pub fn path(&self, written: &Path) -> PathBuf {

@@ -82,7 +82,8 @@ impl Setup {
 
         let mut ignored_faults = Faults::default();
         let site_faults = if mode == LoadMode::Reload { &mut ignored_faults } else { &mut faults };
-        let sources = config.sources(&flags.site, mode == LoadMode::Check, site_faults);
+        let sources =
+            config.sources(&flags.site, overrides_path.as_deref(), mode == LoadMode::Check, site_faults);
         let site = sources.site();
         let (mut engine, access) = (config.engine(&site, &mut faults), access(&config, &mut faults));
         let mut server_tls = Vec::new();

@@ -3,19 +3,23 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use tildemq_plugin::Event;
 use tildemq_plugin::introspection::Times;
 
-use crate::history::Entry;
+use crate::history::{Entry, time_at};
 use crate::input::OWN_CLIENT;
 
 const OVERHEAD_BYTES: usize = 256;
 const PART_BYTES: usize = 96;
 /// How much is kept of a payload that could not be decoded.
 const SAMPLE_BYTES: usize = 512;
+/// A message is overdue after so many of its intervals.
+const GRACE_INTERVALS: f32 = 3.0;
+/// The interval shrinks by an hour a day, so that one outage is not taken for the device's habit.
+const INTERVAL_DECAY: f32 = 1.0 / 24.0;
 
 /// A clone shares its bytes.
 #[derive(Clone, Default)]
@@ -26,6 +30,8 @@ pub struct LastMessage {
     pub(super) heard: i64,
     /// By the steady clock. `None` if it is from before the start.
     pub received: Option<Duration>,
+    /// The longest time between two messages of its kind lately, in seconds. It is not stored.
+    interval: f32,
     topic_digest: u64,
     /// Why it could not be decoded.
     pub fault: Option<Arc<str>>,
@@ -40,6 +46,19 @@ pub struct LastMessage {
 impl LastMessage {
     pub fn entry(&self) -> Option<Entry<'_>> {
         Entry::read(&self.bytes)
+    }
+
+    /// By the steady clock, unless it is from before the start.
+    pub fn age(&self, (uptime, wall): (Duration, SystemTime)) -> Duration {
+        match self.received {
+            Some(received) => uptime.saturating_sub(received),
+            None => wall.duration_since(time_at(self.arrival)).unwrap_or_default(),
+        }
+    }
+
+    /// The age at which another should have come, within these bounds.
+    pub fn lifetime(&self, [least, most]: [Duration; 2]) -> Duration {
+        Duration::from_secs_f32(GRACE_INTERVALS * self.interval).clamp(least, most)
     }
 
     fn memory_bytes(&self) -> usize {
@@ -141,6 +160,10 @@ impl LastMessages {
         bytes.shrink_to(2 * entry.size());
         bytes.reserve_exact(entry.size());
         entry.append_to(bytes);
+        if let Some((earlier, now)) = message.received.zip(received) {
+            let gap = now.saturating_sub(earlier).as_secs_f32();
+            message.interval = gap.max(message.interval - gap * INTERVAL_DECAY);
+        }
         (message.arrival, message.received, message.fault) = (entry.arrival, received, fault.map(Arc::from));
         (message.times, message.heard) = (times, entry.arrival);
         if parts.len() > message.parts.len() {

@@ -62,7 +62,7 @@ impl Observer for Registry {
         let mut is_news = true;
         if routed.is_clearing() {
             self.messages.note_clearing(input.topic, routed.now);
-        } else if routed.event.has_readings() || routed.fault.is_some() {
+        } else if routed.event.has_fields() || routed.fault.is_some() {
             let themes = input.themes.join(",");
             let entry = Entry::of(routed, &themes);
             is_news = self.messages.hear(&entry, routed.event, routed.fault, routed.now);

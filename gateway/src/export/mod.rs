@@ -156,7 +156,7 @@ impl Exporter {
         let urls = &self.export.urls;
         self.handle.set_connected(false);
         let host = urls[self.node].authority().map_or("", |host| host.as_str());
-        self.handle.warn(format_args!("cannot write to {host}, and the lines are kept: {cause}"));
+        self.handle.report_outage(format!("cannot write to {host}, and the lines are kept: {cause}"));
         // Each node is tried before the pause grows.
         let rounds = self.failures / urls.len() as u32;
         (self.node, self.failures) = ((self.node + 1) % urls.len(), self.failures.saturating_add(1));

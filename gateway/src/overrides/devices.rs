@@ -20,7 +20,7 @@ fn take_out(entry: &mut Table, key: &str, is_gone: impl Fn(&String) -> bool) -> 
 
 impl Draft {
     /// A release that knows nothing of these lists is to say that the file is too new.
-    fn newer_list(&mut self, list: &str) -> anyhow::Result<&mut ArrayOfTables> {
+    pub(super) fn newer_list(&mut self, list: &str) -> anyhow::Result<&mut ArrayOfTables> {
         self.0["version"] = value(VERSION);
         self.matching_list(list)
     }

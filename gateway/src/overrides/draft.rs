@@ -16,24 +16,6 @@ const HEADING: &str = "\
 /// A longer list has a line for each topic.
 const TOPICS_A_LINE: usize = 3;
 
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Correction {
-    #[serde(skip_serializing)]
-    pub topics: Vec<String>,
-    #[serde(skip_serializing)]
-    source: Option<String>,
-    #[serde(skip_serializing)]
-    path: String,
-    quantity: Option<String>,
-    unit: Option<String>,
-    scale: Option<f64>,
-    offset: Option<f64>,
-    invert: Option<bool>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    ignore: bool,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tagging {
@@ -59,12 +41,6 @@ impl Draft {
         self.0.to_string()
     }
 
-    /// Replaces the field's earlier correction. An empty correction only removes it.
-    pub fn correct(&mut self, correction: &Correction) -> anyhow::Result<()> {
-        let Correction { topics, source, path, .. } = correction;
-        self.replace("field", topics, source.as_deref(), Some(path), as_table(correction)?)
-    }
-
     pub fn tag(&mut self, Tagging { topics, source, tags }: &Tagging) -> anyhow::Result<()> {
         let is_tag = |tag: &String| {
             (1..=64).contains(&tag.trim().len()) && !tag.contains(|c: char| c == ',' || c.is_control())
@@ -78,7 +54,7 @@ impl Draft {
         self.replace("theme", topics, source.as_deref(), None, stated)
     }
 
-    fn replace(
+    pub(super) fn replace(
         &mut self,
         list: &str,
         topics: &[String],
@@ -94,8 +70,12 @@ impl Draft {
         let mut kept = Vec::new();
         for mut entry in std::mem::take(list) {
             let mut own = texts(&entry, "topic");
-            let (count, is_same) =
-                (own.len(), text(&entry, "source") == source && text(&entry, "path") == path.as_deref());
+            let (count, is_same) = (
+                own.len(),
+                text(&entry, "source") == source
+                    && text(&entry, "path") == path.as_deref()
+                    && !entry.contains_key("with"),
+            );
             own.retain(|topic| !is_same || !topics.contains(topic));
             if own.len() < count && !own.is_empty() {
                 entry["topic"] = listed(&own);
@@ -199,7 +179,7 @@ fn forget_position(table: &mut Table) {
     }
 }
 
-fn as_table(content: &impl Serialize) -> anyhow::Result<Table> {
+pub(super) fn as_table(content: &impl Serialize) -> anyhow::Result<Table> {
     let text = toml::to_string(content).context("TOML has no `null`")?;
     let mut table = text.parse::<DocumentMut>()?.into_table();
     forget_position(&mut table);
@@ -208,7 +188,7 @@ fn as_table(content: &impl Serialize) -> anyhow::Result<Table> {
 }
 
 /// The narrowest pattern that matches a name. Patterns cannot escape a `*`.
-pub(super) fn literal(name: &str) -> String {
+pub fn literal(name: &str) -> String {
     name.replace('*', "?")
 }
 

@@ -1,14 +1,16 @@
 //! The file in which the console keeps corrections, tags, devices and rules. `docs/console.md` has the format.
 
+mod corrections;
 mod devices;
 mod draft;
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::Context;
-pub use draft::{Correction, Draft, Tagging};
+pub use corrections::{Correction, Model};
+pub use draft::{Draft, Tagging, literal};
 use serde::Deserialize;
 use tildemq_plugin::Engine;
 
@@ -16,7 +18,7 @@ use crate::diagnostics::{Faults, parse_toml, text};
 use crate::rules::{self, Rule};
 
 pub const NAME: &str = "overrides.toml";
-/// A file has the first until it says anything of devices, alarms or control.
+/// A file has the first until it says anything of devices, models, alarms or control.
 const FIRST_VERSION: i64 = 1;
 const VERSION: i64 = 2;
 
@@ -105,24 +107,4 @@ pub fn read(path: &Path) -> anyhow::Result<String> {
         Err(ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(String::new()),
         _ => text::read(path),
     }
-}
-
-/// A power cut leaves the old file or the new one.
-pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
-    let path = &fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let write = || {
-        let folder = path.parent().context("it has no folder")?;
-        // A new one is for its owner alone, since a webhook may hold a secret.
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        if let Ok(earlier) = fs::metadata(path) {
-            draft.as_file().set_permissions(earlier.permissions())?;
-        }
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        // Not every system can open a folder.
-        File::open(folder).map_or(Ok(()), |folder| folder.sync_all())?;
-        anyhow::Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

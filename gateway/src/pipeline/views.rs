@@ -144,15 +144,15 @@ impl Pipeline {
             .collect()
     }
 
-    /// With `subscribed`, clients' situations follow the rules.
-    pub fn standing_queries(&mut self, subscribed: bool) -> Vec<StandingQuery> {
+    /// With `rights`, only the rules' groups that those may see. Without, clients' situations follow the rules.
+    pub fn standing_queries(&mut self, rights: Option<&Rights>) -> Vec<StandingQuery> {
         self.advance(Now::read());
         let rules = self.observers.rules.rules().map(|(rule, id, _)| {
             let Rule { name, query, topics, .. } = rule.clone();
             (id, StandingQuery { rule: Some(name), client: None, query, topics, active: None })
         });
         let mut others = BTreeMap::new();
-        for one in self.router.subscribed_situations().take_while(|_| subscribed) {
+        for one in self.router.subscribed_situations().take_while(|_| rights.is_none()) {
             let client = Some(one.client.to_string());
             others.insert(
                 one.query,
@@ -163,8 +163,12 @@ impl Pipeline {
             }
         }
         let (engine, mut room) = (self.router.engine_mut(), LISTED_OCCURRENCES);
-        let with_active = |(query, standing)| {
-            let active = engine.can_clear(query).then(|| engine.active(query, room.min(LISTED_OF_ONE)));
+        let with_active = |(query, standing): (_, StandingQuery)| {
+            let is_shown = |topics: Option<Vec<&str>>| {
+                rights.is_none_or(|own| own.may_see_result(&standing.topics, topics))
+            };
+            let active =
+                engine.can_clear(query).then(|| engine.active(query, room.min(LISTED_OF_ONE), &is_shown));
             room -= active.as_ref().map_or(0, |active| active.latest.len());
             StandingQuery { active, ..standing }
         };

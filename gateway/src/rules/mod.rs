@@ -17,10 +17,10 @@ pub use action::{Action, RenderedAction, value_text};
 pub use changes::Fresh;
 pub use cooldowns::Cooldowns;
 pub use facts::Facts;
-use outbox::{Outbox, Problem};
+use outbox::{Outbox, Try};
 pub use responding::{Context, nothing_to_set, notice};
 pub use runner::{Publication, RuleRunner};
-pub use running::{Record, RuleId};
+pub use running::{Fault, Record, RuleId};
 use serde::{Deserialize, Serialize};
 use tildemq_plugin::Engine;
 
@@ -114,7 +114,7 @@ impl Rule {
         if self.name.trim().is_empty() {
             faults.add(&format!("{key}.name"), "a rule needs a name");
         } else if self.actions.is_empty() && self.severity.is_none_or(|severity| severity == Severity::None) {
-            faults.add(key, "a rule needs an action: [[rule.action]], or a `severity`");
+            faults.add(key, "a rule needs an action, or a `severity` so that it raises an alarm");
         }
         faults.check(&format!("{key}.topics"), topic::check_filter(&self.topics));
         let (query_key, mut can_clear) = (format!("{key}.query"), true);
@@ -166,7 +166,10 @@ impl Rule {
         let unknown =
             self.actions.iter().filter_map(|action| action.notify.as_deref()).find(|name| !is_known(name));
         unknown.map_or(Ok(()), |name| {
-            Err(format!("the rule `{}` notifies `{name}`, but no [[channel]] has that name", self.name))
+            Err(format!(
+                "the rule `{}` notifies `{name}`, but the config has no channel of that name",
+                self.name
+            ))
         })
     }
 

@@ -66,9 +66,12 @@ struct Queue {
     in_flight: Option<i64>,
 }
 
-pub struct Problem {
+/// How one try of a call has ended.
+pub struct Try {
     pub rule: String,
-    pub cause: String,
+    pub action: Action,
+    /// `None` if it has worked.
+    pub cause: Option<String>,
     pub is_final: bool,
 }
 
@@ -77,12 +80,12 @@ pub struct Outbox {
     /// By rule and server.
     queues: BTreeMap<(String, String), Queue>,
     pub most_bytes: usize,
-    pub problems: Vec<Problem>,
+    pub tries: Vec<Try>,
 }
 
 impl Outbox {
     pub fn new(store: Store) -> Outbox {
-        Outbox { store, queues: BTreeMap::new(), most_bytes: 0, problems: Vec::new() }
+        Outbox { store, queues: BTreeMap::new(), most_bytes: 0, tries: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -228,11 +231,8 @@ impl Outbox {
             || call.is_orphan && call.trigger.is_clearing() && call.tries >= TRIES_OF_ORPHAN;
         let retry = outcome.as_ref().err().map_or(Retry::Never, |failure| failure.retry);
         let is_final = retry == Retry::Never || is_over;
-        self.problems.extend(outcome.err().map(|Failure { cause, .. }| Problem {
-            rule: rule.clone(),
-            cause,
-            is_final,
-        }));
+        let cause = outcome.err().map(|failure| failure.cause);
+        self.tries.push(Try { rule: rule.clone(), action: call.action.clone(), cause, is_final });
         if is_final {
             queue.bytes -= call.weight();
             queue.calls.remove(position);

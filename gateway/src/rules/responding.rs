@@ -1,7 +1,6 @@
 //! What a rule's firings and clearings mean for its alarms, its channels and the points that it sets.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use tildemq_plugin::control::Scope;
 use tildemq_plugin::introspection::Summary;
@@ -257,8 +256,11 @@ impl RuleRunner {
     pub(super) fn renew_alarms(&mut self, position: usize, context: &mut Context<'_>) {
         let running = &self.running[position];
         let has_alarms = running.rule.severity() != Severity::None && context.engine.can_clear(running.query);
-        let active =
-            if has_alarms { context.engine.active(running.query, usize::MAX).latest } else { Vec::new() };
+        let active = if has_alarms {
+            context.engine.active(running.query, usize::MAX, &|_| true).latest
+        } else {
+            Vec::new()
+        };
         for firing in
             active.into_iter().rev().filter(|firing| running.cooldowns.waiting(&firing.group).is_none())
         {
@@ -295,9 +297,16 @@ impl RuleRunner {
         }
     }
 
-    pub(super) fn note_failure(&mut self, position: usize, error: &anyhow::Error) {
+    pub(super) fn note_outcome(&mut self, (position, at): (usize, usize), outcome: anyhow::Result<()>) {
         let running = &mut self.running[position];
-        self.report.lost(Loss::ActionFailed, &format!("{}: {error:#}", running.rule.name));
-        running.record.fault = Some((SystemTime::now(), format!("{error:#}")));
+        let (rule, record) = (&running.rule, &mut running.record);
+        let (action, cause) = (&rule.actions[at], outcome.err().map(|error| format!("{error:#}")));
+        if let Some(cause) = &cause {
+            self.report.lost(Loss::ActionFailed, &format!("{}: {cause}", rule.name));
+        }
+        // A webhook has only been queued.
+        if cause.is_some() || !action.is_webhook() {
+            record.note(rule, action, cause);
+        }
     }
 }

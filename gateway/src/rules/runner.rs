@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::ensure;
 use tildemq_plugin::{Engine, Occurrence, QueryId, topic_matches};
 use tokio::sync::Notify;
 
 use super::running::{Record, RuleId, Running};
-use super::{Action, Context, Facts, Outbox, Problem, RenderedAction, Rule};
+use super::{Action, Context, Facts, Outbox, RenderedAction, Rule, Try};
 use crate::alarms::{Alarm, Alarms, State};
 use crate::control::{Controller, Finder};
 use crate::delivery::Trigger;
@@ -295,10 +295,8 @@ impl RuleRunner {
                 }
                 None => Ok(()),
             };
-            match outcome {
-                Ok(()) => self.actions += 1,
-                Err(error) => self.note_failure(position, &error),
-            }
+            self.actions += u64::from(outcome.is_ok());
+            self.note_outcome((position, at), outcome);
         }
         let running = &mut self.running[position];
         if !trigger.is_clearing() {
@@ -342,9 +340,10 @@ impl RuleRunner {
 
     /// Reports what webhooks have met with.
     pub fn report_problems(&mut self) {
-        for Problem { rule, cause, is_final } in std::mem::take(&mut self.outbox.problems) {
+        for Try { rule, action, cause, is_final } in std::mem::take(&mut self.outbox.tries) {
             let own = self.running.iter_mut().filter(|running| running.rule.name == rule);
-            own.for_each(|running| running.record.fault = Some((SystemTime::now(), cause.clone())));
+            own.for_each(|running| running.record.note(&running.rule, &action, cause.clone()));
+            let Some(cause) = cause else { continue };
             match is_final {
                 true => self.report.lost(Loss::ActionFailed, &format!("{rule}: {cause}")),
                 false => {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tildemq_plugin::{Engine, QueryError, QueryId, topic_matches};
 
-use super::{Cooldowns, Rule};
+use super::{Action, Cooldowns, Rule};
 use crate::delivery::{Trigger, original_topic};
 use crate::input::OWN_CLIENT;
 use crate::store::records::WallTime;
@@ -30,8 +30,46 @@ pub struct Record {
     pub firings: u64,
     /// When it last fired, and on what.
     pub last: Option<(WallTime, Trigger)>,
+    /// The last one of each action, since the start.
     #[serde(skip)]
-    pub fault: Option<(SystemTime, String)>,
+    faults: Vec<Fault>,
+}
+
+#[derive(Clone)]
+pub struct Fault {
+    action: Action,
+    pub time: SystemTime,
+    pub cause: String,
+    /// When the action next worked.
+    pub recovered: Option<SystemTime>,
+}
+
+impl Record {
+    /// Notes how an action has ended: `cause` is `None` if it has worked.
+    pub fn note(&mut self, rule: &Rule, action: &Action, cause: Option<String>) {
+        match cause {
+            Some(cause) => {
+                self.faults.retain(|fault| fault.action != *action && rule.actions.contains(&fault.action));
+                self.faults.push(Fault {
+                    action: action.clone(),
+                    time: SystemTime::now(),
+                    cause,
+                    recovered: None,
+                });
+            }
+            None => {
+                for fault in self.faults.iter_mut().filter(|fault| fault.action == *action) {
+                    fault.recovered.get_or_insert_with(SystemTime::now);
+                }
+            }
+        }
+    }
+
+    /// The latest that still stands, or else the latest. That of an action which has been edited is past.
+    pub fn fault(&self, rule: &Rule) -> Option<&Fault> {
+        let own = self.faults.iter().filter(|fault| rule.actions.contains(&fault.action));
+        own.max_by_key(|fault| (fault.recovered.is_none(), fault.time))
+    }
 }
 
 /// What is still to be done for one group.

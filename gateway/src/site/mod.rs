@@ -3,6 +3,7 @@
 mod base;
 mod documents;
 mod fetch;
+mod upload;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ pub use fetch::fetch;
 use serde::Deserialize;
 use tildemq_plugin::{Site, Source};
 use tildemq_sources::{Files, Listed};
+pub use upload::Upload;
 
 /// The `[site]` table.
 #[derive(Default, Deserialize)]
@@ -27,6 +29,7 @@ pub struct Settings {
 #[derive(Default)]
 pub struct Sources {
     pub name: Option<String>,
+    pub upload: Upload,
     pub files: Files,
     /// The demo's spreadsheet.
     pub built_in: Option<Source>,
@@ -35,9 +38,10 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn new(files: Files, settings: &Settings) -> Sources {
+    pub fn new(upload: Upload, files: Files, settings: &Settings) -> Sources {
         Sources {
             name: settings.name.clone(),
+            upload,
             files,
             bases: settings.linked_data[..].into(),
             ..Sources::default()
@@ -45,8 +49,22 @@ impl Sources {
     }
 
     pub fn site(&self) -> Site {
+        self.site_with(self.upload.file.as_ref().map(|(_, source)| source))
+    }
+
+    /// With another uploaded file. As all that is done in the console, it wins over the config's.
+    pub fn site_with(&self, upload: Option<&Source>) -> Site {
         let bases: Vec<_> = self.bases.iter().map(Base::to_string).collect();
-        let sources = self.files.sources().chain(&self.built_in).chain(self.documents.sources());
+        let sources = upload
+            .into_iter()
+            .chain(self.files.sources())
+            .chain(&self.built_in)
+            .chain(self.documents.sources());
         Site::named(sources, &bases, self.name.as_deref())
+    }
+
+    /// Why each file that cannot be used as it is now cannot.
+    pub fn faults(&self) -> impl Iterator<Item = &str> {
+        self.upload.fault.as_deref().into_iter().chain(self.files.faults().map(|(_, fault)| fault))
     }
 }

@@ -74,6 +74,11 @@ impl Files {
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.0.iter().map(|file| &file.source)
     }
+
+    /// As [`Self::sources`].
+    pub fn into_sources(self) -> impl Iterator<Item = Source> {
+        self.0.into_iter().map(|file| file.source)
+    }
 }
 
 impl File {

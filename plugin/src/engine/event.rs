@@ -123,6 +123,12 @@ impl<'a> Event<'a> {
         self.engine.parts.list.iter().any(|part| !part.shape.readings().is_empty())
     }
 
+    /// Whether it has any field, be it one that an override ignores. It then shows that its device is alive.
+    #[doc(hidden)]
+    pub fn has_fields(&self) -> bool {
+        self.engine.parts.list.iter().any(|part| part.shape.has_ignored || !part.shape.readings().is_empty())
+    }
+
     /// Equal for messages that were read alike: those of one topic and the same devices, with the same keys and kinds of value.
     ///
     /// A store can keep it with each message. If one of them still has it when replayed, and [`Self::could_match`]

@@ -19,7 +19,7 @@ use crate::site::{Enrichment, Name, place_score};
 
 /// States, setpoints, counters and levels may be sent only when they change. They count while their device has been
 /// heard within this time.
-const QUIET_DEVICE: Micros = 25 * 3600 * SECOND;
+pub(crate) const QUIET_DEVICE: Micros = 25 * 3600 * SECOND;
 /// So that one device cannot take all series.
 const MAX_SERIES_A_DEVICE: usize = 2_000;
 /// A line that is longer counts as several series.

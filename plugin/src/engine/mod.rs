@@ -21,6 +21,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 pub use event::{DecodeError, DiscoveryUpdate, Event};
 pub use explaining::DeliveryKeys;
+pub(crate) use exporting::QUIET_DEVICE;
 pub(crate) use hearing::Pass;
 use jiff::tz::TimeZone;
 use lookahead::Lookahead;

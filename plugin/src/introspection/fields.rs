@@ -60,6 +60,10 @@ pub struct Field<'a> {
     pub is_internal: bool,
     /// It repeats another in a second unit.
     pub is_echo: bool,
+    /// Its device is expected to send it again, unlike a state or a counter.
+    pub is_regular: bool,
+    /// Its path is the keys that lead to it, and not a record's name or a place in a list.
+    pub is_keyed: bool,
     pub doubt: Option<Doubt>,
     pub confidence: Option<f64>,
     pub withheld: Option<Withheld>,
@@ -191,8 +195,11 @@ impl<'a> Part<'a> {
                 _ => None,
             };
             let is_flag = quantity.is_some_and(|quantity| quantity.is_flag);
+            let path = message.rule_path(reading);
             Field {
-                path: message.rule_path(reading),
+                is_keyed: *path == *reading.path && !path.is_empty() && !path.contains('*'),
+                is_regular: reading.point.is_regular,
+                path,
                 first_path: reading.lasting_path(message.document),
                 point: message.point(reading),
                 position,

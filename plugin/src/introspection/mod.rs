@@ -3,16 +3,18 @@
 
 mod draft;
 mod fields;
+mod measures;
 mod trial;
 
 pub use draft::ProfileDraft;
 pub use fields::{Doubt, Field, Mark, Part, Times};
+pub use measures::{Measure, Recency};
 use serde::Serialize;
-pub use trial::{Lead, Measure, Trial};
+pub use trial::{Lead, Trial};
 
 pub use crate::device::Cause;
 pub use crate::engine::DeliveryKeys;
-use crate::engine::Engine;
+use crate::engine::{Engine, QUIET_DEVICE};
 use crate::matcher::QueryId;
 pub use crate::matcher::Warning;
 pub use crate::natural_order::natural_order;
@@ -55,12 +57,14 @@ impl Engine {
         let (decoder, discovery, resolver) =
             (self.decoder.clone(), self.discovery.clone(), self.resolver.clone());
         let (site, senders) = (self.matcher.enricher.site.clone(), self.senders.for_snapshot());
+        let overrides = self.overrides.clone();
         move || {
             let mut snapshot = Engine {
                 decoder,
                 discovery,
                 resolver,
                 senders,
+                overrides,
                 ..Engine::with(lexicon, zone, &settings, table)
             };
             snapshot.matcher.set_site(site);
@@ -72,6 +76,13 @@ impl Engine {
     #[doc(hidden)]
     pub fn has_forgotten(&self, device: &str, arrival: i64) -> bool {
         self.directory.has_forgotten(device, arrival)
+    }
+
+    /// How long a measurement counts, and how long a device that sends only states does.
+    #[doc(hidden)]
+    pub fn stale_times(&self) -> [std::time::Duration; 2] {
+        let stale = self.situations.stale();
+        [stale, stale.max(QUIET_DEVICE)].map(|micros| std::time::Duration::from_micros(micros as u64))
     }
 
     #[doc(hidden)]
@@ -96,13 +107,20 @@ impl Engine {
         self.lexicon.quantities.iter().map(choice).collect()
     }
 
-    /// Lists at most `limit` groups.
+    /// Lists at most `limit` of the groups that `is_shown`. That is given the topics of a group's messages, if
+    /// they are all known.
     #[doc(hidden)]
-    pub fn active(&mut self, query: QueryId, limit: usize) -> Active {
+    pub fn active(
+        &mut self,
+        query: QueryId,
+        limit: usize,
+        is_shown: &dyn Fn(Option<Vec<&str>>) -> bool,
+    ) -> Active {
         let mut count = 0;
         let latest = self.occurrences_of(|engine| {
             engine.situations.repeat_active(query);
             let pending = &mut engine.situations.shared.pending;
+            pending.retain(|one| is_shown(one.transition.topics()));
             count = pending.len();
             tiny_sort::stable::sort_by_key(pending, |one| std::cmp::Reverse(one.time));
             pending.truncate(limit);

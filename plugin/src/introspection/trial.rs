@@ -8,9 +8,8 @@ use serde_json::Value;
 use super::Part;
 use crate::engine::Engine;
 use crate::matcher::{self, NearMatch, QueryId};
-use crate::query::{Computed, QueryError};
-use crate::render::{Delivery, RESULT, Score, shown};
-use crate::resolve;
+use crate::query::QueryError;
+use crate::render::{Delivery, Score, shown};
 
 pub struct Trial(matcher::Trial);
 
@@ -37,14 +36,6 @@ pub struct Lead {
 
 fn as_score<S: serde::Serializer>(thousandths: &u16, serializer: S) -> Result<S::Ok, S::Error> {
     Score(f32::from(*thousandths) / 1000.0).serialize(serializer)
-}
-
-/// The first value of a match that can be drawn. True is 1.
-pub struct Measure<'a> {
-    pub term: &'a str,
-    pub value: f64,
-    pub unit: Option<&'a str>,
-    pub is_flag: bool,
 }
 
 impl Engine {
@@ -84,32 +75,5 @@ impl Part<'_> {
     /// What it delivers, if it satisfies the query, which need not be the one that it was replayed for.
     pub fn render(self, query: QueryId) -> Option<Delivery> {
         self.event.render_part(self.at, query).map(Arc::unwrap_or_clone)
-    }
-
-    /// Shows it if this part satisfies the query.
-    pub fn measure<T>(self, query: QueryId, show: impl FnOnce(Measure<'_>) -> T) -> Option<T> {
-        self.event.parts_matching(query).find(|at| *at == self.at)?;
-        let evaluation = self.event.engine.evaluation(self.at);
-        let evidence = evaluation.evidence(query)?;
-        if let Some(Computed { result, unit, .. }) = &evidence.computed {
-            return Some(show(Measure {
-                term: RESULT,
-                value: *result,
-                unit: unit.as_deref(),
-                is_flag: false,
-            }));
-        }
-        let measure = evidence.rows.iter().find_map(|row| {
-            let reading =
-                row.cells.first().map(|(bound, _)| bound.reading).filter(|one| one.context.is_none())?;
-            let (value, is_flag) = match self.resolved().value(reading) {
-                resolve::Value::Number(number) => (reading.convert(number, row.unit)?.as_f64(), false),
-                resolve::Value::Truth(truth) => (truth.into(), true),
-                _ => return None,
-            };
-            let unit = row.unit.or(reading.delivered_in()).map(|unit| unit.symbol.as_str());
-            Some(Measure { term: row.term, value, unit, is_flag })
-        });
-        measure.filter(|measure| measure.term != "*").map(show)
     }
 }

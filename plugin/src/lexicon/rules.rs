@@ -26,6 +26,9 @@ pub struct FieldRule {
     pub range: Option<Range>,
     /// One of the devices that share a topic.
     pub source: Option<String>,
+    /// Topics, and sources on shared topics, that it leaves alone.
+    #[serde(deserialize_with = "one_or_many")]
+    pub except: Vec<String>,
 
     /// Reads the field as if it had this name.
     pub name: Option<String>,

@@ -71,6 +71,12 @@ impl Term {
 }
 
 impl Comparison {
+    pub fn is_equality(&self) -> bool {
+        self.against
+            .as_ref()
+            .is_some_and(|against| matches!(against.operator, Operator::Equal | Operator::NotEqual))
+    }
+
     pub fn new(predicate: &Predicate, tags: &[String], scores: &Scores) -> Comparison {
         let against = predicate.comparison.as_ref().map(|(operator, operand)| Against {
             operator: *operator,

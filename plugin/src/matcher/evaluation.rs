@@ -48,6 +48,8 @@ pub struct Row<'a> {
     pub best_named: usize,
     /// It is in the branch of each `or` that gave the score.
     pub decides: bool,
+    /// It compares with `=` or `!=`, which mostly chooses devices.
+    pub is_equality: bool,
 }
 
 impl<'a> Evidence<'a> {
@@ -78,6 +80,22 @@ impl<'a> Evidence<'a> {
 impl<'a> Evaluation<'a> {
     pub fn matches(&self, id: QueryId) -> bool {
         self.matcher.queries.get(id.0).and_then(|standing| self.score(standing)).is_some()
+    }
+
+    /// The score with which it matches if the readings that `counts` refuses are taken for absent.
+    pub fn score_without(&self, id: QueryId, counts: &dyn Fn(&Reading) -> bool) -> Option<f32> {
+        let standing = self.matcher.queries.get(id.0)?;
+        self.score(standing)?;
+        let outcome = |index: usize| {
+            let predicate = &self.matcher.predicates[standing.predicates[index].0];
+            let counted = || self.best_named(predicate).filter(|candidate| counts(candidate.reading));
+            if predicate.comparison.is_operand {
+                counted().next().and_then(|_| self.outcome_with_formulas(standing, index))
+            } else {
+                self.best_outcome(predicate, counted())
+            }
+        };
+        standing.condition.is(true, &outcome).filter(|score| reaches(*score, standing.options.min))
     }
 
     #[inline(always)]
@@ -127,7 +145,16 @@ impl<'a> Evaluation<'a> {
 
     #[inline(never)]
     fn settle_any(&self, predicate: &SharedPredicate) -> Outcome {
-        let judged = self.best_named(predicate).filter_map(|candidate| self.judge(predicate, candidate).1);
+        self.best_outcome(predicate, self.best_named(predicate))
+    }
+
+    #[inline(always)]
+    fn best_outcome(
+        &self,
+        predicate: &SharedPredicate,
+        candidates: impl Iterator<Item = Candidate<'a>>,
+    ) -> Outcome {
+        let judged = candidates.filter_map(|candidate| self.judge(predicate, candidate).1);
         // One reading that satisfies it is enough, and it is false only if none does.
         judged.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))
     }
@@ -250,7 +277,9 @@ impl<'a> Evaluation<'a> {
                 &mut self.others(predicate, standing),
                 cells.last().map_or(0.0, |(_, score)| *score),
             ));
-            Row { term, unit: predicate.comparison.unit.as_ref(), cells, best_named, decides }
+            let (unit, is_equality) =
+                (predicate.comparison.unit.as_ref(), predicate.comparison.is_equality());
+            Row { term, unit, cells, best_named, decides, is_equality }
         });
         let (options, enrichment) = (&standing.options, &standing.options.enrichment);
         let context = (enrichment.fuse == Fusion::All)

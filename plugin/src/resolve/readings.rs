@@ -24,6 +24,7 @@ pub struct Read {
     /// The level of the topic that names a bare value.
     pub named_by_level: Option<usize>,
     pub is_by_unit: bool,
+    pub has_ignored: bool,
     pub lessons: Vec<Lesson>,
     pub watched: Vec<Watched>,
 }
@@ -47,6 +48,9 @@ impl<'a> ShapeBuilder<'a> {
             covers(&rule.topic, self.topic)
                 && has_all(fields, &rule.with)
                 && self.is_for(&rule.source, fields)
+                && !rule.except.iter().any(|one| {
+                    one == self.topic || one.starts_with(self.topic) && self.is_source(one, fields)
+                })
         };
         let overrides: Rules<'_> =
             self.settings.field.iter().filter(applies).map(|rule| ("", rule)).collect();
@@ -66,6 +70,7 @@ impl<'a> ShapeBuilder<'a> {
             let of_vendor = || recognition.command(field).or(conventional).map(stated(false));
             let command = advice.config.command.take().map(stated(true)).or_else(of_vendor);
             if advice.config.ignore {
+                read.has_ignored = true;
                 continue;
             }
             // Such a field says how good a value is, and would take its quantity from the topic, as the value does.

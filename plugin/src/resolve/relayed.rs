@@ -98,6 +98,7 @@ impl ShapeBuilder<'_> {
         tiny_sort::stable::sort(&mut tags);
         let speaks_for = device.speaks_for.iter().map(|other| within(":", other)).collect();
         Draft {
+            has_ignored: false,
             source: within("/", &source),
             with_ids: id.clone(),
             identity: Identity::relayed(

@@ -46,6 +46,8 @@ pub struct Shape {
     pub may_split: bool,
     /// Its messages are a gateway's deliveries, published again.
     pub is_delivery: bool,
+    /// An override leaves out one of its fields.
+    pub has_ignored: bool,
     pub model: Arc<Model>,
     /// A hash of its topic, and of the ids that a rule names.
     pub salt: u64,
@@ -69,6 +71,7 @@ pub struct Draft {
     pub(super) links: Links,
     pub(super) study: Option<Study>,
     pub(super) is_delivery: bool,
+    pub(super) has_ignored: bool,
     pub(super) relay: Option<Relay>,
 }
 
@@ -92,6 +95,7 @@ impl Shape {
             links,
             study,
             is_delivery,
+            has_ignored,
             relay,
         } = draft;
         let (salt, topic) = (hasher.hash_one((topic, with_ids)), Arc::<str>::from(topic));
@@ -116,6 +120,7 @@ impl Shape {
                 identity,
                 may_split,
                 is_delivery,
+                has_ignored,
                 model,
                 salt,
                 links,
@@ -207,7 +212,7 @@ impl<'a> ShapeBuilder<'a> {
             survey: &survey,
         };
         let links = self.links(&fields);
-        let Read { mut readings, measured, named_by_level, is_by_unit, lessons, watched } =
+        let Read { mut readings, measured, named_by_level, is_by_unit, has_ignored, lessons, watched } =
             self.read_fields(&fields, &interpreter, &recognition, &links);
         let with_ids = self.with_ruled_ids(&fields);
         let merged = match named_by_level {
@@ -246,6 +251,7 @@ impl<'a> ShapeBuilder<'a> {
         );
         Draft {
             is_delivery: outline.is_delivery(),
+            has_ignored,
             source,
             with_ids,
             identity,

@@ -80,6 +80,13 @@ pub struct Transition {
 }
 
 impl Transition {
+    /// Those of all the messages that made it, if it has kept them all.
+    pub fn topics(&self) -> Option<Vec<&str>> {
+        let messages = self.contributions.iter().flat_map(|own| own.earlier.iter().chain([own]));
+        let is_whole = self.aggregate.is_none() && self.contributions.len() < MAX_LISTED;
+        is_whole.then(|| messages.map(|own| &*own.record.topic).collect())
+    }
+
     pub fn firing(
         score: f32,
         contributions: Vec<Contribution>,

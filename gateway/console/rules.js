@@ -1,36 +1,33 @@
-// What is going on now, and the rules that act on it.
+// The rules, and what is active of each.
 
 import { actionText } from "./action-form.js";
 import { get, poll, send } from "./api.js";
-import { address, button, card, deviceLink, empty, failure, h, sentence, show, toast } from "./dom.js";
+import { address, button, card, empty, failure, h, sentence, show, toast, toastWithUndo } from "./dom.js";
+import { deviceLink, deviceName } from "./labels.js";
+import { ignoreSecondClick } from "./steady.js";
 import { ago, clock, counted, duration, number, values } from "./words.js";
 
 /** @param {Visit} visit */
-export function situations({ root, session, signal }) {
-  const [active, rules] = [h("div", { id: "active" }, empty("Loading…")), h("div", { id: "rules" })];
+export function rules({ root, session, signal }) {
+  const [active, list] = [h("div", { id: "active" }, empty("Loading…")), h("div", { id: "rules" })];
   const add = session.admin && h("a", { class: "button primary", href: address("rule") }, "New rule");
   root.append(
-    h("h1", {}, "Situations and rules"),
+    h("h1", {}, "Rules"),
     h(
       "div",
       { class: "columns even" },
+      h("div", {}, card("All rules", add, list)),
       h("div", {}, card("Active now", null, active)),
-      h("div", {}, card("Rules", add, rules)),
     ),
   );
 
   /** @param {RuleStatus} status */
   async function remove({ rule, in_config }) {
-    const undo = () =>
-      send("PUT", "rules", rule).then(
-        () => (toast("Undone."), refresh()),
-        (error) => toast(failure(error)),
-      );
+    const undo = () => send(in_config ? "PUT" : "POST", "rules", rule).then(refresh);
+    const text = in_config ? `“${rule.name}” is as in the config file again.` : `“${rule.name}” is deleted.`;
+    ignoreSecondClick();
     await send("DELETE", "rules", undefined, { name: rule.name }).then(
-      () => (
-        toast(in_config ? "The config file's rule is back." : "The rule is deleted.", button("Undo", undo)),
-        refresh()
-      ),
+      () => (ignoreSecondClick(), toastWithUndo(text, undo), refresh()),
       (error) => toast(failure(error)),
     );
   }
@@ -42,17 +39,26 @@ export function situations({ root, session, signal }) {
     show(
       active,
       situations.map(situation),
-      situations.length === 0 && empty("All is quiet. A rule's situation is listed here for as long as it lasts."),
+      situations.length === 0 &&
+        (session.overrides_broken
+          ? h("p", { class: "notice" }, "Nothing is listed, but the rules may not be working.")
+          : h(
+              "p",
+              { class: "empty reassurance" },
+              "All is quiet. What a rule watches for is listed here for as long as it lasts.",
+            )),
     );
-    if (!session.admin) return show(rules, empty("An admin can see and change the rules."));
+    if (!session.admin) return show(list, empty("An admin can see and change the rules."));
     /** @type {{rules: RuleStatus[]}} */
     const answer = await get("rules", {}, round);
     const rows = answer.rules.map((status) => ruleRow(status, () => remove(status)));
     show(
-      rules,
+      list,
       rows.length
         ? h("ul", { class: "rows fields" }, rows)
-        : empty("There is no rule yet. A rule watches a query, and then publishes a message or calls a webhook."),
+        : empty(
+            "There is no rule yet. A rule watches for something, and then raises an alarm, notifies somebody or sets a device.",
+          ),
     );
   }
   const refresh = poll(signal, 1500, load, (error) => show(active, failure(error)));
@@ -82,16 +88,20 @@ function occurrence(delivery, open) {
   const causes = events.map((event) =>
     h("li", {}, h("small", {}, clock(event.time)), h("div", {}, values(event, delivery), deviceLink(event))),
   );
-  const whose = byDevice.size === 1 && h("small", { class: "source" }, device);
+  const key = device ?? source ?? topic;
   const summary = h(
     "summary",
     {},
-    h("span", { class: "pairs" }, values(delivery), whose),
-    h("small", {}, `since ${clock(since)}`),
+    h(
+      "span",
+      { class: "member" },
+      deviceName(key),
+      h("span", {}, h("small", {}, `When it began, at ${clock(since)}: `), values(delivery)),
+    ),
   );
   return h(
     "details",
-    { "data-key": device ?? source ?? topic, open },
+    { "data-key": key, open },
     summary,
     h("ol", { class: "causes", "aria-label": "The events that caused it" }, causes),
   );
@@ -102,7 +112,8 @@ function occurrence(delivery, open) {
  * @param {() => unknown} remove
  */
 function ruleRow({ rule, in_config, in_overrides, firings, last, fault, warnings }, remove) {
-  const deeds = rule.action.length > 0 ? rule.action.map(actionText) : ["raises an alarm"];
+  const raises = rule.severity && rule.severity !== "none" ? [`raises a ${rule.severity} alarm`] : [];
+  const effects = [...raises, ...rule.action.map(actionText)];
   const pace = rule.cooldown_seconds ? `, at most every ${duration(rule.cooldown_seconds)}` : "";
   return h(
     "li",
@@ -112,7 +123,7 @@ function ruleRow({ rule, in_config, in_overrides, firings, last, fault, warnings
       {},
       h("h3", {}, rule.name, " ", in_config && in_overrides && h("span", { class: "badge" }, "Changed here")),
       h("code", {}, rule.query),
-      h("small", {}, `It ${deeds.join(" and ")}${pace}.`),
+      h("small", {}, `It ${effects.join(" and ")}${pace}.`),
       h(
         "div",
         { class: "record" },
@@ -124,7 +135,10 @@ function ruleRow({ rule, in_config, in_overrides, firings, last, fault, warnings
           : h("span", { class: "badge" }, "Has not fired"),
       ),
       (warnings ?? []).map(({ warning }) => h("p", { class: "notice" }, sentence(warning))),
-      fault && h("p", { class: "notice bad" }, "An action failed ", ago(fault.time), ". ", sentence(fault.cause)),
+      fault &&
+        (fault.recovered
+          ? h("small", {}, "An action failed ", ago(fault.time), ", and works again.")
+          : h("p", { class: "notice bad" }, "An action failed ", ago(fault.time), ". ", sentence(fault.cause))),
     ),
     h(
       "div",
