@@ -14,6 +14,7 @@ mod bridge;
 mod bridge_limits;
 mod bridge_refusals;
 mod bridge_tls;
+mod building;
 mod clock;
 mod commands;
 mod configuration;

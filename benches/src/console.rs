@@ -12,10 +12,12 @@ use crate::client::Client;
 use crate::gateway::Gateway;
 use crate::median::{Comparison, median};
 
-const ROUTES: [(&str, &str); 6] = [
+const ROUTES: [(&str, &str); 8] = [
     ("the devices", "devices"),
     ("a search", "devices?search=kitchen+power"),
-    ("the review", "review"),
+    ("the overview", "overview"),
+    ("the places", "places"),
+    ("the review", "review/questions"),
     ("the suggestions", "suggestions"),
     ("a query", "trial?query=temperature~%3E26"),
     ("a query by meaning", "trial?query=room~%3Dbathroom~"),

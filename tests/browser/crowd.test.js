@@ -12,7 +12,6 @@ const PAGES = {
   alarms: ["alarms", "#alarms li"],
   usage: ["usage", "#usage table"],
   rule: ["rule?question=hot", "#written"],
-  room: ["room?floor=3&room=Room+2", ".chart .line"],
   query: ["query?q=temperature~", "#matches li"],
   devices: ["devices", "#devices li"],
   review: ["review", "#review li"],
@@ -45,7 +44,11 @@ test("each page stays small, and a search finds one device among them", (context
         (window.longest = Math.max(window.longest, ...tasks.getEntries().map((task) => task.duration)));
       new PerformanceObserver(note).observe({ type: "longtask" });
     });
-    for (const [name, [address, sign]] of Object.entries(PAGES)) {
+    const { floor, room } = (await gateway.get("overview")).rooms.find(
+      (one) => one.readings && /^Room \d/.test(one.room),
+    );
+    const all = { ...PAGES, room: [`room?${new URLSearchParams({ floor, room })}`, ".chart .line"] };
+    for (const [name, [address, sign]] of Object.entries(all)) {
       await page.goto("about:blank");
       await page.goto(`/#/${address}`);
       await page.locator(sign).first().waitFor({ state: "attached" });

@@ -206,7 +206,11 @@ impl EngineSnapshot {
         summary: &KindSummary,
         look: impl FnOnce(Part<'_>) -> T,
     ) -> Option<T> {
-        self.read(last, |event| event.parts().rfind(|part| part.kind() == summary.kind).map(look))?
+        self.read(last, |event| {
+            // A rule for one source of a topic makes its neighbours' ids count too, which changes their kinds.
+            let by_source = || event.parts().rfind(|part| part.source() == summary.source);
+            event.parts().rfind(|part| part.kind() == summary.kind).or_else(by_source).map(look)
+        })?
     }
 }
 

@@ -111,20 +111,33 @@ pub struct Rules {
     pub device: Vec<DeviceConvention>,
 }
 
-/// A dotted path, in which `*` stands for any text and `?` for one character.
+/// A dotted path, in which `*` stands for any text and `?` for one character. A step that is only `?` also stands for
+/// any position in a list.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(from = "String")]
-pub struct PathPattern(Glob);
+pub struct PathPattern {
+    glob: Glob,
+    /// The steps that are only `?`, as bits.
+    positions: u64,
+}
 
 impl From<String> for PathPattern {
     fn from(pattern: String) -> Self {
-        PathPattern(Glob::new(&pattern))
+        let open = pattern.split('.').take(64).enumerate().filter(|(_, step)| *step == "?");
+        PathPattern { glob: Glob::new(&pattern), positions: open.map(|(at, _)| 1 << at).sum() }
     }
 }
 
 impl PathPattern {
     pub fn matches(&self, path: &str) -> bool {
-        self.0.matches(path)
+        if self.positions == 0 {
+            return self.glob.matches(path);
+        }
+        let is_position =
+            |at: usize, step: &str| at < 64 && self.positions >> at & 1 == 1 && step.parse::<usize>().is_ok();
+        let steps =
+            path.split('.').enumerate().map(|(at, step)| if is_position(at, step) { "0" } else { step });
+        self.glob.matches(path) || self.glob.matches(&steps.collect::<Vec<_>>().join("."))
     }
 }
 
