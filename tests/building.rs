@@ -36,6 +36,17 @@ async fn only_a_points_newest_reading_matches_now() {
     let room = &web.get("overview")["rooms"][0];
     assert_eq!([&room["readings"], &room["most"]], [&json!(1), &json!(20.0)]);
     assert_eq!(web.status("GET /api/overview?query=offline(*)"), 400);
+
+    // A wrong time zone, a backlog, and a clock that was never set.
+    for (hours, matching) in [(3, 1), (96, 0), (9_000, 1)] {
+        let time = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(hours);
+        post(&web, &format!("late/{hours}/up"), json!({"co2": 900, "time": time.to_string()}));
+        assert_eq!(
+            web.get(&format!("trial?query=co2~&topics=late/{hours}/up"))["matching"],
+            matching,
+            "{hours}"
+        );
+    }
 }
 
 #[tokio::test]

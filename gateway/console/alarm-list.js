@@ -1,12 +1,14 @@
 // The alarms, the most pressing first, with the buttons that acknowledge and shelve them.
 
-import { send } from "./api.js";
+import { get, send } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { button, failure, field, h, select, show, toast } from "./dom.js";
+import { button, failure, field, h, select, show } from "./dom.js";
 import { deviceLink, roomLink } from "./labels.js";
 import { ignoreSecondClick, steadyList } from "./steady.js";
-import { ago, capitalised, clock } from "./words.js";
+import { toast } from "./toast.js";
+import { ago, capitalised, clock, floorName } from "./words.js";
 
+const MOST_ROWS = 60;
 const STATES = {
   unacknowledged: "Not acknowledged",
   acknowledged: "Acknowledged",
@@ -24,7 +26,7 @@ const SHELVES = [
 
 /** @param {AlarmSubject} alarm */
 export function alarmPlace({ device, room, floor, place }) {
-  if (device) return deviceLink({ device });
+  if (device) return h("div", {}, deviceLink({ device }), room && floor && h("small", {}, `, ${floorName(floor)}`));
   return room ? roomLink({ room, floor }, place ?? room) : h("span", {}, place ?? "The whole site");
 }
 
@@ -42,7 +44,7 @@ function course({ form, text, since, fired, now, active, cleared }) {
       ? text
       : isAbsence
         ? `${capitalised(form)} since ${clock(since)}`
-        : `Raised at ${clock(fired.time)}: ${fired.text}`;
+        : `Raised by ${fired.text} at ${clock(fired.time)}`;
   const isKnown = !cleared?.reason || cleared.reason === "condition";
   const isNews = active && !isAbsence && form !== "command" && now;
   return [
@@ -140,7 +142,20 @@ export function alarmList(session, done) {
   return {
     element,
     reset: steady.reset,
-    update: (/** @type {Alarm[]} */ alarms) => show(element, steady.arrange(alarms).map(row)),
+    /**
+     * @param {Alarm[]} alarms
+     * @param {AbortSignal} signal
+     */
+    async update(alarms, signal) {
+      const rows = steady.arrange(alarms).slice(0, MOST_ROWS);
+      // One that is held in its place may only have moved to another page.
+      for (const held of rows.filter(({ isGone }) => isGone)) {
+        /** @type {Alarms} */
+        const found = await get("alarms", { id: held.key }, signal);
+        Object.assign(held, found.alarms[0] && { item: found.alarms[0], isGone: false });
+      }
+      show(element, rows.map(row));
+    },
   };
 }
 

@@ -25,7 +25,12 @@ export function alarms({ root, session, signal }) {
   const turned = [];
   root.append(
     h("h1", {}, "Alarms"),
-    h("div", { class: "columns" }, card("Now", beside, above, list.element, below), card("Log", null, entries)),
+    h(
+      "div",
+      { class: "columns" },
+      card("Now", beside, above, list.element, below),
+      card("Log", zoneNote(session), entries),
+    ),
   );
 
   /** @param {Alarm[]} waiting */
@@ -45,7 +50,7 @@ export function alarms({ root, session, signal }) {
     const { count, alarms } = await get("alarms", { offset, limit: PAGE }, round);
     if (offset >= count && offset > 0) return ((offset = 0), refresh());
     const waiting = alarms.filter(({ state }) => state === "unacknowledged" || state === "returned");
-    list.update(alarms);
+    await list.update(alarms, round);
     show(
       beside,
       session.operator &&
@@ -80,6 +85,15 @@ export function alarms({ root, session, signal }) {
   const refresh = poll(signal, 1500, load, (error) => show(above, failure(error)));
 }
 
+/** @param {Session} session */
+function zoneNote({ zone }) {
+  const today = new Date();
+  const time = (/** @type {string | undefined} */ timeZone) => today.toLocaleString([], { timeZone });
+  return (
+    zone && time(zone) !== time(undefined) && h("small", {}, `Times within a message are the building's (${zone}).`)
+  );
+}
+
 /** @param {AlarmLog["log"][number]} logged */
 function entry(logged) {
   const { number, event, rule, text, time, user, note, until } = logged;
@@ -91,7 +105,8 @@ function entry(logged) {
       "div",
       {},
       h("div", {}, h("b", {}, what ?? capitalised(event)), user && ` by ${user}`, `: ${rule ?? "a command"}`),
-      what ? h("small", {}, text) : alarmPlace(logged),
+      alarmPlace(logged),
+      what && h("small", {}, text),
       until && h("small", {}, `Until ${clock(until)}`),
       note && h("small", {}, `“${note}”`),
     ),

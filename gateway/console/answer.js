@@ -4,6 +4,7 @@ import { get, send } from "./api.js";
 import { describe, saveAll } from "./correction.js";
 import { openDialog } from "./dialog.js";
 import { empty, failure, h, show } from "./dom.js";
+import { deviceName } from "./labels.js";
 import { amount, capitalised, counted, number, quantityName } from "./words.js";
 
 /** @typedef {Question["members"][number]} Member */
@@ -24,11 +25,7 @@ const stored = (/** @type {string} */ text) => text.replaceAll("*", "?");
 function plan({ path, members, model }, answer, { isForModel, leftOut, saved }) {
   const own = saved.filter((one) => one.path === stored(path));
   if (isForModel && model) {
-    const earlier = own.find((one) => one.model?.topic === model.topic && `${one.model.with}` === `${model.with}`);
-    return [
-      [{ ...answer(earlier ?? {}), path, model: { ...model, except: [...leftOut] } }],
-      [earlier ?? { path, model }],
-    ];
+    return [[{ ...answer({}), path, model: { ...model, except: [...leftOut] } }], [{ path, model }]];
   }
   const byMember = new Map(own.flatMap((one) => one.topics?.map((topic) => [`${topic}#${one.source}`, one]) ?? []));
   const earlierOf = (/** @type {Member} */ { topic, source }) => byMember.get(`${stored(topic)}#${source}`);
@@ -129,11 +126,23 @@ export async function confirmAnswer(question, change, isWhole, setting) {
     }
   }
 
+  // A second answer for the model would take the place of the first, also on the devices that are left out of it.
+  const isAnswered = saved.some(
+    (one) =>
+      one.path === stored(question.path) &&
+      one.model?.topic === model?.topic &&
+      `${one.model?.with}` === `${model?.with}`,
+  );
   const future =
-    model && h("span", {}, "Also for future devices of this model", h("small", { class: "block" }, modelText(model)));
+    model &&
+    !isAnswered &&
+    h("span", {}, "Also for future devices of this model", h("small", { class: "block" }, modelText(model)));
+  const reason = model ? "Their model has an answer already" : "Nothing tells their model from others";
   const content = [
     h("p", {}, capitalised(describe(change)), "."),
-    future && h("label", { class: "check" }, forModel, future),
+    future
+      ? h("label", { class: "check" }, forModel, future)
+      : h("small", {}, `${reason}, so this is for these devices alone.`),
     tally,
     list,
   ];
@@ -143,12 +152,18 @@ export async function confirmAnswer(question, change, isWhole, setting) {
   void load();
 }
 
+/** @param {string[]} keys Topics or sources. */
+export function namesOf(keys) {
+  const named = keys.slice(0, 3).map((key, at) => [at > 0 && "; ", deviceName(key)]);
+  return [named, keys.length > named.length && ` and ${number(keys.length - named.length)} more`];
+}
+
 /** @param {Model} model */
 export function modelText({ topic, with: keys, except }) {
   return [
     "Any device on ",
     h("code", {}, topic),
     keys.length > 0 && ` that also sends ${keys.join(", ")}`,
-    except.length > 0 && `, except for ${counted(except.length, "device")}`,
+    except.length > 0 && [", except for ", namesOf(except)],
   ];
 }

@@ -2,8 +2,9 @@
 
 import { send } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { button, failure, field, h, select, toast, toastWithUndo } from "./dom.js";
+import { button, failure, field, h, select } from "./dom.js";
 import { ignoreSecondClick } from "./steady.js";
+import { toast, toastWithUndo } from "./toast.js";
 import { quantityName, savedNote } from "./words.js";
 
 /** @typedef {{quantities: Quantity[], session: Session, done: () => unknown}} Setting */
@@ -11,6 +12,17 @@ import { quantityName, savedNote } from "./words.js";
 
 const OTHER_UNITS = 2;
 
+/** @type {[role: string, label: string][]} */
+const ROLES = [
+  ["", "What its name says"],
+  ["room", "The room's air"],
+  ["outdoor", "The air outside"],
+  ["fridge", "A fridge"],
+  ["freezer", "A freezer"],
+  ["hot water", "Hot water"],
+  ["supply", "A supply pipe or duct"],
+  ["return", "A return pipe or duct"],
+];
 /** @type {Record<string, string>} */
 const FRACTIONS = { 0.1: "tenths", 0.01: "hundredths", 0.001: "thousandths" };
 /** @type {Record<string, string>} */
@@ -106,7 +118,7 @@ export function correctionButtons(subject, setting, apply) {
  * @param {Setting} setting
  * @param {Apply} apply
  */
-function ask({ name, quantity, unit, withheld, inverted, scaling }, setting, apply) {
+function ask({ name, quantity, unit, withheld, inverted, scaling, role }, setting, apply) {
   quantity ??= likelyQuantity(withheld) ?? null;
   /** @type {[string, string][]} */
   const names = setting.quantities.map((one) => [one.name, quantityName(one.name)]);
@@ -117,6 +129,9 @@ function ask({ name, quantity, unit, withheld, inverted, scaling }, setting, app
   );
   const scale = h("input", { type: "number", step: "any", value: scaling?.scale, placeholder: "1" });
   const [invert, ignore] = [h("input", { type: "checkbox", checked: inverted }), h("input", { type: "checkbox" })];
+  const isListed = !role || ROLES.some(([value]) => value === role);
+  const roles = select(isListed ? ROLES : [...ROLES, [role, role]], role ?? "");
+  const hasRoles = () => ["temperature", "humidity"].includes(kind.value);
   const details = h("div", { class: "stack" });
   let units = h("select");
   const chosen = () => setting.quantities.find((one) => one.name === kind.value);
@@ -129,6 +144,9 @@ function ask({ name, quantity, unit, withheld, inverted, scaling }, setting, app
     );
     details.replaceChildren(
       offered.length ? field("The device sends it in", units) : "",
+      hasRoles()
+        ? field("It is that of", roles, "Only a room's air counts for the overview and for rules about rooms.")
+        : "",
       chosen()?.is_flag
         ? h("label", { class: "check" }, invert, "The device says it the other way round")
         : field("Multiply it by", scale, "Such as 0.1, if the device sends 215 for 21.5."),
@@ -143,6 +161,7 @@ function ask({ name, quantity, unit, withheld, inverted, scaling }, setting, app
           unit: units.value || undefined,
           scale: scale.value ? scale.valueAsNumber : undefined,
           offset: scaling?.offset,
+          role: (hasRoles() ? roles.value : role) || undefined,
         };
     const change = ignore.checked ? { ignore: true } : { quantity: kind.value, ...measure };
     return apply(change, true);
@@ -158,10 +177,11 @@ function ask({ name, quantity, unit, withheld, inverted, scaling }, setting, app
 }
 
 /** @param {Change} change */
-export function describe({ quantity, unit, scale, offset, invert, ignore }) {
+export function describe({ quantity, role, unit, scale, offset, invert, ignore }) {
   const parts = [
     ignore && "ignored",
     quantity && (quantity === "none" ? "no measurement" : quantityName(quantity)),
+    role,
     unit && `sent in ${unit}`,
     scale && `times ${scale}`,
     offset && `plus ${offset}`,

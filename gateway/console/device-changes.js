@@ -2,8 +2,9 @@
 
 import { get, send } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { button, choice, field, h, select, show, toast } from "./dom.js";
+import { button, choice, field, h, select, show } from "./dom.js";
 import { forgetLabels } from "./labels.js";
+import { toast } from "./toast.js";
 import { amount, savedNote } from "./words.js";
 
 /** @typedef {(id: string) => void} Done It is given the device to show next, which may no longer exist. */

@@ -32,8 +32,8 @@ export function messageCard(message, device, setting) {
       Number(new RegExp(`^${key} = (.+)$`, "m").exec(reading.override)?.[1]) || undefined;
     // Stating a unit would otherwise end the scale that is in effect.
     const scaling = { scale: stated("scale"), offset: stated("offset") };
-    const subject = { scaling, path, name, quantity, unit, doubt, minor, withheld, inverted };
     const earlier = corrections.find((one) => (one.source ?? null) === source);
+    const subject = { scaling, path, name, quantity, unit, doubt, minor, withheld, inverted, role: earlier?.role };
     // One device's correction takes the place of what holds for all on its topic.
     const standing = { ...scaling, ...(earlier ?? corrections.find((one) => !one.source)) };
     /** @type {import("./correction.js").Apply} */

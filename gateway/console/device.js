@@ -6,8 +6,10 @@ import { changeButtons } from "./device-changes.js";
 import { messageCard } from "./device-message.js";
 import { lastList } from "./devices.js";
 import { openDialog } from "./dialog.js";
-import { address, breakable, button, card, empty, failure, field, h, sentence, show, toast } from "./dom.js";
+import { address, breakable, button, card, empty, failure, field, h, sentence, show } from "./dom.js";
 import { roomLink } from "./labels.js";
+import { steadyList } from "./steady.js";
+import { toast } from "./toast.js";
 import { ago, amount, clock, pair, placeName, presence, quantityName } from "./words.js";
 
 /** @param {Visit} visit */
@@ -19,6 +21,8 @@ export async function device({ root, parameters, session, signal }) {
   const tag = h("input", { "aria-label": "A new tag", placeholder: "A new tag", maxlength: 64, required: true });
   const [title, changes] = [h("h1", { class: "source" }, parameters.get(key)), h("div", { class: "buttons" })];
   const [state, tags, body] = [h("p", { class: "summary" }), h("div", { class: "chips", id: "tags" }), h("div")];
+
+  const steadyTags = steadyList(tags, (/** @type {string} */ name) => name);
 
   /**
    * Each change waits for the last, and starts from the tags as they then are.
@@ -76,16 +80,13 @@ export async function device({ root, parameters, session, signal }) {
     show(changes, session.admin && changeButtons(device, session, follow));
     show(state, summary(device));
     tagging.hidden = false;
-    const removal = (/** @type {string} */ name) =>
-      button("×", () => editTags((tags) => tags.filter((one) => one !== name)), {
-        "aria-label": `Remove the tag ${name}`,
-      });
-    show(
-      tags,
-      device.tags.map((name) =>
-        h("span", { class: "tag", "data-key": name }, name, session.admin && own_tags.includes(name) && removal(name)),
-      ),
-    );
+    const chips = steadyTags.arrange(device.tags).map(({ key, isGone }) => {
+      const remove = () => editTags((tags) => tags.filter((one) => one !== key));
+      const isRemovable = session.admin && (isGone || own_tags.includes(key));
+      const removal = isRemovable && button("×", remove, { "aria-label": `Remove the tag ${key}`, disabled: isGone });
+      return h("span", { class: `tag ${isGone ? "gone" : ""}`, "data-key": key }, key, removal);
+    });
+    show(tags, chips);
     show(
       body,
       h("div", { class: "columns" }, pointsCard(device), topicsCard(device)),

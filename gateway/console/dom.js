@@ -1,7 +1,5 @@
 // Builds and updates elements. A string is always text, never markup.
 
-import { ignoreSecondClick } from "./steady.js";
-
 /** @typedef {Node | string | number | false | null | undefined | Children} Child */
 /** @typedef {Child[]} Children */
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: Event) => unknown)>} Attributes */
@@ -228,37 +226,6 @@ export function failure(error) {
 export function sentence(text) {
   const parts = (text.charAt(0).toUpperCase() + text.slice(1)).split("`");
   return parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
-}
-
-const TOAST_MS = 15_000;
-const MOST_TOASTS = 3;
-
-/**
- * Each stays for its own time, so that one Undo does not take the place of another.
- * @param {Children} children
- */
-export function toast(...children) {
-  const [place, own] = [/** @type {HTMLElement} */ (document.getElementById("toast")), h("div", {}, children)];
-  const lasting = [...place.children].filter((one) => one.querySelector("button")).slice(1 - MOST_TOASTS);
-  place.replaceChildren(...lasting, own);
-  setTimeout(() => own.remove(), TOAST_MS);
-}
-
-/**
- * @param {string} text
- * @param {() => Promise<unknown>} undo
- */
-export function toastWithUndo(text, undo) {
-  /** @param {Event} event */
-  function onclick(event) {
-    ignoreSecondClick();
-    /** @type {HTMLElement} */ (event.currentTarget).parentElement?.remove();
-    undo().then(
-      () => toast("Undone."),
-      (error) => toast(failure(error)),
-    );
-  }
-  toast(h("span", {}, text), button("Undo", onclick));
 }
 
 /**

@@ -1,8 +1,9 @@
 // What a user has typed and not saved. It stays in this tab through Back, a reload and a new login.
 
-import { storage } from "./api.js";
+import { storage, stored } from "./api.js";
 
 const KEY = "tildemq drafts";
+const LOGOUT = "tildemq logout";
 const kept = storage("sessionStorage");
 
 /** @returns {Record<string, unknown>} */
@@ -21,4 +22,10 @@ export function draft({ user }, name) {
   };
 }
 
-export const forgetDrafts = () => kept.removeItem(KEY);
+/** In every tab, of which the others learn by a change to what they share. */
+export function forgetDrafts() {
+  kept.removeItem(KEY);
+  stored.setItem(LOGOUT, String(Date.now()));
+}
+
+addEventListener("storage", ({ key }) => key === LOGOUT && kept.removeItem(KEY));

@@ -19,7 +19,7 @@ function alarmsCard({ session, signal }) {
   async function load(round) {
     /** @type {Alarms} */
     const { count, active, alarms } = await get("alarms", { active: "true", limit: SHOWN_ALARMS }, round);
-    list.update(alarms);
+    await list.update(alarms, round);
     show(notice, active === 0 && noAlarms(session));
     const rest = [
       active > alarms.length && `${number(active - alarms.length)} more active`,
@@ -68,7 +68,7 @@ export function overview(visit) {
     const measure = current();
     /** @type {[Overview, Pick<Health, "problems">]} */
     const [state, { problems }] = await Promise.all([
-      get("overview", measure ? { query: measure.query } : {}, round),
+      get("overview", measure ? { query: measure.query, quantity: measure.quantity } : {}, round),
       session.health ? get("health", {}, round) : { problems: [] },
     ]);
     offered = measures(Object.keys(state.quantities));

@@ -16,6 +16,7 @@ function headline({ kind, name, connected, dropping = 0 }) {
     site: "A file of rooms and floors cannot be read, so places may be missing or out of date.",
     rule: `${subject("rule")} cannot carry out an action.`,
     channel: `${subject("channel")} cannot send notifications.`,
+    orphan: `${subject("bridge or export")} is no longer in the config. Its waiting messages are kept, and will be sent if it is added again.`,
     sparql: `${subject("SPARQL query")} has met a limit.`,
     bridge: `${subject("bridge")} ${connected ? "cannot keep up" : "is down"}.${loss}`,
     export: `${subject("export")} ${connected ? "cannot keep up" : "cannot write"}.${loss}`,

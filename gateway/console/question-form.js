@@ -7,17 +7,29 @@ import { placeCondition, withOption } from "./query-text.js";
 import { ALL_QUESTIONS, QUESTIONS } from "./questions.js";
 import { floorName } from "./words.js";
 
+const ROOM = "(?<room>room~?(?:, floor~?)?)";
+
 /** @typedef {import("./questions.js").RuleQuestion} RuleQuestion */
 /** @typedef {{question: RuleQuestion, values: Record<string, string | undefined>}} Filled `values` also has `where` and `when`. */
+
+/**
+ * Two floors may each have an Office. But grouping by floor leaves out the rooms that have none.
+ * @param {Place[]} places
+ */
+function needsFloor(places) {
+  const rooms = places.filter(({ room }) => room);
+  return rooms.length > 0 && (rooms.every(({ floor }) => floor) || byPlace(rooms, "room").length < rooms.length);
+}
 
 /**
  * @param {Filled} filled
  * @param {Places} places
  * @param {boolean} setsDevices
  */
-export function compose({ question, values }, { terms }, setsDevices) {
+export function compose({ question, values }, { terms, rooms }, setsDevices) {
+  const room = values.room ?? (needsFloor(rooms) ? `${terms.room}, ${terms.floor}` : terms.room);
   /** @type {Record<string, string | undefined>} */
-  const all = { ...terms, by: setsDevices ? ` by ${terms.room}` : "", ...values };
+  const all = { floor: terms.floor, by: setsDevices ? ` by ${room}` : "", ...values, room };
   const query = question.query.replace(/\{(\w+)\}/g, (_, name) => all[name] ?? question.blanks[name]?.value ?? "");
   return values.when ? withOption(query, "when", values.when) : query;
 }
@@ -51,7 +63,7 @@ export function recognise({ query, action }, places) {
       const blank = question.blanks[part];
       if (at % 2 === 0) return escaped(part);
       if (part === "where") return "(?<where>(?:, .+?)?)";
-      if (!blank) return part === "by" ? "(?: by .+?)?" : ".+?";
+      if (!blank) return { by: `(?: by ${ROOM})?`, room: ROOM }[part] ?? "floor~?";
       return `(?<${part}>${blank.options?.map(([value]) => escaped(value)).join("|") ?? "[-\\d.]*"})`;
     });
     const found = new RegExp(`^${parts.join("")}$`).exec(rest);
@@ -94,14 +106,22 @@ export function questionForm({ question, values }, places, session) {
     field("Where", where),
     (!isReport || values.when) && hours.element,
   );
+  const [limit, clear, unit] = ["limit", "clear", "unit"].map(
+    (name) => blanks.find((one) => one.name === name)?.control,
+  );
+  unit?.addEventListener("input", () => {
+    const degrees = Number(limit?.value);
+    if (limit?.value)
+      limit.value = String(Math.round(10 * (unit.value === "°F" ? 1.8 * degrees + 32 : (degrees - 32) / 1.8)) / 10);
+  });
+
   /** @param {boolean} setsDevices */
   function read(setsDevices) {
-    const [limit, clear] = ["limit", "clear"].map((name) => blanks.find((one) => one.name === name)?.control);
     clear?.setCustomValidity(Number(clear.value) > Number(limit?.value) ? "It must end below where it begins." : "");
     const filled = Object.fromEntries(blanks.map(({ name, control }) => [name, control.value]));
     return compose({ question, values: { ...filled, where: where.value, when: hours.read() } }, places, setsDevices);
   }
-  return { element, read };
+  return { element, read, where: () => where.value };
 }
 
 /** @param {HTMLElement} root */

@@ -14,8 +14,8 @@
  * @property {string} id
  * @property {string} title
  * @property {string} about
- * @property {string} query `{where}` is for a room or a floor. `{room}` is the site's term for a room, and `{floor}`
- *   for a floor. `{by}` groups by room if the rule sets devices, so that it reaches the others there.
+ * @property {string} query `{where}` is for a room or a floor. `{room}` groups by room, and `{floor}`
+ *   by floor. `{by}` groups by room if the rule sets devices, so that it reaches the others there.
  * @property {Record<string, Blank>} blanks
  * @property {string} [when]
  * @property {string} [severity]
@@ -175,7 +175,7 @@ export const QUESTIONS = [
       {
         id: "batteries",
         title: "Low batteries, each week",
-        about: "A list of the batteries to replace, at 07:00.",
+        about: "A list of the batteries under a percentage, at 07:00.",
         query: "battery level~ < {limit} %{where}; every={day} 07:00",
         blanks: { limit: limit("Below", 20, "%", 0), day: DAYS },
       },

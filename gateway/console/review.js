@@ -1,11 +1,12 @@
 // Asks about what the gateway is not sure of. The questions that settle the most withheld readings come first.
 
-import { confirmAnswer, modelText } from "./answer.js";
+import { confirmAnswer, modelText, namesOf } from "./answer.js";
 import { get, poll, quantities } from "./api.js";
 import { correctionButtons, describe, likelyQuantity, save } from "./correction.js";
 import { tabs } from "./devices.js";
-import { button, card, empty, failure, h, sentence, show, toast } from "./dom.js";
+import { button, card, empty, failure, h, sentence, show } from "./dom.js";
 import { deviceLink } from "./labels.js";
+import { toast } from "./toast.js";
 import { amount, counted, number, quantityName } from "./words.js";
 
 const ASKED_FIRST = 5;
@@ -65,11 +66,7 @@ function correctionsCard(corrections, setting) {
     const { topics, source, model, path } = correction;
     const remove = () =>
       save({ topics, source, model, path }, correction, setting).catch((error) => toast(failure(error)));
-    const scope = model
-      ? modelText(model)
-      : topics?.length === 1
-        ? (source ?? topics[0])
-        : counted(topics?.length ?? 0, "topic");
+    const scope = model ? modelText(model) : namesOf(source ? [source] : (topics ?? []));
     return h(
       "li",
       { "data-key": JSON.stringify([path, topics?.[0], source, model]) },

@@ -56,7 +56,7 @@ export async function room(visit) {
       get("devices", { ...place, offset, limit: PAGE }, round),
       get("alarms", { ...place, active: "true", limit: PAGE }, round),
     ]);
-    alarms.update(listed.alarms);
+    await alarms.update(listed.alarms, round);
     alarmsCard.hidden = !alarms.element.hasChildNodes();
     show(
       devices,

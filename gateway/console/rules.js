@@ -2,9 +2,10 @@
 
 import { actionText } from "./action-form.js";
 import { get, poll, send } from "./api.js";
-import { address, button, card, empty, failure, h, sentence, show, toast, toastWithUndo } from "./dom.js";
+import { address, button, card, empty, failure, h, sentence, show } from "./dom.js";
 import { deviceLink, deviceName } from "./labels.js";
 import { ignoreSecondClick } from "./steady.js";
+import { toast, toastWithUndo } from "./toast.js";
 import { ago, clock, counted, duration, number, values } from "./words.js";
 
 /** @param {Visit} visit */

@@ -3,8 +3,9 @@
 import { get, poll, send } from "./api.js";
 import { tabs } from "./devices.js";
 import { openDialog } from "./dialog.js";
-import { button, card, empty, failure, field, h, sentence, show, table, toast } from "./dom.js";
+import { button, card, empty, failure, field, h, sentence, show, table } from "./dom.js";
 import { deviceLink, forgetLabels } from "./labels.js";
+import { toast } from "./toast.js";
 import { counted, number, savedNote } from "./words.js";
 
 const MOST_BYTES = 8 << 20;
@@ -13,7 +14,7 @@ const MOST_BYTES = 8 << 20;
  * @param {string} label
  * @param {SiteReading} reading
  */
-function readingOf(label, { rows, devices, warnings, notes, heard, unplaced }) {
+function readingOf(label, { rows, devices, kinds, warnings, notes, lost_rules, heard, unplaced }) {
   const cells = rows.map(({ device, name, room, floor }) => [
     [name ?? device, name && name !== device && h("small", { class: "block" }, device)],
     room ?? "–",
@@ -29,6 +30,19 @@ function readingOf(label, { rows, devices, warnings, notes, heard, unplaced }) {
       heard > 0 &&
         ` Of the devices that the gateway has heard, those with a room: ${number(heard - unplaced.count)} of ${number(heard)}.`,
     ),
+    devices === 0 &&
+      kinds.length > 0 &&
+      h(
+        "p",
+        { class: "notice" },
+        `The rows are read as: ${kinds.map(({ kind, entities }) => `${kind} (${number(entities)})`).join(", ")}. If each row is a device, make Device the first column.`,
+      ),
+    lost_rules.length > 0 &&
+      h(
+        "p",
+        { class: "notice bad" },
+        `These rules name a room or a floor that no device then has, so they cannot fire: ${lost_rules.join(", ")}.`,
+      ),
     devices > 0 &&
       !isPlacing &&
       h("p", { class: "notice" }, "No row gives a room or a floor. Call those columns Room and Floor."),
@@ -68,7 +82,13 @@ export function uploadCard(session, done) {
       if (file !== input.files?.[0]) return;
       const use = () =>
         send("PUT", "site", content, named).then(
-          () => (toast(savedNote(session)), forgetLabels(), clear(), done()),
+          () => (
+            toast(savedNote(session)),
+            forgetLabels(),
+            clear(),
+            show(hint, `${file.name} is in use. Another file would take its place.`),
+            done()
+          ),
           (error) => toast(failure(error)),
         );
       show(
@@ -95,7 +115,7 @@ export function uploadCard(session, done) {
     {},
     "A spreadsheet with a row for each device gives it a room and a floor. Under Device goes the name or id that its topic or its messages have. For example:",
   );
-  const hint = "xlsx or CSV, or a building model. It takes the place of an earlier upload.";
+  const hint = h("span", {}, "xlsx or CSV, or a building model. It takes the place of an earlier upload.");
   return card(
     "Say where devices are",
     null,

@@ -1,7 +1,8 @@
 // The query, ready to paste into other programs.
 
-import { button, card, choice, h, show, toast } from "./dom.js";
+import { button, card, choice, h, show } from "./dom.js";
 import { SNIPPETS } from "./snippet-text.js";
+import { toast } from "./toast.js";
 
 /** @param {Session} session */
 export function snippets({ mqtt, user }) {

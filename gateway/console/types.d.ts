@@ -211,12 +211,16 @@ interface SiteReading {
   rows: (Place & { device: string; name: string | null })[];
   warnings: string[];
   notes: string[];
+  kinds: { file: string; kind: string; entities: number }[];
+  /** The rules that name a room or a floor that no device has. */
+  lost_rules: string[];
   heard: number;
   unplaced: Listing<Label>;
 }
 
 interface ReportRow {
   group: string;
+  device?: string;
   values: Record<string, Value>;
   units?: Record<string, string>;
 }
@@ -334,6 +338,7 @@ interface Changed extends Label {
 
 interface Change {
   quantity?: string;
+  role?: string;
   unit?: string;
   scale?: number;
   offset?: number;
@@ -361,6 +366,8 @@ interface Doubted {
   minor: boolean;
   withheld?: Withheld;
   inverted?: boolean;
+  /** The one that a correction has given it. */
+  role?: string;
   /** What is in effect, which stating a unit would otherwise end. */
   scaling?: Pick<Change, "scale" | "offset">;
 }
@@ -447,7 +454,7 @@ interface Situation {
 }
 
 interface Problem {
-  kind: "storage" | "overrides" | "reload" | "site" | "rule" | "channel" | "sparql" | "bridge" | "export";
+  kind: "storage" | "overrides" | "reload" | "site" | "rule" | "channel" | "sparql" | "bridge" | "export" | "orphan";
   /** Only admins are given these two. */
   name: string | null;
   cause: string | null;

@@ -2,13 +2,14 @@
 
 import { get, poll, saveFile } from "./api.js";
 import { address, button, card, choice, empty, failure, h, remember, show, table } from "./dom.js";
+import { deviceLink } from "./labels.js";
 import { floorName, number } from "./words.js";
 
 /** Each with the term for its meters. */
 const MEDIA = new Map([
   ["Energy", "energy~"],
   ["Electricity", "electricity~"],
-  ["From the grid", "imported energy~"],
+  ["Imported", "imported energy~"],
   ["Heat", "heat~"],
   ["Water", "water~"],
   ["Gas", "gas~"],
@@ -18,10 +19,14 @@ const SPANS = new Map([
   ["31 days", { every: "1 d", since: "30d" }],
   ["12 months", { every: "month", since: "335d" }],
 ]);
+const LISTED_METERS = 100;
 const NOON_MS = 12 * 3_600_000;
 
 /** @typedef {{start: number, isPartial: boolean, cells: (number | null)[]}} Period Its last cell is that of all meters. */
 /** @typedef {{floors: string[], unit: string, periods: Period[]}} Sheet */
+
+/** @param {number | null} value */
+const figure = (value) => (value === null ? "–" : number(value));
 
 /** @param {ReportRow} row */
 const floorOf = ({ values }) => String(Object.values(values)[0]);
@@ -49,6 +54,19 @@ function sheetOf(byFloor, whole) {
 }
 
 /**
+ * @param {ReportRow[]} rows One for each meter.
+ * @param {string} heading
+ */
+function meterTable(rows, heading) {
+  const largest = rows.toSorted((a, b) => (used(b) ?? 0) - (used(a) ?? 0)).slice(0, LISTED_METERS);
+  const cells = largest.map((row) => [deviceLink({ device: row.device ?? row.group }), figure(used(row))]);
+  return [
+    table("Each meter", ["Meter", heading], cells),
+    rows.length > largest.length && h("small", {}, `and ${number(rows.length - largest.length)} smaller ones`),
+  ];
+}
+
+/**
  * A spreadsheet would run a text that starts as a formula does.
  * @param {string} text
  */
@@ -70,6 +88,7 @@ export async function usage(visit) {
       remember(visit, { [name]: chosen });
       show(body, empty("Reading the history…"));
       show(beside);
+      show(meters);
       refresh();
     });
   const [title, beside, body] = [
@@ -77,10 +96,18 @@ export async function usage(visit) {
     h("div"),
     h("div", { class: "stack", id: "usage" }, empty("Reading the history…")),
   ];
+  const meters = h("div", { id: "meters" });
+  /** @type {HTMLDetailsElement} */
+  const byMeter = h(
+    "details",
+    { class: "more", hidden: true, ontoggle: () => refresh() },
+    h("summary", {}, "Which meters are counted"),
+    meters,
+  );
   root.append(
     h("h1", {}, "Energy and water"),
     h("div", { class: "buttons choices" }, picker("What", MEDIA, "medium"), picker("How far back", SPANS, "span")),
-    card(title, beside, body),
+    card(title, beside, body, byMeter),
   );
 
   /**
@@ -124,7 +151,6 @@ export async function usage(visit) {
     const sheet = sheetOf(byFloor.deliveries, whole.deliveries);
     const { floors, unit, periods } = sheet;
     const most = Math.max(...periods.map(({ cells }) => cells.at(-1) ?? 0));
-    const figure = (/** @type {number | null} */ value) => (value === null ? "–" : number(value));
     const rows = periods
       .toReversed()
       .map(({ start, cells, isPartial }, at) => [
@@ -154,13 +180,22 @@ export async function usage(visit) {
             h(
               "small",
               {},
-              "“All meters” includes those with no floor. A submeter counts on top of its main meter, unless the spreadsheet has a column “Fed by”. ",
-              medium === "Energy" && "Energy adds heat meters and generation too. ",
+              "This adds up every meter of the kind, so check which those are. Generation counts too, and a plug or a submeter counts on top of its main meter unless the spreadsheet has a column “Fed by”. ",
+              "“All meters” includes those with no floor. ",
               "A dash means that no meter reported. These figures are not for billing. ",
               h("a", { href: address("query", { q: query }) }, "See the query"),
             ),
           ],
     );
+    byMeter.hidden = periods.length === 0;
+    if (!byMeter.open) return;
+    /** @type {{deliveries: TableReport[]}} */
+    const latest = await get(
+      "history",
+      { query: `${sum} by source; every=${every}`, since: "1s", so_far: "true" },
+      round,
+    );
+    show(meters, meterTable(latest.deliveries.at(-1)?.rows ?? [], `${isMonthly ? "This month" : "Today"}, ${unit}`));
   }
   const refresh = poll(signal, 60_000, load, (error) => show(body, failure(error)));
 }

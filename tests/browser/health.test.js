@@ -52,6 +52,9 @@ onEachScreen("a bridge that is down says why, and when it drops messages", withD
   await inspect(page, "problems");
   await page.goto("/#/");
   await shows(page.locator("#attention"), "The bridge “up” is down");
+  gateway.write("tildemq.toml", "");
+  gateway.signal("SIGHUP");
+  await shows(page.locator("#attention"), "“up” is no longer in the config");
 });
 
 onEachScreen(

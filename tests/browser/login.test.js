@@ -72,13 +72,14 @@ onEachScreen(
     assert.equal(await page.getByLabel("Above").inputValue(), "31");
     assert.equal(await page.getByLabel("Name").inputValue(), "Sauna");
 
-    // The form of a rule asks the gateway for nothing that would show the end of the login.
     const other = await page.context().newPage();
     await go(other, "devices");
     await shows(other.locator("#devices"), "secret/probe");
+    // The first tab must learn of it without asking the gateway.
     await page.route("**/api/**", (route) => route.abort("aborted"));
     await click(other, "Log out ann");
     await lacks(page.locator("main"), "New rule");
     await lacks(other.locator("main"), "secret");
+    await page.waitForFunction(() => sessionStorage.length === 0);
   },
 );

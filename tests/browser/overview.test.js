@@ -129,10 +129,29 @@ onEachScreen(
       readFileSync(await download.path(), "utf8"),
       /^\ufeff"Day","'=top \(kWh\)","Floor 2 \(kWh\)","All meters \(kWh\)","Complete"\r\n\d{4}-\d\d-\d\d,0.5,2.5,4,no\r\n$/,
     );
+    await page.getByText("Which meters are counted").click();
+    await shows(page.locator("#meters"), /Bench sensorLab2.5x\/unlisted1Roof meterRoof0.5/);
     await click(page, "Water");
     await page.reload();
     await shows(page.locator(".card"), /Water, m³.*Floor 1.*0\.250\.25/);
     await click(page, "Gas");
     await shows(page.locator("#usage"), "No such meter");
+  },
+);
+
+onEachScreen(
+  "a tile leaves out a battery's voltage, and a probe that is said to be a fridge's",
+  { files: SITE },
+  async (page, gateway) => {
+    await gateway.publish("x/lab1", { temp_c: 21, mains_voltage: 231 });
+    await gateway.publish("x/lab2", { temp_c: 5, battery_voltage: 3 });
+    await go(page, "", { show: "voltage" });
+    await shows(tile(page, "Lab"), /Lab231\sV2 devices/);
+    await go(page, "device", { source: "x/lab2" });
+    await click(page.getByRole("group", { name: "Correct temp_c" }), "Correct…");
+    await page.getByLabel("It is that of").selectOption("A fridge");
+    await confirm(page, "Save");
+    await go(page, "", { show: "temperature" });
+    await shows(tile(page, "Lab"), /Lab21\s°C2 devices/);
   },
 );

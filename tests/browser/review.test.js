@@ -28,7 +28,7 @@ onEachScreen(
     assert.deepEqual([await valueOf(gateway, "north/room12"), await valueOf(gateway, "north/tank")], [10, 64]);
 
     await page.reload();
-    await shows(page.locator("#answers"), /sent in °F20 topics/);
+    await shows(page.locator("#answers"), /sent in °Fnorth\/room10; .* and 17 more/);
     await click(page.locator("#answers"), "Remove");
     await shows(question(page, "temp"), "21 devices");
     await click(page, "Undo");
@@ -56,7 +56,9 @@ onEachScreen(
     await report("stranger", { other: "b" });
     const values = ["one", "future", "odd", "stranger"].map((name) => valueOf(gateway, `acme/${name}`));
     assert.deepEqual(await Promise.all(values), [21.5, 21.5, undefined, undefined]);
-    await shows(page.locator("#answers"), /acme\/\+.*except for 1 device/);
+    await shows(page.locator("#answers"), /acme\/\+.*except for acme\/odd/);
+    await click(question(page, "acme/odd"), "It is in °C");
+    await shows(page.getByRole("dialog"), "Their model has an answer already");
   },
 );
 
@@ -65,12 +67,17 @@ onEachScreen(
   {},
   async (page, gateway) => {
     await gateway.publish("shed/probe", { qx7: 1 });
-    await gateway.call("PUT", "tags", { topics: ["shed/probe"], tags: ["alpha", "beta", "gamma"] });
+    await gateway.call("PUT", "tags", { topics: ["shed/probe"], tags: ["alpha", "beta", "delta", "gamma"] });
     await go(page, "device", { device: "shed/probe" });
     await shows(page.locator("#tags"), "gamma");
-    await page.locator("#tags button").evaluateAll((buttons) => buttons.slice(0, 2).forEach((one) => one.click()));
-    await lacks(page.locator(".tag"), /alpha|beta/);
-    assert.deepEqual((await gateway.get("device", { device: "shed/probe" })).own_tags, ["gamma"]);
+    const ownTags = async () => (await gateway.get("device", { device: "shed/probe" })).own_tags;
+    await slowDoubleClick(page.getByRole("button", { name: "Remove the tag alpha" }));
+    assert.deepEqual(await ownTags(), ["beta", "delta", "gamma"]);
+    await page
+      .locator("#tags button:enabled")
+      .evaluateAll((buttons) => buttons.slice(0, 2).forEach((one) => one.click()));
+    await lacks(page.locator(".tag:not(.gone)"), /beta|delta/);
+    assert.deepEqual(await ownTags(), ["gamma"]);
 
     await click(page, "Ignore");
     await shows(page.locator("#corrections"), "ignored");

@@ -102,7 +102,6 @@ export async function withPage(gateway, options, work) {
   browser ??= chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
   const context = await (await browser).newContext({ baseURL: gateway.url, locale: "en-GB", ...options });
   const [page, faults] = [await context.newPage(), []];
-  page.setDefaultTimeout(Number(process.env.WAIT_MS ?? 30_000));
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("dialog", (dialog) => (faults.push(`a dialog: ${dialog.message()}`), dialog.dismiss()));
   page.on("request", (request) => request.url().startsWith(gateway.url) || faults.push(request.url()));

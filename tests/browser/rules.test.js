@@ -40,6 +40,10 @@ onEachScreen(
     await go(page, "situations");
     await page.getByRole("link", { name: "New rule" }).click();
     await page.getByRole("link", { name: "Too hot" }).click();
+    await page.getByLabel("Unit").selectOption("°F");
+    assert.equal(await page.getByLabel("Above").inputValue(), "78.8");
+    await page.getByLabel("Unit").selectOption("°C");
+    await shows(page.locator("#watched"), "It watches 1 device now");
     await page.getByLabel("Above").fill("27.5");
     await page.getByLabel("For at least").fill("0.01");
     await page.getByLabel("Where").selectOption("Floor 2");
@@ -59,7 +63,7 @@ onEachScreen(
     await click(page, "Save the rule");
     await shows(page.locator("#rules"), "notifies caretaker and sets thermostats to 17 °C until it ends");
     const [rule] = await rulesOf(gateway);
-    assert.equal(rule.query, "room temperature~ > 27.5 °C, floor = 2 by room for 0.01 min; when=mon-sun");
+    assert.equal(rule.query, "room temperature~ > 27.5 °C, floor = 2 by room, floor for 0.01 min; when=mon-sun");
 
     await page.getByRole("link", { name: "Edit Too hot" }).click();
     assert.equal(await page.getByLabel("Above").inputValue(), "27.5");
@@ -71,8 +75,10 @@ onEachScreen(
     await page.getByRole("link", { name: "Overview" }).click();
     await shows(page.locator("#alarms"), /Too hot.*Not acknowledged.*Bench sensorLab/);
     await gateway.publish("x/lab1", { temp_c: 33 });
-    await shows(page.locator("#alarms"), /Room temperature 33 °C.*Raised at .*: room temperature 30 °C/);
-    while (!/Lab: room temperature 30/.test(receiver.bodies.join())) await page.waitForTimeout(100);
+    await shows(page.locator("#alarms"), /Room temperature 33 °C.*Raised by room temperature 30 °C at/);
+    // The test message came first.
+    for (let tries = 0; tries < 300 && receiver.bodies.length < 2; tries += 1) await page.waitForTimeout(100);
+    assert.match(receiver.bodies[1], /Floor 2, Lab: room temperature 30/);
     await click(page, "Acknowledge");
     await shows(page.locator("#alarms"), "Acknowledged at");
     await page.getByRole("link", { name: "Alarms", exact: true }).click();
@@ -112,7 +118,7 @@ test("each question is a query that the gateway takes, anywhere, and they includ
       assert.match((await gateway.get("trial", { query: usual.at(-1).placed })).read_as, /"room" = "Lab".*"floor" = 2/);
     }
     assert.deepEqual(
-      cookbook.filter((query) => usual.every((one) => one.query !== query)),
+      cookbook.filter((query) => usual.every((one) => one.query.replace("by room, floor", "by room") !== query)),
       [],
     );
   }).finally(gateway.stop);
@@ -179,3 +185,42 @@ onEachScreen("an editor that is out of date saves nothing", {}, async (page, gat
   await page.getByRole("link", { name: "Cancel" }).click();
   await lacks(page.locator("h1"), "Edit");
 });
+
+const TWO_OFFICES = "Gerät;Raum;Etage\nwindow1;Office;1\nvalve1;Office;1\nvalve2;Office;2\n";
+
+onEachScreen(
+  "rooms of one name on two floors are kept apart, whatever the columns are called",
+  { files: { "tildemq.toml": '[[matching.field]]\npath = "setpoint"\nunit = "°C"\ncommand = { topic = "./set" }' } },
+  async (page, gateway) => {
+    await gateway.call("PUT", "site?name=de.csv", TWO_OFFICES);
+    for (const name of ["valve1", "valve2"]) await gateway.publish(`x/${name}`, { setpoint: 21 });
+    await go(page, "rule", { question: "window" });
+    await shows(page.locator(".notice"), "No device has reported this yet");
+    await page.getByLabel("For at least").fill("0.01");
+    await click(page, "Save the rule");
+    await shows(page.locator("#rules"), "An open window");
+
+    await gateway.call("PUT", "site?name=en.csv", TWO_OFFICES.replace("Gerät;Raum;Etage", "Device;Room;Floor"));
+    await gateway.publish("x/window1", { window: "open" });
+    await shows(page.locator("#rules"), "Fired once");
+    assert.equal((await gateway.get("health")).figures["control/held_points"], 1);
+    const { lost_rules } = await gateway.call("POST", "site/trial?name=none.csv", "Device,Owner\nwindow1,Ann\n");
+    assert.deepEqual(lost_rules, ["An open window"]);
+  },
+);
+
+onEachScreen(
+  "an alarm that is acknowledged keeps its place and its value, though it sorts onto another page",
+  {},
+  async (page, gateway) => {
+    await gateway.call("POST", "rules", hot("Hot"));
+    await gateway.publish(
+      "hub/up",
+      Array.from({ length: 30 }, (_, at) => ({ device_id: `d${at}`, temp_c: 45 })),
+    );
+    await go(page, "alarms");
+    await slowDoubleClick(page.locator("#alarms").getByRole("button", { name: "Acknowledge" }).first());
+    await shows(page.locator("#alarms li:first-child:not(.gone)"), /45 °C.*Acknowledged at/);
+    assert.equal((await gateway.get("health")).figures["alarms/unacknowledged"], 29);
+  },
+);

@@ -88,8 +88,9 @@ impl Device {
         self.is_online() == Some(false) || self.is_silent()
     }
 
-    pub fn is_overdue(&self, last: &LastMessage) -> bool {
-        last.age(self.timing.now) > last.lifetime(self.timing.stale)
+    /// Whether a message's measurements are too old to be the present ones.
+    pub fn is_overdue(&self, last: &LastMessage, part: Part<'_>) -> bool {
+        last.age(self.timing.now) > last.lifetime(self.timing.stale) || part.is_backdated()
     }
 
     /// Reads its messages, the newest first, each with what still counts of it. An absent device is read as it was
@@ -101,9 +102,9 @@ impl Device {
     ) {
         let (mut recency, mut topics, is_absent) = (Recency::default(), HashSet::default(), self.is_absent());
         for (position, (last, summary)) in (1..).zip(&self.messages) {
-            recency.is_overdue = !is_absent && self.is_overdue(last);
             recency.is_followed = !topics.insert((&summary.topic, &summary.source));
             snapshot.read_part(last, summary, |part| {
+                recency.is_overdue = !is_absent && self.is_overdue(last, part);
                 look(part, summary, &recency);
                 if position < self.messages.len() {
                     recency.pass(part);

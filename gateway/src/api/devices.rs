@@ -136,7 +136,7 @@ fn points(device: &Device, snapshot: &mut EngineSnapshot) -> Vec<Value> {
                     let sample = json!({
                         "point": part.point_name(&field), "quantity": field.quantity, "value": field.value, "unit": field.unit,
                         "time": call::time(time_at(time)), "topic": summary.topic, "path": field.path,
-                        "stale": field.is_regular && device.is_overdue(last),
+                        "stale": field.is_regular && device.is_overdue(last, part),
                     });
                     latest.insert(field.point, (time, sample));
                 }
@@ -157,7 +157,7 @@ fn row(device: &Device, snapshot: &mut EngineSnapshot) -> Value {
             {
                 let (name, value) = (field.quantity.unwrap_or(field.name), abbreviate(field.value));
                 let is_diagnostic = name.starts_with("battery") || name.starts_with("signal");
-                let is_stale = field.is_regular && device.is_overdue(last);
+                let is_stale = field.is_regular && device.is_overdue(last, part);
                 let shown =
                     || json!({"name": name, "value": value, "unit": field.unit, "quantity": field.quantity, "stale": is_stale});
                 values
@@ -256,7 +256,7 @@ fn message(last: &LastMessage, summary: &KindSummary, snapshot: &mut EngineSnaps
     Some(shown)
 }
 
-/// The labels of some devices, each asked for by its id or by one of its sources.
+/// The labels of some devices, each asked for by its id, or by one of its sources or topics.
 pub async fn labels(mut call: Call) -> ApiResult {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -267,8 +267,9 @@ pub async fn labels(mut call: Call) -> ApiResult {
         (call::json_body(&mut call.request).await?, call.visibility("#")?);
     with_device_view(&call, move |view| {
         let (devices, mut labels) = (view.devices(is_visible), Map::new());
-        let by_source =
-            devices.iter().flat_map(|device| device.summaries().map(move |own| (&*own.source, device)));
+        let by_source = devices.iter().flat_map(|device| {
+            device.summaries().flat_map(move |own| [(&*own.topic, device), (&*own.source, device)])
+        });
         // An id comes last, and so wins over another device's source.
         for (key, device) in by_source.chain(devices.iter().map(|device| (device.id(), device))) {
             if asked.contains(key) {

@@ -34,14 +34,13 @@ pub async fn get(Call { api, identity, .. }: Call) -> ApiResult {
     }
     let mut health = api.broker.pipeline().status();
     let metrics = api.broker.pipeline().metrics();
-    let (folder, links) =
-        (api.settings().data_folder.clone(), api.broker.pipeline().bridge_queues().describe());
+    let folder = api.settings().data_folder.clone();
     let readable =
         metrics.iter().filter(|metric| identity.is_admin || identity.rights.may_read(&metric.topic()));
     health["figures"] = readable.map(|metric| (metric.path(), metric.value())).collect();
     health["storage_fault"] = json!(api.broker.store().fault());
     health["overrides_fault"] = json!(api.faults.lock().overrides.as_ref().filter(|_| identity.is_admin));
-    let mut problems = problems(&api, &links, &metrics);
+    let mut problems = problems(&api, &metrics);
     if !identity.is_admin {
         // They may name hosts, files and rules.
         problems.iter_mut().for_each(|problem| (problem["name"], problem["cause"]) = Default::default());
@@ -53,7 +52,7 @@ pub async fn get(Call { api, identity, .. }: Call) -> ApiResult {
 }
 
 /// All that is failing now.
-fn problems(api: &Api, links: &[Value], metrics: &[Metric]) -> Vec<Value> {
+fn problems(api: &Api, metrics: &[Metric]) -> Vec<Value> {
     let (broker, mut all) = (&api.broker, Vec::new());
     let mut add =
         |kind: &str, name: Value, cause: Value| all.push(json!({"kind": kind, "name": name, "cause": cause}));
@@ -84,12 +83,7 @@ fn problems(api: &Api, links: &[Value], metrics: &[Metric]) -> Vec<Value> {
             add("sparql", name.as_str().into(), Value::Null);
         }
     }
-    // An export counts as connected only after its first write.
-    let is_failing = |link: &&Value| {
-        link["dropping"] != 0
-            || link["connected"] == false && (link["kind"] == "bridge" || !link["cause"].is_null())
-    };
-    all.extend(links.iter().filter(is_failing).cloned());
+    all.extend(broker.pipeline().bridge_queues().problems());
     all
 }
 

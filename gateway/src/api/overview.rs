@@ -54,6 +54,9 @@ impl Listing {
 
 #[derive(Default, Serialize)]
 struct Overview<'a> {
+    /// The only one that counts, if any. `voltage~` also finds a battery's.
+    #[serde(skip)]
+    quantity: Option<String>,
     devices: usize,
     /// How many devices have each quantity.
     quantities: BTreeMap<&'a str, usize>,
@@ -110,7 +113,10 @@ impl<'a> Overview<'a> {
     ) {
         let mut battery = None;
         device.read(snapshot, |part, _, recency| {
-            part.measures(query, recency, &mut |Measure { value, unit, is_flag, .. }| {
+            part.measures(query, recency, &mut |Measure { quantity, value, unit, is_flag, .. }| {
+                if self.quantity.as_deref().is_some_and(|wanted| quantity != Some(wanted)) {
+                    return;
+                }
                 if !std::mem::replace(&mut self.has_unit, true) {
                     (self.unit, self.is_flag) = (unit.map(String::from), is_flag);
                 }
@@ -138,14 +144,16 @@ pub async fn get(call: Call) -> ApiResult {
     #[serde(deny_unknown_fields)]
     struct Parameters {
         query: Option<String>,
+        quantity: Option<String>,
     }
-    let (Parameters { query }, is_visible) = (call.parameters()?, call.visibility("#")?);
+    let (Parameters { query, quantity }, is_visible) = (call.parameters()?, call.visibility("#")?);
     with_device_view(&call, move |view| {
         let (mut devices, snapshot) = (view.devices(is_visible), &mut view.snapshot);
         devices.sort_by_cached_key(Device::order);
         let query = snapshot.engine.subscribe(query.as_deref().unwrap_or("room temperature~"))?;
         let low_battery = snapshot.engine.subscribe(LOW_BATTERY).map_err(ApiError::failed)?;
-        let (is_situation, mut overview) = (snapshot.engine.is_situation(query), Overview::default());
+        let (is_situation, mut overview) =
+            (snapshot.engine.is_situation(query), Overview { quantity, ..Overview::default() });
         for device in devices.iter().filter(|_| !is_situation) {
             overview.add(device, snapshot, [query, low_battery]);
         }

@@ -139,7 +139,7 @@ pub async fn get(call: Call) -> ApiResult {
             search.visit(|entry, event| {
                 for part in event.parts() {
                     let (time, mut has_matched) = (part.time().min(entry.arrival), false);
-                    part.measure(query, |Measure { term, value, unit, is_flag }| {
+                    part.measure(query, |Measure { term, value, unit, is_flag, .. }| {
                         has_matched = true;
                         let drawn = drawn.get_or_insert_with(|| (term.to_owned(), unit.map(String::from), is_flag));
                         if (drawn.0.as_str(), drawn.1.as_deref()) != (term, unit) {

@@ -14,6 +14,7 @@ use super::device::Device;
 use super::device_view::{DeviceView, EngineSnapshot};
 use crate::broker::Broker;
 use crate::input::Input;
+use crate::rules::Rule;
 use crate::site::Upload;
 
 const MAX_BYTES: usize = 8 << 20;
@@ -86,7 +87,7 @@ async fn replace(Call { api, .. }: Call, file: Option<(String, Source, Bytes)>) 
 }
 
 /// How a site is read, by default the present one: where its devices are, and which of those that have been heard it
-/// leaves without a room. With `file`, only that one's devices are listed.
+/// leaves without a room, and which rules name a place that it lacks. With `file`, only that one's devices are listed.
 fn describe(broker: &Broker, site: Option<Site>, file: Option<&str>) -> Result<Value, ApiError> {
     let (revision, mut snapshot) = EngineSnapshot::of(broker)?;
     let site = site.unwrap_or_else(|| snapshot.engine.site().clone());
@@ -105,6 +106,13 @@ fn describe(broker: &Broker, site: Option<Site>, file: Option<&str>) -> Result<V
     let listed: Value = unplaced().take(LISTED_UNPLACED).map(Device::label).collect();
     (described["heard"], described["unplaced"]) =
         (heard.len().into(), json!({"count": unplaced().count(), "devices": listed}));
+    let is_lost = |rule: &Rule| {
+        let warnings = view.snapshot.engine.warnings(&rule.query, |_| true);
+        !heard.is_empty() && warnings.iter().any(|warning| ["room", "floor"].contains(&&*warning.term))
+    };
+    let rules = broker.pipeline().rules();
+    described["lost_rules"] =
+        rules.into_iter().map(|(rule, ..)| rule).filter(is_lost).map(|rule| rule.name).collect();
     Ok(described)
 }
 

@@ -64,8 +64,8 @@ impl BridgeQueues {
         self.queues.iter().all(|queue| !queue.spool.is_draining())
     }
 
-    pub fn describe(&self) -> Vec<serde_json::Value> {
-        self.queues.iter().map(|queue| queue.spool.describe()).collect()
+    pub fn problems(&self) -> Vec<serde_json::Value> {
+        self.queues.iter().filter_map(|queue| queue.spool.problem()).collect()
     }
 
     pub fn metrics(&self) -> impl Iterator<Item = Metric> {
@@ -97,7 +97,9 @@ impl BridgeQueues {
         }
         for BridgeQueue { spool, .. } in &self.queues {
             let (name, spooled) = (&spool.name, spool.messages());
-            if spooled > 0 && bridges.iter().all(|bridge| bridge.name != **name) {
+            let is_orphan = bridges.iter().all(|bridge| bridge.name != **name);
+            spool.set_orphan(is_orphan);
+            if spooled > 0 && is_orphan {
                 let (kind, name) = spool.title();
                 let article = if kind == "export" { "an" } else { "a" };
                 tracing::warn!(

@@ -22,6 +22,8 @@ pub struct Spool {
 #[derive(Clone, Copy, Default)]
 struct Counts {
     is_connected: bool,
+    /// The config no longer has its bridge.
+    is_orphan: bool,
     messages: u64,
     bytes: u64,
     sent: u64,
@@ -77,6 +79,10 @@ impl Spool {
         self.cause.lock().take_if(|_| is_connected);
     }
 
+    pub fn set_orphan(&self, is_orphan: bool) {
+        self.counts.lock().is_orphan = is_orphan;
+    }
+
     pub fn set_cause(&self, cause: String) {
         *self.cause.lock() = Some(cause);
     }
@@ -85,12 +91,20 @@ impl Spool {
         self.counts.lock().dropping += 1;
     }
 
-    /// For the health page.
-    pub fn describe(&self) -> Value {
+    /// For the health page, if anything is wrong.
+    pub fn problem(&self) -> Option<Value> {
         let ((kind, name), counts) = (self.title(), *self.counts.lock());
         // Once the spool has emptied, the next message will find room.
         let dropping = if counts.is_connected && counts.messages == 0 { 0 } else { counts.dropping };
-        json!({"kind": kind, "name": name, "connected": counts.is_connected, "cause": *self.cause.lock(), "dropping": dropping})
+        let cause = self.cause.lock().clone();
+        if counts.is_orphan {
+            return (counts.messages > 0).then(|| json!({"kind": "orphan", "name": name, "cause": null}));
+        }
+        // An export counts as connected only after its first write.
+        let is_down = !counts.is_connected && (kind == "bridge" || cause.is_some());
+        (is_down || dropping > 0).then(|| {
+            json!({"kind": kind, "name": name, "connected": counts.is_connected, "cause": cause, "dropping": dropping})
+        })
     }
 
     pub fn count_received(&self) {

@@ -7,7 +7,7 @@ use toml_edit::{Table, value};
 
 use super::draft::{Draft, as_table, listed, literal, text, texts};
 
-const CHANGES: [&str; 6] = ["quantity", "unit", "scale", "offset", "invert", "ignore"];
+const CHANGES: [&str; 7] = ["quantity", "role", "unit", "scale", "offset", "invert", "ignore"];
 const SCOPES: [&str; 5] = ["topic", "source", "path", "with", "except"];
 
 #[derive(Deserialize, Serialize)]
@@ -23,6 +23,7 @@ pub struct Correction {
     #[serde(skip_serializing)]
     pub path: String,
     quantity: Option<String>,
+    role: Option<String>,
     unit: Option<String>,
     scale: Option<f64>,
     offset: Option<f64>,
@@ -47,11 +48,14 @@ impl Draft {
     /// Replaces the field's earlier correction. An empty correction only removes it.
     pub fn correct(&mut self, correction: &Correction) -> anyhow::Result<()> {
         let (Correction { topics, source, model, path, .. }, stated) = (correction, as_table(correction)?);
+        if correction.role.is_some() || model.as_ref().is_some_and(|model| !model.except.is_empty()) {
+            self.newer_list("field")?;
+        }
         let Some(Model { topic, with, except }) = model else {
             return self.replace("field", topics, source.as_deref(), Some(path), stated);
         };
         ensure!(topics.is_empty() && source.is_none(), "`model` takes the place of `topics` and `source`");
-        let list = if except.is_empty() { self.matching_list("field") } else { self.newer_list("field") }?;
+        let list = self.matching_list("field")?;
         let path = literal(path);
         list.retain(|entry| {
             (text(entry, "topic"), text(entry, "path"), text(entry, "source"))

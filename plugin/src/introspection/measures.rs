@@ -8,10 +8,15 @@ use crate::matcher::{QueryId, Row};
 use crate::query::Computed;
 use crate::render::{RESULT, Score, shown};
 use crate::resolve::{self, Reading, Resolved};
+use crate::situation::LONGEST_BACKLOG;
+
+/// In microseconds.
+const WIDEST_ZONE_ERROR: i64 = 26 * 3_600_000_000;
 
 /// A number or a truth of a match. True is 1.
 pub struct Measure<'a> {
     pub term: &'a str,
+    pub quantity: Option<&'a str>,
     pub value: f64,
     pub unit: Option<&'a str>,
     pub is_flag: bool,
@@ -60,6 +65,11 @@ impl Part<'_> {
         self.event.parts_matching(query).any(|at| at == self.at)
     }
 
+    /// Whether it states a time so long before its arrival that no time zone explains it, nor a clock that was never set.
+    pub fn is_backdated(self) -> bool {
+        (WIDEST_ZONE_ERROR..LONGEST_BACKLOG).contains(&(self.event.message.arrival_micros() - self.time()))
+    }
+
     /// Whether it has the fields that a query needs, whatever their values.
     pub fn could_match(self, query: QueryId) -> bool {
         self.event.engine.evaluation(self.at).could_match(query)
@@ -88,7 +98,13 @@ impl Part<'_> {
         let (evaluation, message) = (self.event.engine.evaluation(self.at), self.resolved());
         let Some(evidence) = evaluation.evidence(query) else { return };
         if let Some(Computed { result, unit, .. }) = &evidence.computed {
-            return show(Measure { term: RESULT, value: *result, unit: unit.as_deref(), is_flag: false });
+            return show(Measure {
+                term: RESULT,
+                quantity: None,
+                value: *result,
+                unit: unit.as_deref(),
+                is_flag: false,
+            });
         }
         let number = |row: &Row<'_>, reading: &Reading| match message.value(reading) {
             _ if reading.context.is_some() || !recency.counts(reading, message) => None,
@@ -106,7 +122,8 @@ impl Part<'_> {
         for reading in row.cells[..row.best_named].iter().map(|(bound, _)| bound.reading) {
             if let Some((value, is_flag)) = number(row, reading) {
                 let unit = row.unit.or(reading.delivered_in()).map(|unit| unit.symbol.as_str());
-                show(Measure { term: row.term, value, unit, is_flag });
+                let quantity = reading.quantity.as_ref().map(|quantity| quantity.name.as_str());
+                show(Measure { term: row.term, quantity, value, unit, is_flag });
             }
         }
     }

@@ -17,6 +17,7 @@ use crate::site::{
     Enrichment, Finding, Given, Graph, Name, Site, Starts, Supply, Walk, keep_best, place_score,
 };
 
+const OTHER_HEADING: f32 = 0.99;
 const MAX_REQUESTS: usize = 1024;
 /// Scoring more of a site's names than this against a term takes longer than a search.
 const MAX_SCREENED_NAMES: usize = 64;
@@ -220,7 +221,12 @@ fn score(term: &Term, name: &Name, Target { scores, themes, lexicon, .. }: Targe
     match term.place {
         // In a model, a `Conference_Room` is what answers to `room`.
         Some(place) if !term.approximate => {
-            f32::from(is_called || name.is_class && name.place == Some(place))
+            match name.place == Some(place) {
+                true if is_called || name.is_class => 1.0,
+                // `floor` finds a column `Etage` too, unless there is one of that very name.
+                true if *text.key == *place.name() => OTHER_HEADING,
+                _ => f32::from(is_called),
+            }
         }
         Some(place) if !is_called => place_score(place, name),
         _ if is_called || !term.approximate => f32::from(is_called),
