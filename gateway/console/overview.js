@@ -89,7 +89,8 @@ export function overview(visit) {
       picker,
       offered.map(({ name, label }) => h("option", { value: name, "data-key": name }, label)),
     );
-    picker.value = measure?.name ?? "";
+    // Setting it would move the highlight in a list that is open.
+    if (measure && picker.value !== measure.name) picker.value = measure.name;
     rooms.update(state.rooms, colours);
     show(
       legend,

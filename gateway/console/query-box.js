@@ -7,6 +7,10 @@ import { h, sentence, show } from "./dom.js";
 /** A half-typed query is not called wrong at once. */
 const SETTLING_MS = 250;
 
+/** @param {unknown} error */
+export const withoutColumn = (error) =>
+  String(error instanceof Error ? error.message : error).replace(/^column \d+: /, "");
+
 /**
  * @param {string} label
  * @param {string} text
@@ -120,7 +124,7 @@ export function queryBox(label, text, signal, onchange) {
         h("mark", {}, word || " "),
         letters.slice(at).join("").slice(word.length),
       );
-    show(fault, h("div", { class: "notice bad" }, place, sentence(error.message.replace(/^column \d+: /, ""))));
+    show(fault, h("div", { class: "notice bad" }, place, sentence(withoutColumn(error))));
   }
 
   /** @type {Promise<Suggestions>} */

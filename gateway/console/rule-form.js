@@ -3,7 +3,7 @@
 import { actionForm, minutesInput, noChannels } from "./action-form.js";
 import { get, poll, send } from "./api.js";
 import { address, button, card, failure, field, h, select, sentence, show } from "./dom.js";
-import { queryBox } from "./query-box.js";
+import { queryBox, withoutColumn } from "./query-box.js";
 import { masked, quoted, withOption } from "./query-text.js";
 import { questionForm, recognise } from "./question-form.js";
 import { ruleTrial } from "./rule-trial.js";
@@ -317,6 +317,3 @@ export function ruleForm(
   const check = poll(signal, 30_000, load, complain);
   return form;
 }
-
-/** @param {unknown} error */
-const withoutColumn = (error) => (error instanceof Error ? error.message.replace(/^column \d+: /, "") : error);

@@ -27,8 +27,7 @@ function readingOf(label, { rows, devices, kinds, warnings, notes, lost_rules, h
       "p",
       {},
       h("b", {}, `${counted(devices, "device")} listed.`),
-      heard > 0 &&
-        ` Of the devices that the gateway has heard, those with a room: ${number(heard - unplaced.count)} of ${number(heard)}.`,
+      heard > 0 && ` Devices heard so far with a room: ${number(heard - unplaced.count)} of ${number(heard)}.`,
     ),
     devices === 0 &&
       kinds.length > 0 &&
@@ -109,7 +108,7 @@ export function uploadCard(session, done) {
     }
   }
 
-  const example = h("pre", {}, "Device,   Name,         Room,    Floor\nsensor_7, Wall sensor,  Kitchen, 1");
+  const example = h("pre", {}, "Device,Name,Room,Floor\nth_7,Wall sensor,Kitchen,1");
   const advice = h(
     "p",
     {},

@@ -111,6 +111,7 @@ impl<'a> Overview<'a> {
         snapshot: &mut EngineSnapshot,
         [query, low_battery]: [QueryId; 2],
     ) {
+        // `Some(None)` for a device that only flags it.
         let mut battery = None;
         device.read(snapshot, |part, _, recency| {
             part.measures(query, recency, &mut |Measure { quantity, value, unit, is_flag, .. }| {
@@ -126,7 +127,7 @@ impl<'a> Overview<'a> {
                 }
             });
             part.measures(low_battery, recency, &mut |level| {
-                battery = battery.flatten().map(Some).or(Some((!level.is_flag).then_some(level.value)));
+                battery = Some(battery.flatten().or((!level.is_flag).then_some(level.value)));
             });
         });
         if let Some(level) = battery {
