@@ -83,10 +83,18 @@ function unquoted(token) {
   return text.slice(1, -1).replace(new RegExp(`\\\\([\\\\${text.at(-1)}])`, "g"), "$1");
 }
 
-/** @param {Use} use */
-function mosquitto({ query, host, port, tls, user }) {
+/**
+ * How Mosquitto's clients reach the gateway.
+ * @param {Omit<Use, "query">} use
+ */
+export function mosquittoFlags({ host, port, tls, user }) {
   const flags = [`-h ${shell(host)} -p ${port}`, tls && "--tls-use-os-certs", user && `-u ${shell(user)} -P PASSWORD`];
-  return `mosquitto_sub ${flags.filter(Boolean).join(" ")} -v -t ${shell(filter(query))}`;
+  return flags.filter(Boolean).join(" ");
+}
+
+/** @param {Use} use */
+function mosquitto(use) {
+  return `mosquitto_sub ${mosquittoFlags(use)} -v -t ${shell(filter(use.query))}`;
 }
 
 /** @param {Use} use */

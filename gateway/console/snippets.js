@@ -4,11 +4,17 @@ import { button, card, choice, h, show } from "./dom.js";
 import { SNIPPETS } from "./snippet-text.js";
 import { toast } from "./toast.js";
 
+/**
+ * A listener on every interface is reached by the name that the browser uses.
+ * @param {Session["mqtt"]} mqtt
+ */
+export const mqttHost = (mqtt) => mqtt?.address ?? location.hostname.replace(/[[\]]/g, "");
+
 /** @param {Session} session */
 export function snippets({ mqtt, user }) {
   let [query, chosen] = ["", "Filter"];
   const [code, advice] = [h("pre", { id: "snippet", tabindex: 0 }), h("small")];
-  const host = mqtt?.address ?? location.hostname.replace(/[[\]]/g, "");
+  const host = mqttHost(mqtt);
 
   function draw() {
     const [text, write] = SNIPPETS.get(chosen) ?? [];

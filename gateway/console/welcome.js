@@ -1,6 +1,8 @@
 // What an empty gateway says: how to connect a first device.
 
 import { card, h } from "./dom.js";
+import { mosquittoFlags } from "./snippet-text.js";
+import { mqttHost } from "./snippets.js";
 import { pair } from "./words.js";
 
 /** @param {Session} session */
@@ -11,10 +13,10 @@ export function welcome({ mqtt, has_users, user }) {
       null,
       h("p", {}, "This gateway takes MQTT only over WebSocket. Its config has the address."),
     );
-  const host = mqtt.address ?? location.hostname.replace(/[[\]]/g, "");
+  const host = mqttHost(mqtt);
   const isLocal = mqtt.address !== null && /^(127\.|::1$)/.test(mqtt.address);
-  const flags = [`-h ${host} -p ${mqtt.port}`, mqtt.tls && "--tls-use-os-certs", has_users && "-u USER -P PASSWORD"];
-  const command = `mosquitto_pub ${flags.filter(Boolean).join(" ")} -t kitchen/sensor -m '{"temp_c": 21.5, "room": "Kitchen"}'`;
+  const flags = mosquittoFlags({ ...mqtt, host, user: has_users ? "USER" : null });
+  const command = `mosquitto_pub ${flags} -t kitchen/sensor -m '{"temp_c": 21.5, "room": "Kitchen"}'`;
   const settings = [
     pair("Server", host),
     pair("Port", String(mqtt.port)),

@@ -50,6 +50,20 @@ impl Call {
         self.identity.is_admin.then_some(()).ok_or_else(error)
     }
 
+    /// Runs work that reads every device with an engine of its own, on a blocking thread. It counts as a search.
+    pub async fn with_own_engine<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        self.api.broker.recall_devices().await;
+        let permit = self.api.searches.clone().acquire_owned().await.map_err(ApiError::failed)?;
+        let work = move || {
+            let _permit = permit;
+            work()
+        };
+        tokio::task::spawn_blocking(work).await.map_err(ApiError::failed)?
+    }
+
     /// A test for the topics that match a filter and that the caller may read.
     pub fn visibility(
         &self,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tildemq_plugin::introspection::{Part, Recency, natural_order};
 
@@ -129,6 +130,20 @@ impl Device {
             "device": self.id(), "name": self.name(), "floor": self.floor(), "room": self.room(),
             "heard": heard, "online": self.is_online(), "silent": self.is_silent(),
         })
+    }
+}
+
+/// Some devices, of which only the first are listed.
+#[derive(Default, Serialize)]
+pub struct Listing<const MOST: usize> {
+    count: usize,
+    devices: Vec<Value>,
+}
+
+impl<const MOST: usize> Listing<MOST> {
+    pub fn add(&mut self, entry: impl FnOnce() -> Value) {
+        self.count += 1;
+        self.devices.extend((self.count <= MOST).then(entry));
     }
 }
 

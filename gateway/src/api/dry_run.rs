@@ -11,7 +11,7 @@ use tildemq_plugin::QueryId;
 use tildemq_plugin::introspection::{Lead, Trial};
 
 use super::call::{self, ApiError, ApiResult, Call};
-use super::device::Device;
+use super::device::{Device, Listing};
 use super::device_view::{EngineSnapshot, with_device_view};
 use super::devices::abbreviate;
 use crate::delivery::as_object;
@@ -70,7 +70,7 @@ pub async fn get(call: Call) -> ApiResult {
             "read_as": read["read_as"], "predicates": read["predicates"], "options": read["options"],
             "situation": is_situation, "clears": can_clear, "complete": found.examined == devices.len(),
             "devices": found.examined, "matching": found.matching, "scores": scores, "fields": listed(found.leads),
-            "absent": {"count": found.absent, "devices": found.absent_labels},
+            "absent": found.absent,
             "warnings": view.snapshot.engine.warnings(&query, &is_visible),
         });
         call::json(&call::with_deliveries(&whole, "latest", &found.latest)?)
@@ -90,8 +90,7 @@ struct Findings {
     latest: Vec<Vec<u8>>,
     latest_bytes: usize,
     /// The devices that matched when they were last heard, and are now offline or silent.
-    absent: usize,
-    absent_labels: Vec<Value>,
+    absent: Listing<EXAMPLES>,
 }
 
 impl Findings {
@@ -120,8 +119,7 @@ impl Findings {
         });
         let Some(score) = best else { return };
         if is_absent {
-            self.absent += 1;
-            self.absent_labels.extend((self.absent <= EXAMPLES).then(|| device.label()));
+            self.absent.add(|| device.label());
         } else {
             self.matching += 1;
             *self.scores.entry(score).or_default() += 1;

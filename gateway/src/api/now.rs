@@ -31,10 +31,8 @@ pub async fn get(call: Call) -> ApiResult {
     let Parameters { query, topics, format } = call.parameters()?;
     let (is_visible, broker) = (call.visibility(&topics)?, call.api.broker.clone());
     broker.with_engine(|engine| engine.check_table(&query))?;
-    broker.recall_devices().await;
-    let permit = call.api.searches.clone().acquire_owned().await.map_err(ApiError::failed)?;
     let work = move || {
-        let (_permit, table) = (permit, broker.present(&query, is_visible)?);
+        let table = broker.present(&query, is_visible)?;
         let (mut sheet, mut text) = (Sheet::default(), Vec::new());
         let mut fill = || serde_json::from_slice(&table.payload).map(|table| sheet.add(&table, None));
         let (content_type, body) = match format {
@@ -51,5 +49,5 @@ pub async fn get(call: Call) -> ApiResult {
         };
         Ok(reply::typed(StatusCode::OK, content_type, body))
     };
-    tokio::task::spawn_blocking(work).await.map_err(ApiError::failed)?
+    call.with_own_engine(work).await
 }

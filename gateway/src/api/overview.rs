@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tildemq_plugin::QueryId;
 use tildemq_plugin::introspection::{Doubt, Measure};
 
 use super::call::{self, ApiError, ApiResult, Call};
-use super::device::{Device, missing_last};
+use super::device::{Device, Listing, missing_last};
 use super::device_view::{EngineSnapshot, with_device_view};
 use super::devices::needs_review;
 
@@ -38,20 +38,6 @@ impl Room<'_> {
     }
 }
 
-/// Some devices, of which only the first are listed.
-#[derive(Default, Serialize)]
-struct Listing {
-    count: usize,
-    devices: Vec<Value>,
-}
-
-impl Listing {
-    fn add(&mut self, entry: impl FnOnce() -> Value) {
-        self.count += 1;
-        self.devices.extend((self.count <= LISTED_DEVICES).then(entry));
-    }
-}
-
 #[derive(Default, Serialize)]
 struct Overview<'a> {
     /// The only one that counts, if any. `voltage~` also finds a battery's.
@@ -68,9 +54,9 @@ struct Overview<'a> {
     /// Readings that are left out, since their unit is of another kind than the others'.
     other_units: usize,
     rooms: Vec<Room<'a>>,
-    offline: Listing,
-    silent: Listing,
-    low_battery: Listing,
+    offline: Listing<LISTED_DEVICES>,
+    silent: Listing<LISTED_DEVICES>,
+    low_battery: Listing<LISTED_DEVICES>,
     to_review: usize,
     withheld: usize,
 }

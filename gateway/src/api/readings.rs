@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use hyper::StatusCode;
 use serde::Deserialize;
 
-use super::call::{ApiError, ApiResult, Call};
+use super::call::{ApiResult, Call};
 use crate::history::number_at;
 use crate::http::reply;
 use crate::rules::every_topic;
@@ -23,10 +23,8 @@ pub async fn get(call: Call) -> ApiResult {
     let Parameters { topics } = call.parameters()?;
     let (is_visible, broker) = (call.visibility(&topics)?, call.api.broker.clone());
     let most_series = call.api.settings().metric_series;
-    broker.recall_devices().await;
-    let permit = call.api.searches.clone().acquire_owned().await.map_err(ApiError::failed)?;
     let work = move || {
-        let (_permit, mut pipeline) = (permit, broker.pipeline());
+        let mut pipeline = broker.pipeline();
         let last: Vec<_> = pipeline.last_messages().current().cloned().collect();
         let presences = pipeline.presences().all();
         drop(pipeline);
@@ -41,8 +39,8 @@ pub async fn get(call: Call) -> ApiResult {
             tagged.iter().map(|(entry, tags, is_from_before)| (entry.input(tags).message(), *is_from_before));
         let is_offline =
             |device: &str| presences.get(device).is_some_and(|presence| presence.offline.is_some());
-        engine.exposition(messages, &is_offline, number_at(SystemTime::now()), most_series)
+        Ok(engine.exposition(messages, &is_offline, number_at(SystemTime::now()), most_series))
     };
-    let text = tokio::task::spawn_blocking(work).await.map_err(ApiError::failed)?;
+    let text = call.with_own_engine(work).await?;
     Ok(reply::typed(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", text))
 }

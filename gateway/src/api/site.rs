@@ -10,7 +10,7 @@ use tildemq_plugin::{Site, Source};
 use tokio::task::spawn_blocking;
 
 use super::call::{self, ApiError, ApiResult, Call};
-use super::device::Device;
+use super::device::Listing;
 use super::device_view::{DeviceView, EngineSnapshot};
 use crate::broker::Broker;
 use crate::input::Input;
@@ -20,13 +20,6 @@ use crate::site::Upload;
 const MAX_BYTES: usize = 8 << 20;
 const LISTED_ROWS: usize = 200;
 const LISTED_UNPLACED: usize = 20;
-
-/// Runs `work` on a blocking thread, as one of the searches, since it needs an engine of its own.
-async fn with_own_engine(call: &Call, work: impl FnOnce() -> ApiResult + Send + 'static) -> ApiResult {
-    call.api.broker.recall_devices().await;
-    let permit = call.api.searches.clone().acquire_owned().await.map_err(ApiError::failed)?;
-    spawn_blocking(move || (work(), permit).0).await.map_err(ApiError::failed)?
-}
 
 async fn read_file(call: &mut Call) -> Result<(String, Source, Bytes), ApiError> {
     #[derive(Deserialize)]
@@ -44,7 +37,7 @@ async fn read_file(call: &mut Call) -> Result<(String, Source, Bytes), ApiError>
 pub async fn get(call: Call) -> ApiResult {
     call.require_admin()?;
     let api = call.api.clone();
-    with_own_engine(&call, move || {
+    call.with_own_engine(move || {
         let uploaded =
             api.site.with_sources(|sources| sources.upload.file.as_ref().map(|(name, _)| name.clone()));
         let mut described = describe(&api.broker, None, None)?;
@@ -56,7 +49,7 @@ pub async fn get(call: Call) -> ApiResult {
 
 pub async fn trial(mut call: Call) -> ApiResult {
     let ((name, source, _), api) = (read_file(&mut call).await?, call.api.clone());
-    with_own_engine(&call, move || {
+    call.with_own_engine(move || {
         let site = api.site.with_sources(|sources| sources.site_with(Some(&source)));
         call::json(&describe(&api.broker, Some(site), Some(&name))?)
     })
@@ -90,9 +83,11 @@ async fn replace(Call { api, .. }: Call, file: Option<(String, Source, Bytes)>) 
 /// leaves without a room, and which rules name a place that it lacks. With `file`, only that one's devices are listed.
 fn describe(broker: &Broker, site: Option<Site>, file: Option<&str>) -> Result<Value, ApiError> {
     let (revision, mut snapshot) = EngineSnapshot::of(broker)?;
-    let site = site.unwrap_or_else(|| snapshot.engine.site().clone());
-    snapshot.engine.set_site(site.clone());
-    let mut described: Value = serde_json::from_slice(&site.describe()).map_err(ApiError::failed)?;
+    if let Some(site) = site {
+        snapshot.engine.set_site(site);
+    }
+    let mut described: Value =
+        serde_json::from_slice(&snapshot.engine.site().describe()).map_err(ApiError::failed)?;
     let all = described["devices"].take();
     let own = all.as_array().into_iter().flatten().filter(|one| file.is_none_or(|file| one["file"] == file));
     let names: Vec<_> = own.filter_map(|one| one["name"].as_str()).collect();
@@ -102,10 +97,11 @@ fn describe(broker: &Broker, site: Option<Site>, file: Option<&str>) -> Result<V
     let mut view = DeviceView::new(revision, snapshot);
     view.load(broker);
     let heard = view.devices(|_| true);
-    let unplaced = || heard.iter().filter(|device| device.room().is_none());
-    let listed: Value = unplaced().take(LISTED_UNPLACED).map(Device::label).collect();
-    (described["heard"], described["unplaced"]) =
-        (heard.len().into(), json!({"count": unplaced().count(), "devices": listed}));
+    let mut unplaced = Listing::<LISTED_UNPLACED>::default();
+    for device in heard.iter().filter(|device| device.room().is_none()) {
+        unplaced.add(|| device.label());
+    }
+    (described["heard"], described["unplaced"]) = (heard.len().into(), json!(unplaced));
     let is_lost = |rule: &Rule| {
         let warnings = view.snapshot.engine.warnings(&rule.query, |_| true);
         !heard.is_empty() && warnings.iter().any(|warning| ["room", "floor"].contains(&&*warning.term))
